@@ -1,0 +1,1 @@
+"""Find and repair the in-place writes that break PyTorch's backward pass."""

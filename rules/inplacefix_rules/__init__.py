@@ -1,0 +1,1 @@
+"""The repairs: pure functions from a write site to candidate edits."""
