@@ -1,0 +1,1 @@
+"""Starts the user's code with the probe in it, and owns all containment."""

@@ -1,0 +1,1 @@
+"""Runs code before and after a repair, compares the runs and gives verdicts."""

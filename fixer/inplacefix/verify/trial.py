@@ -1,0 +1,73 @@
+"""What the pipeline asks of anything that can run the user's code: a smoke test or their own command."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Protocol, Self
+
+from inplacefix.findings import Conflict, Training, Verdict
+
+if TYPE_CHECKING:
+    from inplacefix.sources.workspace import Workspace
+
+
+def _say_nothing(text: str) -> None:
+    pass
+
+
+@dataclass(frozen=True)
+class RunOptions:
+    python: Path | None = None
+    device: str = "auto"
+    steps: int | None = None
+    timeout: float | None = None
+    announce: Callable[[str], None] = _say_nothing
+
+
+@dataclass(frozen=True)
+class Baseline:
+    """What the unedited code does."""
+
+    failed: bool  # it raises one of torch's in-place errors, or backward silently reads a changed value
+    conflicts: tuple[Conflict, ...] = ()
+    problem: str | None = None  # why nothing can be proved
+    hint: str | None = None
+    notes: tuple[str, ...] = ()  # sentences about the run as a whole
+
+
+@dataclass(frozen=True)
+class Outcome:
+    """What a run says about a set of edits."""
+
+    verdict: Verdict
+    reason: str | None = None  # why it is not verified, or what "verified" assumed
+    hint: str | None = None
+    training: Training | None = None
+    still_fails: bool = False  # the numbers agree as far as it got, but an in-place error remains
+
+
+class Trial(Protocol):
+    """One way to run the code, before and after its repair."""
+
+    @property
+    def runs(self) -> int:
+        """How many times the user's code has been run."""
+
+    def __enter__(self) -> Self: ...
+
+    def __exit__(self, *exception: object) -> None: ...
+
+    def baseline(self) -> Baseline:
+        """Run the original, plain and under the tracer, which gives the reference. Cached."""
+
+    def attempt(self, patched: Workspace, *, ignore_arguments: bool = False, partial: bool = False) -> Outcome:
+        """Run the patched code and hold it against the reference.
+
+        `ignore_arguments`: nothing reads the arguments that the original wrote to, so they may differ.
+        `partial`: other conflicts are known to be left, so judge the part that runs.
+        """
+
+    def remaining(self, patched: Workspace) -> tuple[Conflict, ...]:
+        """Trace the patched code. Positions are those of the patched text."""
