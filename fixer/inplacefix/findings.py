@@ -145,6 +145,7 @@ class Conflict:
     conditions: tuple[str, ...] = ()  # non-default settings that it needs: "residual=True"
     subjects: tuple[Subject, ...] = ()  # smallest first
     only_compiled: bool = False  # it fails under torch.compile alone
+    backward_callers: tuple[Span, ...] = ()  # the user's calls that lead to `backward_at`, outermost first
 
     @property
     def code(self) -> str:
