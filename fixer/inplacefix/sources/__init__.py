@@ -1,0 +1,1 @@
+"""Finding, decoding, editing and safely writing the files of a project."""

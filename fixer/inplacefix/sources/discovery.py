@@ -1,0 +1,141 @@
+"""Lists the source files under a folder, leaving out environments and what git ignores."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+from typing import Any
+
+from inplacefix.findings import Skipped
+
+SUFFIXES = (".py", ".pyw", ".ipynb")
+_EXCLUDED_NAMES = frozenset(
+    {".bzr", ".direnv", ".eggs", ".git", ".hg", ".ipynb_checkpoints", ".mypy_cache", ".nox", ".pixi", ".pyenv"}
+    | {".pytest_cache", ".ruff_cache", ".svn", ".tox", ".venv", "__MACOSX", "__pycache__", "__pypackages__"}
+    | {"_build", "buck-out", "dist-packages", "node_modules", "site-packages", "venv"}
+)
+# `env`, `build` and `dist` are also common names of real code, so these folders are told by what is in or near them.
+_ENVIRONMENT_MARKS = frozenset({"pyvenv.cfg", "conda-meta"})
+_COPIES_OF_CODE = {"build": ("lib", "bdist."), "wandb": ("run-", "offline-run-")}
+
+
+class Patterns:
+    """The lines of one .gitignore file, or of the `exclude` setting."""
+
+    def __init__(self, folder: Path, lines: Iterable[str]) -> None:
+        from pathspec import GitIgnoreSpec
+
+        self._prefix = os.path.join(folder, "")
+        patterns: list[Any] = []
+        for line in lines:
+            try:
+                patterns += GitIgnoreSpec.from_lines([line]).patterns
+            except ValueError:  # git, too, passes over a malformed line
+                continue
+        self._spec = GitIgnoreSpec(patterns)
+
+    def decide(self, path: str, is_folder: bool) -> bool | None:
+        """Whether the path is excluded, or None if no pattern speaks of it."""
+        if not path.startswith(self._prefix):
+            return None
+        return self._spec.check_file(path[len(self._prefix) :] + "/" * is_folder).include
+
+
+class Finder:
+    """Walks folders. What looks like source but cannot be reached is collected in `skipped`."""
+
+    def __init__(self, exclude: Patterns | None = None) -> None:
+        self.skipped: list[Skipped] = []
+        self._exclude = [exclude] if exclude else []
+        self._ignores: dict[Path, list[Patterns]] = {}
+
+    def files_under(self, top: Path, *, enter_repositories: bool = True) -> Iterator[Path]:
+        # Like a named file, a named folder is wanted even where the rules above it ignore it.
+        inherited = [] if self.is_ignored(top) else self._inherited_ignores(top)
+        exclude = [] if _matches(self._exclude, str(top), True) else self._exclude
+        pending = [(top, inherited)]
+        while pending:
+            folder, ignores = pending.pop()
+            entries = self._entries(folder)
+            if folder != top and not _ENVIRONMENT_MARKS.isdisjoint(entries):
+                continue
+            if folder != top and ".git" in entries:
+                if not enter_repositories:
+                    continue
+                ignores = []
+            if ".gitignore" in entries or ".git" in entries:
+                ignores = ignores + self._own_ignores(folder)
+            for name, entry in entries.items():
+                is_folder = entry.is_dir(follow_symlinks=False)
+                wanted = not _excluded_by_default(folder.name, name) if is_folder else _is_source_name(name)
+                if not wanted or _matches(ignores, entry.path, is_folder) or _matches(exclude, entry.path, is_folder):
+                    continue
+                if is_folder:
+                    pending.append((folder / name, ignores))
+                elif self._is_file(entry):
+                    yield folder / name
+
+    def is_ignored(self, path: Path) -> bool:
+        """Whether a .gitignore above the path leaves it out."""
+        return _matches(self._inherited_ignores(path), str(path), path.is_dir())
+
+    def is_excluded(self, path: Path, root: Path) -> bool:
+        """Whether the settings or the defaults leave out a file of the project at `root`."""
+        folders = [folder for folder in path.parents if root in folder.parents]
+        by_default = any(_excluded_by_default(folder.parent.name, folder.name) for folder in folders)
+        return by_default or _matches(self._exclude, str(path), False)
+
+    def _entries(self, folder: Path) -> dict[str, os.DirEntry[str]]:
+        try:
+            with os.scandir(folder) as entries:
+                return {entry.name: entry for entry in entries}
+        except OSError as error:
+            self.skipped.append(Skipped(folder, f"the folder cannot be read ({error.strerror})"))
+            return {}
+
+    def _is_file(self, entry: os.DirEntry[str]) -> bool:
+        try:
+            if entry.is_file():
+                return True
+            reason = "it is not a regular file" if os.path.exists(entry) else "it is a link to nothing"
+        except OSError as error:
+            reason = f"it cannot be read ({error.strerror})"
+        self.skipped.append(Skipped(Path(entry.path), reason))
+        return False
+
+    def _inherited_ignores(self, path: Path) -> list[Patterns]:
+        for depth, folder in enumerate((path, *path.parents)):
+            if os.path.exists(folder / ".git"):
+                return [patterns for above in path.parents[:depth][::-1] for patterns in self._own_ignores(above)]
+        return []
+
+    def _own_ignores(self, folder: Path) -> list[Patterns]:
+        if folder not in self._ignores:
+            files = [file for file in (folder / ".git/info/exclude", folder / ".gitignore") if os.path.isfile(file)]
+            lines = [line for file in files for line in _pattern_lines(file)]
+            self._ignores[folder] = [Patterns(folder, lines)] if lines else []
+        return self._ignores[folder]
+
+
+def _pattern_lines(file: Path) -> list[str]:
+    try:
+        lines = file.read_bytes().decode("utf-8-sig", "surrogateescape").splitlines()
+    except OSError:
+        return []
+    return [line for line in lines if line and not line.startswith("#")]
+
+
+def _matches(layers: list[Patterns], path: str, is_folder: bool) -> bool:
+    for patterns in reversed(layers):
+        if (decision := patterns.decide(path, is_folder)) is not None:
+            return decision
+    return False
+
+
+def _excluded_by_default(parent_name: str, name: str) -> bool:
+    return name in _EXCLUDED_NAMES or name.startswith(_COPIES_OF_CODE.get(parent_name, ()))
+
+
+def _is_source_name(name: str) -> bool:
+    return name.endswith(SUFFIXES) and not name.startswith(("._", ".#"))  # macOS metadata, Emacs locks

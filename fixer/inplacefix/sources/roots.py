@@ -1,0 +1,99 @@
+"""Finds the project around a path: wide enough that imports resolve, and never a folder of unrelated things."""
+
+from __future__ import annotations
+
+import os
+import re
+from collections.abc import Iterable, Iterator
+from itertools import islice, pairwise, takewhile
+from pathlib import Path
+
+from inplacefix.sources.discovery import SUFFIXES, Finder
+
+_MARKS = (".git", ".hg", "pyproject.toml", "setup.py", "setup.cfg")
+_SHARED_NAMES = frozenset({"site-packages", "dist-packages", "Desktop", "Documents", "Downloads", "MyDrive", "tmp"})
+_IMPORT = re.compile(rb'^[ \t]*"?(?:from|import)[ \t]+([A-Za-z_][\w.]*)', re.MULTILINE)
+_LEVELS = 4
+_FILES_SAMPLED = 40
+_BYTES_SAMPLED = 16_000
+
+
+def project_root(folder: Path, finder: Finder) -> Path:
+    """The repository that holds the folder; failing that, as far up as packages and imports lead."""
+    candidates = list(takewhile(lambda above: not is_shared(above), (folder, *folder.parents)))
+    for candidate in candidates:
+        if is_marked(candidate):
+            if candidate == folder or not finder.is_ignored(folder):
+                return candidate
+            candidates = candidates[: candidates.index(candidate)]
+            break
+    root, imports = folder, imported_modules(sources_in(folder))
+    for child, parent in pairwise(candidates):
+        if len(root.parts) - len(parent.parts) > _LEVELS:
+            break
+        if _belongs_with(child, parent, imports) or (child == root and _wraps_package(child, parent)):
+            root = parent
+    return root
+
+
+def is_marked(folder: Path) -> bool:
+    return any(os.path.exists(folder / mark) for mark in _MARKS)
+
+
+def is_shared(folder: Path) -> bool:
+    """Whether this is a place where unrelated things collect, such as the home folder."""
+    home = Path(os.path.realpath(os.path.expanduser("~")))
+    if folder == home or folder in home.parents or folder == folder.parent:
+        return True
+    return (len(folder.parts) == 2 or folder.name in _SHARED_NAMES) and not is_marked(folder)
+
+
+def is_package(folder: Path) -> bool:
+    return os.path.isfile(folder / "__init__.py")
+
+
+def sources_in(folder: Path) -> list[Path]:
+    """The source files directly in a folder."""
+    return [folder / name for name in _names(folder) if name.endswith(SUFFIXES) and os.path.isfile(folder / name)]
+
+
+def imported_modules(files: Iterable[Path]) -> set[str]:
+    """Absolute imports near the top of a sample of the files. Parsing them would cost more than it tells."""
+    return {name for file in islice(files, _FILES_SAMPLED) for name in _imports_of(file)}
+
+
+def _belongs_with(child: Path, parent: Path, imports: set[str]) -> bool:
+    if is_package(child) and is_package(parent):
+        return True
+    for module in imports:
+        top, *rest = module.split(".")
+        # A package that imports itself by name says nothing about the folder around it.
+        if not (top == child.name and is_package(child)) and _defines(parent.joinpath(top, *rest)):
+            return True
+    return any(module.split(".")[0] == child.name for module in imported_modules(sources_in(parent)))
+
+
+def _wraps_package(child: Path, parent: Path) -> bool:
+    """An unpacked wheel: a package, and no other folder of code."""
+    folders = [name for name in _names(parent) if "." not in name and os.path.isdir(parent / name)]
+    return is_package(child) and folders == [child.name]
+
+
+def _defines(module: Path) -> bool:
+    return os.path.isfile(f"{module}.py") or is_package(module)
+
+
+def _names(folder: Path) -> list[str]:
+    try:
+        return sorted(os.listdir(folder))
+    except OSError:
+        return []
+
+
+def _imports_of(file: Path) -> Iterator[str]:
+    try:
+        with file.open("rb") as stream:
+            head = stream.read(_BYTES_SAMPLED)
+    except OSError:
+        return
+    yield from (name.decode() for name in _IMPORT.findall(head))

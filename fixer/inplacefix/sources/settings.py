@@ -1,0 +1,157 @@
+"""`[tool.inplacefix]` in pyproject.toml."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Callable, Collection, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from inplacefix.errors import UsageError
+from inplacefix.findings import SILENT_CODE, Form
+
+CODES = (*(form.value for form in Form), SILENT_CODE)
+DEVICES = ("auto", "cpu", "cuda")
+
+
+@dataclass(frozen=True)
+class RunRecipe:
+    """Saved values of `--model`, `--input` and `--run`."""
+
+    model: str | None = None
+    input: tuple[str, ...] = ()
+    run: str | None = None
+    path: Path | None = None  # the file or folder whose findings it is for; None is all of them
+
+
+@dataclass(frozen=True)
+class Settings:
+    select: tuple[str, ...] = ()  # whole codes; empty means all
+    ignore: tuple[str, ...] = ()
+    exclude: tuple[str, ...] = ()  # .gitignore patterns, relative to `file`
+    assumed: bool = False
+    python: Path | None = None
+    device: str = "auto"
+    steps: int | None = None
+    timeout: float | None = None
+    recipes: tuple[RunRecipe, ...] = ()
+    file: Path | None = None
+
+    @classmethod
+    def find(cls, start: Path) -> Settings:
+        """The settings of the nearest pyproject.toml that has any, looking no higher than the repository."""
+        for folder in (start, *start.parents):
+            file = folder / "pyproject.toml"
+            if os.path.isfile(file) and (table := _read_table(file)) is not None:
+                try:
+                    return cls(**_checked(table, _SETTINGS, folder), file=file)
+                except UsageError as error:
+                    raise UsageError(f"{file}: [tool.inplacefix]: {error}") from None
+            if os.path.exists(folder / ".git"):
+                break
+        return cls()
+
+
+def expand_codes(texts: Collection[str]) -> tuple[str, ...]:
+    """Whole rule codes from codes, prefixes and comma-separated lists of them."""
+    codes: list[str] = []
+    for prefix in (word for text in texts for word in text.replace(",", " ").upper().split()):
+        matches = [code for code in CODES if prefix == "ALL" or code.startswith(prefix)]
+        if not matches:
+            raise UsageError(f"unknown rule code {prefix!r}; the codes are {CODES[0]} to {CODES[-1]}")
+        codes += matches
+    return tuple(dict.fromkeys(codes))
+
+
+def suggestion(word: str, choices: Collection[str]) -> str:
+    from difflib import get_close_matches
+
+    close = get_close_matches(word.lower(), choices, n=1)
+    return f"did you mean {close[0]!r}?" if close else f"choose from {', '.join(choices)}"
+
+
+def _read_table(file: Path) -> object:
+    try:
+        text = file.read_bytes().decode("utf-8-sig", "replace")
+    except OSError as error:
+        raise UsageError(f"{file}: cannot be read ({error.strerror})") from None
+    if "inplacefix" not in text:  # a fault in another tool's settings is no reason to stop
+        return None
+    import tomllib
+
+    try:
+        tools = tomllib.loads(text).get("tool")
+    except tomllib.TOMLDecodeError as error:
+        raise UsageError(f"{file}: not valid TOML: {error}") from None
+    return tools.get("inplacefix") if isinstance(tools, dict) else None
+
+
+_Reader = Callable[[Any, Path], Any]
+
+
+def _checked(table: object, readers: Mapping[str, _Reader], folder: Path) -> dict[str, Any]:
+    if not isinstance(table, dict):
+        raise UsageError(f"expected a table, not {table!r}")
+    values = {}
+    for key, value in table.items():
+        if key not in readers:
+            raise UsageError(f"unknown key {key!r}; {suggestion(key, readers)}")
+        try:
+            values[key] = readers[key](value, folder)
+        except UsageError as error:
+            raise UsageError(f"{key}: {error}") from None
+    return values
+
+
+def _expect(description: str, accepts: Callable[[Any], bool]) -> _Reader:
+    def read(value: object, folder: Path) -> object:
+        if not accepts(value):
+            raise UsageError(f"expected {description}, not {value!r}")
+        return value
+
+    return read
+
+
+_string = _expect("a string", lambda value: isinstance(value, str) and value != "")
+
+
+def _strings(value: object, folder: Path) -> tuple[str, ...]:
+    return tuple(_string(item, folder) for item in (value if isinstance(value, list) else [value]))
+
+
+def _codes(value: object, folder: Path) -> tuple[str, ...]:
+    return expand_codes(_strings(value, folder))
+
+
+def _path(value: object, folder: Path) -> Path:
+    # Not resolved: a virtual environment's python is a link, and following it would leave the environment.
+    return Path(os.path.abspath(folder / os.path.expanduser(_string(value, folder))))
+
+
+def _interpreter(value: object, folder: Path) -> Path:
+    name = _string(value, folder)
+    return Path(name) if os.path.basename(name) == name else _path(name, folder)
+
+
+def _recipes(value: object, folder: Path) -> tuple[RunRecipe, ...]:
+    tables = value if isinstance(value, list) else [value]
+    recipes = tuple(RunRecipe(**_checked(table, _RECIPE, folder)) for table in tables)
+    for recipe in recipes:
+        if bool(recipe.run) == bool(recipe.model or recipe.input):
+            raise UsageError("each needs either `run`, or `model` and `input`")
+    return recipes
+
+
+_RECIPE: dict[str, _Reader] = {"model": _string, "input": _strings, "run": _string, "path": _path}
+_SETTINGS: dict[str, _Reader] = {
+    "select": _codes,
+    "ignore": _codes,
+    "exclude": _strings,
+    "assumed": _expect("true or false", lambda value: isinstance(value, bool)),
+    "python": _interpreter,
+    "device": _expect(" or ".join(map(repr, DEVICES)), lambda value: value in DEVICES),
+    "steps": _expect("a whole number above 0", lambda value: type(value) is int and value > 0),
+    "timeout": _expect("a number of seconds above 0", lambda value: type(value) in (int, float) and value > 0),
+    "recipes": _recipes,
+}

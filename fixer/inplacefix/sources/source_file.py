@@ -1,0 +1,153 @@
+"""One file: its bytes, its Python text and tree, and edited versions of it."""
+
+from __future__ import annotations
+
+import ast
+import os
+import stat
+from bisect import bisect_right
+from collections.abc import Iterable
+from functools import cached_property
+from pathlib import Path
+from typing import NamedTuple
+
+from inplacefix.findings import TextEdit
+from inplacefix.sources.decoding import Script
+from inplacefix.sources.limits import MAX_CODE_BYTES, MAX_NOTEBOOK_BYTES, UneditableSource, UnreadableSource, too_large
+from inplacefix.sources.notebook import NEWLINE, Notebook
+from inplacefix.sources.parsing import parse
+from inplacefix.sources.splices import Kept, Splice, kept_by_both, kept_runs, minimal, spliced
+
+__all__ = ["Place", "SourceFile", "UneditableSource", "UnreadableSource"]
+
+
+class Place(NamedTuple):
+    """A line as its author counts it: within its cell, in a notebook."""
+
+    line: int
+    cell: int | None = None
+
+
+class SourceFile:
+    """`text` is the code with its own newlines and no BOM; for a notebook, its code cells with magics masked."""
+
+    def __init__(self, path: Path, data: bytes, encoding: str | None = None) -> None:
+        self.path = path
+        self.data = data
+        self._encoding = encoding
+        self._content = Notebook(data) if path.suffix == ".ipynb" else Script(data, encoding)
+        self.text = self._content.text
+        self._tree: ast.Module | UnreadableSource | None = None
+        self._parent: SourceFile | None = None
+        self._splices: list[Splice[str]] = []
+        self.kept = [Kept(0, 0, len(data))]  # the bytes that are still those of `original`
+
+    @classmethod
+    def read(cls, path: Path) -> SourceFile:
+        limit = MAX_NOTEBOOK_BYTES if path.suffix == ".ipynb" else MAX_CODE_BYTES
+        try:
+            status = os.stat(path)
+            if not stat.S_ISREG(status.st_mode):
+                raise UnreadableSource("it is not a regular file")
+            if status.st_size > limit:
+                raise too_large(limit)
+            return cls(path, path.read_bytes())
+        except OSError as error:
+            raise UnreadableSource(f"it cannot be read ({error.strerror})") from None
+
+    @classmethod
+    def from_text(cls, path: Path, text: str) -> SourceFile:
+        """An editor's buffer is decoded already, so its coding line does not count."""
+        return cls(path, text.encode("utf-8", "replace"), "utf-8")
+
+    @property
+    def notebook(self) -> Notebook | None:
+        return self._content if isinstance(self._content, Notebook) else None
+
+    @property
+    def original(self) -> SourceFile:
+        """This file before any edit."""
+        return self._parent.original if self._parent else self
+
+    @property
+    def tree(self) -> ast.Module:
+        if self._tree is None:
+            # Only the bytes tell stray ones in a comment, which Python accepts, from those in a string.
+            stray = isinstance(self._content, Script) and self._content.has_stray_bytes
+            try:
+                self._tree = parse(self.data if stray else self.text, self.describe_line)
+            except UnreadableSource as error:
+                self._tree = error
+        if isinstance(self._tree, UnreadableSource):
+            raise UnreadableSource(self._tree.reason)
+        return self._tree
+
+    def release_tree(self) -> None:
+        """Give back the tree's memory; it is parsed again on demand."""
+        self._tree = None
+
+    @cached_property
+    def line_starts(self) -> list[int]:
+        return [0, *(newline.end() for newline in NEWLINE.finditer(self.text))]
+
+    def line_text(self, line: int) -> str:
+        """A line without its newline; empty past the end of the file."""
+        return self.text[self.offset(line, 0) : self.offset(line + 1, 0)].rstrip("\r\n")
+
+    def offset(self, line: int, column: int) -> int:
+        """The index in `text` of an `ast` position."""
+        if line > len(self.line_starts):
+            return len(self.text)
+        start = self.line_starts[max(line, 1) - 1]
+        prefix = self.text[start : start + max(column, 0)]
+        return start + len(prefix if prefix.isascii() else prefix.encode()[:column].decode(errors="ignore"))
+
+    def line_at(self, offset: int) -> int:
+        return bisect_right(self.line_starts, offset)
+
+    def position(self, offset: int) -> tuple[int, int]:
+        """The `ast` position of an index in `text`."""
+        line = self.line_at(offset)
+        return line, len(self.text[self.line_starts[line - 1] : offset].encode())
+
+    def place(self, line: int) -> Place:
+        if self.notebook is None or not self.notebook.cells:
+            return Place(line)
+        cell = self.notebook.cell_at(line)
+        return Place(line - cell.first_line + 1, cell.number)
+
+    def describe_line(self, line: int) -> str:
+        place = self.place(line)
+        return f"cell {place.cell}, line {place.line}" if place.cell else f"line {line}"
+
+    def with_edits(self, edits: Iterable[TextEdit]) -> SourceFile:
+        """Splice edits into the bytes. Insertions at one place go in sorted order. Raises UneditableSource."""
+        splices = minimal(self.text, (Splice(edit.start, edit.end, edit.text) for edit in edits))
+        if not splices:
+            return self
+        byte_splices = list(self._content.byte_splices(splices))
+        edited = SourceFile(self.path, spliced(self.data, byte_splices), self._encoding)
+        if edited.text != spliced(self.text, splices):
+            raise UneditableSource("the edited file would not read back as intended")
+        edited._parent, edited._splices = self, splices
+        edited.kept = list(kept_by_both(self.kept, kept_runs(len(self.data), byte_splices)))
+        return edited
+
+    def original_line(self, line: int) -> int:
+        """The line before any edit. An inserted line maps to the line after it."""
+        if self._parent is None:
+            return line
+        return self._parent.original_line(self._line_in(self._parent, line))
+
+    def _line_in(self, parent: SourceFile, line: int) -> int:
+        offset, growth = self.offset(line, 0), 0
+        for start, end, new in self._splices:
+            if offset < start + growth:
+                break
+            if offset < start + growth + len(new):
+                lines_in = line - self.line_at(start + growth)
+                appended = start == end and parent.text[start : start + 1] in "\r\n"
+                last = parent.line_at(start) + 1 if appended else parent.line_at(max(start, end - 1))
+                return min(parent.line_at(start) + lines_in, last)
+            growth += len(new) - (end - start)
+        return parent.line_at(offset - growth)

@@ -1,0 +1,76 @@
+"""`# inplacefix: ignore[CODE]` on a line, and `# inplacefix: ignore-file[CODE]` anywhere in a file."""
+
+from __future__ import annotations
+
+import io
+import re
+import tokenize
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import lru_cache
+
+from inplacefix.findings import Span, TextEdit, Write
+from inplacefix.sources.source_file import SourceFile, UnreadableSource
+from inplacefix.sources.workspace import Workspace
+
+_DIRECTIVE = re.compile(r"#\s*inplacefix\s*:\s*ignore(?P<file>-file)?(?:\s*\[(?P<codes>[^\]]*)\]|(?![\w-]|\s*\[))")
+
+
+@dataclass(frozen=True)
+class _Suppression:
+    lines: range | None  # the statement that carries the comment; None is the whole file
+    codes: frozenset[str] | None  # None is every code
+
+
+def is_suppressed(workspace: Workspace, write: Write, code: str) -> bool:
+    """A comment counts on any line of the writing statement, or of the one that makes the layer in-place."""
+    spans = [span for span in (write.at, write.flag_at, write.flag_origin) if span]
+    return any(_is_suppressed_at(workspace, span, code) for span in spans)
+
+
+def suppressing_edit(source: SourceFile, line: int, code: str) -> TextEdit:
+    """The edit that suppresses a code for the statement at `line`."""
+    lines, comments = next((found for found in _statements(source.text) if line in found[0]), (range(line + 1), []))
+    for comment in comments:
+        match = _DIRECTIVE.search(comment.string)
+        if match and match["codes"] and not match["file"]:
+            end = source.offset(comment.start[0], 0) + comment.start[1] + match.end("codes")
+            return TextEdit(source.path, end, end, f", {code}")
+    # The last line is the only one that cannot end in a backslash or inside a string.
+    end = source.offset(lines[-1], 0) + len(source.line_text(lines[-1]))
+    return TextEdit(source.path, end, end, f"  # inplacefix: ignore[{code}]")
+
+
+def _is_suppressed_at(workspace: Workspace, span: Span, code: str) -> bool:
+    try:
+        text = workspace.source(span.path).text
+    except UnreadableSource:
+        return False
+    return "inplacefix" in text and any(
+        (found.lines is None or span.line in found.lines) and (found.codes is None or code in found.codes)
+        for found in _suppressions(text)
+    )
+
+
+@lru_cache(maxsize=16)
+def _suppressions(text: str) -> list[_Suppression]:
+    found = []
+    for lines, comments in _statements(text):
+        for match in (match for comment in comments for match in _DIRECTIVE.finditer(comment.string)):
+            codes = None if match["codes"] is None else frozenset(match["codes"].upper().replace(",", " ").split())
+            found.append(_Suppression(None if match["file"] else lines, codes))
+    return found
+
+
+def _statements(text: str) -> Iterator[tuple[range, list[tokenize.TokenInfo]]]:
+    """Each logical line with its comments. A comment on a line of its own goes with the statement below it."""
+    first, comments = 1, []
+    try:
+        for token in tokenize.generate_tokens(io.StringIO(text, newline=None).readline):
+            if token.type == tokenize.COMMENT:
+                comments.append(token)
+            elif token.type in (tokenize.NEWLINE, tokenize.ENDMARKER):
+                yield range(first, token.start[0] + 1), comments
+                first, comments = token.start[0] + 1, []
+    except (tokenize.TokenError, SyntaxError):  # half-typed code in an editor
+        return

@@ -1,0 +1,155 @@
+"""The files that a command works on, as read from disk or as edited in memory."""
+
+from __future__ import annotations
+
+import copy
+import os
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Mapping
+from functools import cached_property
+from pathlib import Path
+
+from inplacefix.errors import UsageError
+from inplacefix.findings import Skipped, TextEdit
+from inplacefix.sources import roots
+from inplacefix.sources.discovery import SUFFIXES, Finder, Patterns
+from inplacefix.sources.settings import Settings
+from inplacefix.sources.source_file import SourceFile, UnreadableSource
+
+
+class _Project:
+    """What all edited versions of a workspace share."""
+
+    def __init__(self, homes: set[Path], files: tuple[Path, ...], overlay: Mapping[Path, str | bytes]) -> None:
+        self.overlay = overlay
+        self._homes = homes
+        self._named = files
+        self._sources: dict[Path, SourceFile | str] = {}
+
+    @cached_property
+    def files(self) -> tuple[Path, ...]:
+        outermost = [home for home in self._homes if self._homes.isdisjoint(home.parents) or not roots.is_shared(home)]
+        return tuple(sorted({*self._named, *(file for home in outermost for file in self._files_of(home))}))
+
+    def source(self, path: Path) -> SourceFile:
+        if path not in self._sources:
+            try:
+                self._sources[path] = self._read(path)
+            except UnreadableSource as error:
+                self._sources[path] = error.reason
+        source = self._sources[path]
+        if isinstance(source, str):
+            raise UnreadableSource(source)
+        return source
+
+    def _read(self, path: Path) -> SourceFile:
+        content = self.overlay.get(path)
+        if content is None:
+            return SourceFile.read(path)
+        return SourceFile.from_text(path, content) if isinstance(content, str) else SourceFile(path, content)
+
+    def _files_of(self, home: Path) -> Iterator[Path]:
+        if not roots.is_shared(home):
+            yield from Finder().files_under(home, enter_repositories=roots.is_marked(home))
+            return
+        # A script in the home folder brings along what it imports, and nothing else.
+        pending = [file for file in self._named if file.parent == home]
+        seen: set[str] = set()
+        while pending:
+            names = {module.split(".")[0] for module in roots.imported_modules(pending)} - seen
+            seen |= names
+            pending = [home / f"{name}.py" for name in names if os.path.isfile(home / f"{name}.py")]
+            pending += [file for name in names for file in Finder().files_under(home / name)]
+            yield from pending
+
+
+class Workspace:
+    """`files` are those to report on and edit; `project_files` are all in which imports and callers are sought."""
+
+    def __init__(
+        self, root: Path, files: tuple[Path, ...], skipped: list[Skipped], settings: Settings, project: _Project
+    ) -> None:
+        self.root = root
+        self.files = files
+        self.skipped = skipped
+        self.settings = settings
+        self.changed: dict[Path, SourceFile] = {}
+        self._project = project
+
+    @classmethod
+    def discover(
+        cls,
+        paths: Iterable[str | os.PathLike[str]],
+        settings: Settings | None = None,
+        overlay: Mapping[Path, str | bytes] | None = None,
+        *,
+        force_exclude: bool = False,
+    ) -> Workspace:
+        """`overlay` holds unsaved content. `force_exclude` applies the excludes to named files too."""
+        overlay = {_real(path): content for path, content in (overlay or {}).items()}
+        named = list(dict.fromkeys(_existing(path, overlay) for path in paths)) or [_real(".")]
+        folders = {path if path.is_dir() else path.parent for path in named}
+        ignores = Finder()
+        homes = {roots.project_root(folder, ignores) for folder in folders}
+        root = Path(os.path.commonpath(homes))
+        settings = settings or Settings.find(Path(os.path.commonpath(folders)))
+        base = settings.file.parent if settings.file else root
+        finder = Finder(Patterns(base, settings.exclude) if settings.exclude else None)
+
+        files = {path for path in overlay if path.suffix in SUFFIXES and not set(named).isdisjoint(path.parents)}
+        for path in named:
+            if path.is_dir():
+                files.update(finder.files_under(path))
+            elif not (force_exclude and finder.is_excluded(path, root)):
+                files.add(path)
+        unique = _without_duplicate_links(files)
+        return cls(root, unique, sorted(finder.skipped, key=str), settings, _Project(homes, unique, overlay))
+
+    @property
+    def project_files(self) -> tuple[Path, ...]:
+        return self._project.files
+
+    @property
+    def overlay(self) -> Mapping[Path, str | bytes]:
+        """The files whose content did not come from disk."""
+        return self._project.overlay
+
+    @property
+    def import_roots(self) -> tuple[Path, ...]:
+        """The folders that the project expects on `sys.path`, beside each script's own."""
+        source_layout = [self.root / "src"] if os.path.isdir(self.root / "src") else []
+        package_parent = [self.root.parent] if roots.is_package(self.root) else []
+        return (self.root, *source_layout, *package_parent)
+
+    def source(self, path: Path) -> SourceFile:
+        """Any readable file, a dependency's too. Raises UnreadableSource."""
+        return self.changed.get(path) or self._project.source(path)
+
+    def with_edits(self, edits: Iterable[TextEdit]) -> Workspace:
+        """An edited workspace, in memory. Raises UneditableSource."""
+        by_path = defaultdict(list)
+        for edit in edits:
+            by_path[edit.path].append(edit)
+        sources = self.changed | {path: self.source(path).with_edits(group) for path, group in by_path.items()}
+        edited = copy.copy(self)
+        edited.changed = {path: source for path, source in sources.items() if source.data != source.original.data}
+        return edited
+
+
+def _real(path: str | os.PathLike[str]) -> Path:
+    return Path(os.path.realpath(path))
+
+
+def _existing(path: str | os.PathLike[str], overlay: Mapping[Path, object]) -> Path:
+    real = _real(path)
+    if real not in overlay:
+        try:
+            os.stat(path)
+        except OSError as error:
+            raise UsageError(f"{os.fspath(path)}: {(error.strerror or 'cannot be read').lower()}") from None
+    return real
+
+
+def _without_duplicate_links(files: set[Path]) -> tuple[Path, ...]:
+    """A file that is also reached through a link is handled once, under its real name."""
+    return tuple(sorted(file for file in files if not (file.is_symlink() and _real(file) in files)))
