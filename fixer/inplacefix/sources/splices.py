@@ -28,7 +28,8 @@ def spliced(original: AnyStr, splices: Iterable[Splice[AnyStr]]) -> AnyStr:
     for start, end, new in splices:
         parts += [original[position:start], new]
         position = end
-    return original[:0].join([*parts, original[position:]])
+    parts.append(original[position:])
+    return original[:0].join(parts)
 
 
 def minimal(text: str, splices: Iterable[Splice[str]]) -> list[Splice[str]]:

@@ -1,0 +1,39 @@
+# Each target builds the environment it needs. Python 3.11 or newer is the only requirement.
+PYTHON ?= python3
+TORCH ?= torch==2.13.0
+
+DEMO_BIN := $(CURDIR)/.venv-demo/bin
+TEST_BIN := $(CURDIR)/.venv-test/bin
+DEMO_CASE := corpus/forward/residual-add-after-relu/project
+
+.PHONY: demo test lint clean
+
+demo: .venv-demo/ready
+	@rm -rf build/demo && mkdir -p build && cp -R $(DEMO_CASE) build/demo
+	@printf '\n== 1. The model fails: python main.py\n\n'
+	@cd build/demo && ! "$(DEMO_BIN)/python" main.py
+	@printf '\n== 2. Repair and smoke-test it: inplacefix apply .\n\n'
+	@cd build/demo && "$(DEMO_BIN)/inplacefix" apply . --require-verified --python "$(DEMO_BIN)/python"
+	@printf '\n== 3. What changed\n\n'
+	@! diff -u $(DEMO_CASE)/main.py build/demo/main.py
+	@printf '\n== 4. The model trains: python main.py\n\n'
+	@cd build/demo && "$(DEMO_BIN)/python" main.py
+
+test: lint
+	PATH="$(TEST_BIN):$$PATH" pytest -n 2 $(PYTEST_ARGS)
+
+lint: .venv-test/ready
+	"$(TEST_BIN)/ruff" check
+	"$(TEST_BIN)/ruff" format --check
+	"$(TEST_BIN)/mypy"
+
+clean:
+	rm -rf .venv-demo .venv-test build dist
+
+.venv-demo/ready: PACKAGES := -e . numpy
+.venv-test/ready: PACKAGES := -e '.[dev]'
+.venv-%/ready: pyproject.toml
+	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Python 3.11 or newer is needed: make PYTHON=python3.11")'
+	$(PYTHON) -m venv $(@D)
+	$(@D)/bin/python -m pip install --quiet --disable-pip-version-check '$(TORCH)' $(PACKAGES)
+	@touch $@

@@ -1,0 +1,35 @@
+"""`inplacefix rule`"""
+
+import sys
+
+from inplacefix.cli import options
+from inplacefix.errors import UsageError
+
+
+def rule(code: options.Code = None) -> None:
+    """List the rules, or explain one."""
+    from inplacefix.sources.settings import suggestion
+    from inplacefix_rules.catalog import RULES
+
+    if code is None:
+        width = max(len(known.name) for known in RULES.values())
+        for known in RULES.values():
+            print(f"{known.code}  {known.name:{width}}  {known.summary}")
+        return
+    by_key = {key: known for known in RULES.values() for key in (known.code.lower(), known.name)}
+    if (found := by_key.get(code.lower())) is None:
+        names = [known.name for known in RULES.values()]
+        raise UsageError(f"unknown rule {code!r}; {suggestion(code, list(RULES) if code[-1:].isdigit() else names)}")
+    _show_markdown(found.page)
+
+
+def _show_markdown(page: str) -> None:
+    if not sys.stdout.isatty():
+        print(page)
+        return
+    from rich.markdown import Markdown
+
+    from inplacefix.cli.terminal import console_for, width_of
+
+    markdown = Markdown(page, code_theme="ansi_dark", inline_code_theme="ansi_dark")
+    console_for(sys.stdout).print(markdown, width=width_of(sys.stdout))

@@ -1,0 +1,1 @@
+"""Renders findings as text, JSON, SARIF and GitHub annotations."""

@@ -1,0 +1,21 @@
+"""What a report leaves to do."""
+
+from inplacefix.findings import Evidence, Finding, Report
+
+
+def is_applied(finding: Finding, report: Report) -> bool:
+    repair = finding.repair
+    return finding.accepted and repair is not None and all(edit.path in report.written for edit in repair.edits)
+
+
+def exit_status(report: Report) -> int:
+    """0 if nothing is left to do. Code that the analysis failed on counts like a skipped file."""
+    left = any(not is_applied(finding, report) for finding in report.findings)
+    return int(left or bool(report.skipped) or bool(report.coverage and report.coverage.internal_errors))
+
+
+def severity(finding: Finding) -> str:
+    """In SARIF's words: "error", "warning" or "note"."""
+    if finding.conflict is None:
+        return "note"
+    return "error" if finding.conflict.evidence in (Evidence.TRACED, Evidence.CERTAIN) else "warning"

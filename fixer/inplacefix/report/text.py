@@ -1,0 +1,152 @@
+"""The report for people. Users' text only ever enters as `Text`, so it is never read as markup."""
+
+from __future__ import annotations
+
+import re
+import textwrap
+from collections.abc import Iterator
+
+from rich.text import Text
+
+from inplacefix.findings import Conflict, Finding, Harm, Report, Verdict
+from inplacefix.report import summary, wording
+from inplacefix.report.escaping import printable
+from inplacefix.report.excerpts import Mark, changed_lines, excerpts
+from inplacefix.report.locations import locate, relative
+from inplacefix.report.outcome import exit_status, is_applied
+from inplacefix.sources.workspace import Workspace
+
+_VERDICT_STYLES = {Verdict.VERIFIED: "green", Verdict.UNVERIFIED: "yellow", Verdict.REJECTED: "red"}
+_MOST_RELATED = 5
+_CODE = re.compile(r"`[^`]*`")
+
+
+class TextReport:
+    """Lines for a terminal `width` columns wide, or unwrapped for a file or pipe."""
+
+    def __init__(self, report: Report, workspace: Workspace, width: int | None = None) -> None:
+        self._report = report
+        self._workspace = workspace
+        self._width = width
+
+    def lines(self) -> Iterator[Text]:
+        yield from self.findings()
+        yield from self.remarks()
+        yield from self.conclusion()
+
+    def findings(self) -> Iterator[Text]:
+        for finding in self._report.findings:
+            yield from self.finding(finding)
+            yield Text()
+
+    def finding(self, finding: Finding) -> Iterator[Text]:
+        at = locate(finding.write.at, self._workspace)
+        code_style = "bold red" if finding.conflict else "bold yellow"
+        heading = Text.assemble((printable(f"{at}:{at.column}"), "bold"), ": ", (finding.code, code_style))
+        message = wording.message(finding, self._workspace)
+        if self._width:
+            yield heading
+            yield from self._paragraph("  ", message)
+        else:
+            yield Text.assemble(heading, " ", message)
+        if finding.conflict:
+            yield Text()
+            yield from self._evidence(finding, finding.conflict)
+        if details := list(self._details(finding)):
+            yield Text()
+            yield from details
+
+    def remarks(self) -> Iterator[Text]:
+        report = self._report
+        for skipped in report.skipped:
+            yield from self._paragraph("Skipped ", f"{printable(relative(skipped.path))}: {skipped.reason}", "yellow")
+        for error in report.coverage.internal_errors if report.coverage else ():
+            yield from self._paragraph(
+                "Internal error (a bug in inplacefix; this code was not checked): ", error, "red"
+            )
+        for note in (*report.notes, *summary.notebook_warnings(report, self._workspace)):
+            yield from self._paragraph("", note)
+
+    def conclusion(self) -> Iterator[Text]:
+        style = "bold" if exit_status(self._report) else "bold green"
+        for line in self._paragraph("", summary.headline(self._report)):
+            line.stylize(style)
+            yield line
+        for sentence in summary.blind_spots(self._report, self._workspace):
+            yield from self._paragraph("", sentence)
+
+    def _evidence(self, finding: Finding, conflict: Conflict) -> Iterator[Text]:
+        related = wording.related(finding)
+        saves = {save.at for save in conflict.saves}
+        spare = [span for span, _ in related if span in saves][_MOST_RELATED - 2 :]
+        marks = [Mark(span, label) for span, label in related if span not in spare]
+        label = "this overwrites it" if conflict.harm in (Harm.SAVED, Harm.SILENT) else "this write raises the error"
+        yield from excerpts([*marks, Mark(finding.write.at, label, is_write=True)], self._workspace, self._width)
+        if spare:
+            yield Text(f"         and {wording.count(len(spare), 'more save')}", "dim")
+
+    def _details(self, finding: Finding) -> Iterator[Text]:
+        if tensor := _tensor_facts(finding):
+            yield from self._paragraph("  Tensor: ", tensor)
+        for clue in finding.clues:
+            yield from self._paragraph("  Clue: ", clue)
+        if finding.repair:
+            yield from self._paragraph(f"  {self._repair_state(finding)}: ", finding.repair.title)
+            yield from changed_lines(finding.repair, self._workspace, finding.write.at.path)
+        yield from self._verdict(finding)
+        for choice in finding.advice:
+            yield from self._paragraph("    - ", choice, "")
+        if finding.hint:
+            yield from self._paragraph("  Try: ", finding.hint, wrap=False)
+
+    def _repair_state(self, finding: Finding) -> str:
+        if is_applied(finding, self._report):
+            return "Repaired"
+        return "Repair" if finding.accepted or finding.verdict is None else "Not written"
+
+    def _verdict(self, finding: Finding) -> Iterator[Text]:
+        sentences = [finding.reason] if finding.reason else []
+        if training := finding.training:
+            result = "failed before, and now matches the reference" if finding.verdict is Verdict.VERIFIED else "ran"
+            sentences.insert(0, f"{training.subject} {result} on {training.device}; {wording.loss_summary(training)}")
+        verdict = finding.verdict or (Verdict.ADVICE if finding.advice else None)
+        text = " ".join(map(_sentence, sentences))
+        if verdict:
+            yield from self._paragraph(f"  {verdict.title()}: ", text, f"bold {_VERDICT_STYLES.get(verdict, 'cyan')}")
+        elif text:
+            yield from self._paragraph("  ", text)
+
+    def _paragraph(self, label: str, text: str, style: str = "bold", *, wrap: bool = True) -> Iterator[Text]:
+        indent = " " * (len(label) if len(label) <= 6 else 4)
+        for number, part in enumerate(text.split("\n")):
+            first = indent if number else label
+            for index, line in enumerate(self._wrapped(first, printable(part), indent, wrap)):
+                styled = Text(line.rstrip())
+                styled.highlight_regex(_CODE, "cyan")
+                if not number and not index:
+                    styled.stylize(style, 0, len(label))
+                yield styled
+
+    def _wrapped(self, first: str, text: str, indent: str, wrap: bool) -> list[str]:
+        if not (self._width and wrap and text):
+            return [first + text]
+        # Code in backticks stays on one line, so that it can be copied.
+        joined = _CODE.sub(lambda code: code[0].replace(" ", "\0"), text)
+        wrapper = textwrap.TextWrapper(self._width, first, indent, break_long_words=False, break_on_hyphens=False)
+        return [line.replace("\0", " ") for line in wrapper.wrap(joined)]
+
+
+def _tensor_facts(finding: Finding) -> str | None:
+    conflict = finding.conflict
+    if conflict is None or conflict.tensor.shape is None:
+        return None
+    facts = [f"{conflict.tensor.dtype or ''} {list(conflict.tensor.shape)}".strip()]
+    if saved_in := next((save.module_path for save in conflict.saves if save.module_path), None):
+        facts.append(f"saved in {saved_in}")
+    if finding.write.module_path:
+        facts.append(f"written in {finding.write.module_path}")
+    return ", ".join(facts)
+
+
+def _sentence(text: str) -> str:
+    return text if text.endswith((".", "?", "!", "`")) or "\n" in text else f"{text}."
