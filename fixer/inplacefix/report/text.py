@@ -46,7 +46,7 @@ class TextReport:
         message = wording.message(finding, self._workspace)
         if self._width:
             yield heading
-            yield from self._paragraph("  ", message)
+            yield from self.paragraph("  ", message)
         else:
             yield Text.assemble(heading, " ", message)
         if finding.conflict:
@@ -59,21 +59,19 @@ class TextReport:
     def remarks(self) -> Iterator[Text]:
         report = self._report
         for skipped in report.skipped:
-            yield from self._paragraph("Skipped ", f"{printable(relative(skipped.path))}: {skipped.reason}", "yellow")
+            yield from self.paragraph("Skipped ", f"{printable(relative(skipped.path))}: {skipped.reason}", "yellow")
         for error in report.coverage.internal_errors if report.coverage else ():
-            yield from self._paragraph(
-                "Internal error (a bug in inplacefix; this code was not checked): ", error, "red"
-            )
+            yield from self.paragraph("Internal error (a bug in inplacefix; this code was not checked): ", error, "red")
         for note in (*report.notes, *summary.notebook_warnings(report, self._workspace)):
-            yield from self._paragraph("", note)
+            yield from self.paragraph("", note)
 
     def conclusion(self) -> Iterator[Text]:
         style = "bold" if exit_status(self._report) else "bold green"
-        for line in self._paragraph("", summary.headline(self._report)):
+        for line in self.paragraph("", summary.headline(self._report)):
             line.stylize(style)
             yield line
         for sentence in summary.blind_spots(self._report, self._workspace):
-            yield from self._paragraph("", sentence)
+            yield from self.paragraph("", sentence)
 
     def _evidence(self, finding: Finding, conflict: Conflict) -> Iterator[Text]:
         related = wording.related(finding)
@@ -87,17 +85,17 @@ class TextReport:
 
     def _details(self, finding: Finding) -> Iterator[Text]:
         if tensor := _tensor_facts(finding):
-            yield from self._paragraph("  Tensor: ", tensor)
+            yield from self.paragraph("  Tensor: ", tensor)
         for clue in finding.clues:
-            yield from self._paragraph("  Clue: ", clue)
+            yield from self.paragraph("  Clue: ", clue)
         if finding.repair:
-            yield from self._paragraph(f"  {self._repair_state(finding)}: ", finding.repair.title)
+            yield from self.paragraph(f"  {self._repair_state(finding)}: ", finding.repair.title)
             yield from changed_lines(finding.repair, self._workspace, finding.write.at.path)
         yield from self._verdict(finding)
         for choice in finding.advice:
-            yield from self._paragraph("    - ", choice, "")
+            yield from self.paragraph("    - ", choice, "")
         if finding.hint:
-            yield from self._paragraph("  Try: ", finding.hint, wrap=False)
+            yield from self.paragraph("  Try: ", finding.hint, wrap=False)
 
     def _repair_state(self, finding: Finding) -> str:
         if is_applied(finding, self._report):
@@ -112,11 +110,11 @@ class TextReport:
         verdict = finding.verdict or (Verdict.ADVICE if finding.advice else None)
         text = " ".join(map(_sentence, sentences))
         if verdict:
-            yield from self._paragraph(f"  {verdict.title()}: ", text, f"bold {_VERDICT_STYLES.get(verdict, 'cyan')}")
+            yield from self.paragraph(f"  {verdict.title()}: ", text, f"bold {_VERDICT_STYLES.get(verdict, 'cyan')}")
         elif text:
-            yield from self._paragraph("  ", text)
+            yield from self.paragraph("  ", text)
 
-    def _paragraph(self, label: str, text: str, style: str = "bold", *, wrap: bool = True) -> Iterator[Text]:
+    def paragraph(self, label: str, text: str, style: str = "bold", *, wrap: bool = True) -> Iterator[Text]:
         indent = " " * (len(label) if len(label) <= 6 else 4)
         for number, part in enumerate(text.split("\n")):
             first = indent if number else label
