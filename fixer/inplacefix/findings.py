@@ -225,9 +225,21 @@ class Coverage:
 
 
 @dataclass(frozen=True)
+class Diagnosis:
+    """What a pasted error says, and what to do where it leads to no line."""
+
+    error: str  # the clues, in words
+    located: bool  # the first finding is a confident answer
+    reason: str | None = None  # why not
+    causes: tuple[str, ...] = ()  # known to give this signature
+    command: str | None = None  # names the line for certain
+
+
+@dataclass(frozen=True)
 class Report:
     findings: tuple[Finding, ...] = ()
     skipped: tuple[Skipped, ...] = ()
     coverage: Coverage | None = None
     notes: tuple[str, ...] = ()  # sentences about the run as a whole
     written: tuple[Path, ...] = ()
+    diagnosis: Diagnosis | None = None
