@@ -1,0 +1,6 @@
+import torch
+
+
+def margin_loss(logits, labels):
+    labels[labels == 0] = -1.0
+    return torch.relu(1 - logits * labels).mean()
