@@ -50,6 +50,9 @@ def main() -> None:
     except UsageError as error:
         tell(f"error: {error}")
         sys.exit(2)
+    except OSError as error:  # a full disk, a deleted working directory
+        tell(f"error: {f'{error.filename}: ' if error.filename else ''}{error.strerror or error}")
+        sys.exit(2)
     except Exception:
         import traceback
 

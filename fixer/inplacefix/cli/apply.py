@@ -59,6 +59,7 @@ def apply(
     _refuse_together("stdin", from_stdin, running | {"--interactive": interactive})
     _refuse_together("--run", run, {"--model": model, "--input": inputs})
 
+    verify = not (no_verify or from_stdin)
     workspace = open_workspace(paths, stdin_filename, force_exclude)
     shared = merged_options(
         workspace.settings,
@@ -70,10 +71,11 @@ def apply(
         device=device,
         steps=steps,
         timeout=timeout,
+        runs=verify,
     )
     chosen = replace(
         shared,
-        verify=not (no_verify or from_stdin),
+        verify=verify,
         require_verified=require_verified,
         all=all_writes,
         model=model,

@@ -31,7 +31,7 @@ def check(
 
     workspace = open_workspace(paths or [], stdin_filename, force_exclude)
     chosen = merged_options(
-        workspace.settings, select=select, ignore=ignore, assumed=assumed, no_cache=no_cache, python=python
+        workspace.settings, select=select, ignore=ignore, assumed=assumed, no_cache=no_cache, python=python, runs=False
     )
     with TerminalProgress() as progress:
         report = pipeline.check(workspace, chosen, progress)

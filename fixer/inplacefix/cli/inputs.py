@@ -39,25 +39,36 @@ def merged_options(
     device: str | None = None,
     steps: int | None = None,
     timeout: float | None = None,
+    runs: bool = True,
 ) -> Options:
     """Flags win over settings. As in Ruff, `--select` sets aside the settings' `ignore`, and `--ignore` adds to it."""
-    python = python or settings.python
+    if python:
+        python = _interpreter(python, "--python")
+    elif settings.python:
+        # Only a run needs it, and a checkout for CI or a hook often lacks the environment.
+        python = _interpreter(settings.python, f"{settings.file}: python =") if runs else _find(settings.python)
     return Options(
         select=expand_codes(select) if select else settings.select,
         ignore=expand_codes(ignore or ()) + (() if select else settings.ignore),
         assumed=assumed or settings.assumed,
         cache=not no_cache,
-        python=_interpreter(python) if python else None,
+        python=python,
         device=str(device or settings.device),
         steps=steps or settings.steps,
         timeout=timeout or settings.timeout,
     )
 
 
-def _interpreter(name: Path) -> Path:
+def _interpreter(name: Path, origin: str) -> Path:
+    if (found := _find(name)) is None:
+        raise UsageError(f"{origin} {name}: no such interpreter or environment")
+    return found
+
+
+def _find(name: Path) -> Path | None:
     """A program on PATH, a file, or an environment's folder. Links are kept: they are what selects an environment."""
     path = name.expanduser()
     for candidate in (path, path / "bin/python", path / "Scripts/python.exe", path / "python.exe"):
         if found := shutil.which(candidate):
             return Path(os.path.abspath(found))
-    raise UsageError(f"--python {name}: no such interpreter or environment")
+    return None

@@ -49,12 +49,13 @@ def _write(report: Report, workspace: Workspace, format: ReportFormat, stream: T
         case ReportFormat.JSON:
             from inplacefix.report.json_report import json_report
 
-            print(json.dumps(json_report(report, workspace), indent=2), file=stream, flush=True)
+            print(json.dumps(json_report(report, workspace), indent=2), file=stream)
         case ReportFormat.SARIF:
             from inplacefix.report.sarif import sarif_report
 
-            print(json.dumps(sarif_report(report, workspace), indent=2), file=stream, flush=True)
+            print(json.dumps(sarif_report(report, workspace), indent=2), file=stream)
         case ReportFormat.GITHUB:
             from inplacefix.report.github import github_report
 
             stream.writelines(f"{line}\n" for line in github_report(report, workspace))
+    stream.flush()

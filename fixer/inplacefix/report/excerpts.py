@@ -54,7 +54,7 @@ def changed_lines(repair: Repair, workspace: Workspace, home: Path) -> Iterator[
         for sign, version, line in _differences(source, edited, min(lines), max(lines)):
             if heading != (heading := _name(version, line)):
                 yield _heading_line(heading)
-            code = _shown(version.line_text(line))
+            code = _shown(version.line_as_written(line))
             yield Text.assemble(
                 _gutter(version.place(line).line, ""), (f"{sign} {code}", "green" if sign == "+" else "red")
             )
@@ -92,13 +92,13 @@ def _part(marks: Sequence[Mark], workspace: Workspace, room: int) -> Iterator[Te
         for more in range(line + 1, previous + 1):
             if more in others:
                 break
-            code = _shown(source.line_text(more))
+            code = _shown(source.line_as_written(more))
             yield Text.assemble(_gutter(source.place(more).line), _clip(code[min(indent, _indent(code)) :], room))
 
 
 def _marked_line(source: SourceFile, marks: Sequence[Mark], indent: int, room: int) -> Iterator[Text]:
     line = marks[0].span.line
-    raw, line_start = source.line_text(line), source.offset(line, 0)
+    raw, line_start = source.line_as_written(line), source.offset(line, 0)
     code = _shown(raw)
     ranges = [[len(_shown(raw[: offset - line_start])) for offset in offsets(mark.span, source)] for mark in marks]
     first = min(start for start, _ in ranges)

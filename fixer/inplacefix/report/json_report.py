@@ -23,6 +23,7 @@ def json_report(report: Report, workspace: Workspace) -> Json:
         "written": [relative(path) for path in report.written],
         "notes": list(report.notes),
         "coverage": asdict(report.coverage) if report.coverage else None,
+        "diagnosis": asdict(report.diagnosis) if report.diagnosis else None,
     }
 
 

@@ -67,5 +67,8 @@ def locate_on_disk(span: Span, workspace: Workspace) -> Location:
     source = source_of(span, workspace)
     if source is None or source.notebook is None or not source.notebook.cells:
         return locate(span, workspace)
-    line = source.notebook.json_line(span.line)
+    try:
+        line = source.line_on_disk(span.line)
+    except UnreadableSource:  # saved again in the meantime
+        line = 1
     return Location(relative(span.path), line, 1, line, 1, source.place(span.line).cell)

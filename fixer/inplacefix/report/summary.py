@@ -43,6 +43,9 @@ def blind_spots(report: Report, workspace: Workspace) -> Iterator[str]:
         yield f"Add `--assumed` to see {writes} that would fail only if an argument needs a gradient."
     if not report.findings:
         yield _unfollowed(coverage)
+        if ignored := workspace.ignored_imports:
+            names = shlex.join(map(relative, ignored))
+            yield f"A .gitignore leaves out code that is imported. To include it: `inplacefix check . {names}`"
         yield f"If training still fails, trace it: `inplacefix trace -- python {_training_script(workspace)}`"
 
 

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from inplacefix.findings import Skipped
+from inplacefix.sources.tracked import repository_of, tracked_sources
 
 SUFFIXES = (".py", ".pyw", ".ipynb")
 _EXCLUDED_NAMES = frozenset(
@@ -47,6 +48,8 @@ class Finder:
 
     def __init__(self, exclude: Patterns | None = None) -> None:
         self.skipped: list[Skipped] = []
+        self.ignored: list[Path] = []  # what a .gitignore left out
+        self._tracked: dict[Path, set[str]] = {}
         self._exclude = [exclude] if exclude else []
         self._ignores: dict[Path, list[Patterns]] = {}
 
@@ -69,22 +72,31 @@ class Finder:
             for name, entry in entries.items():
                 is_folder = entry.is_dir(follow_symlinks=False)
                 wanted = not _excluded_by_default(folder.name, name) if is_folder else _is_source_name(name)
-                if not wanted or _matches(ignores, entry.path, is_folder) or _matches(exclude, entry.path, is_folder):
+                if not wanted or _matches(exclude, entry.path, is_folder):
                     continue
-                if is_folder:
+                if _matches(ignores, entry.path, is_folder) and not self._is_tracked(folder / name):
+                    self.ignored.append(folder / name)
+                elif is_folder:
                     pending.append((folder / name, ignores))
                 elif self._is_file(entry):
                     yield folder / name
 
     def is_ignored(self, path: Path) -> bool:
         """Whether a .gitignore above the path leaves it out."""
-        return _matches(self._inherited_ignores(path), str(path), path.is_dir())
+        return _matches(self._inherited_ignores(path), str(path), path.is_dir()) and not self._is_tracked(path)
 
     def is_excluded(self, path: Path, root: Path) -> bool:
-        """Whether the settings or the defaults leave out a file of the project at `root`."""
-        folders = [folder for folder in path.parents if root in folder.parents]
+        """Whether the settings or the defaults leave out a file or folder of the project at `root`."""
+        folders = [folder for folder in (path, *path.parents) if root in folder.parents]
         by_default = any(_excluded_by_default(folder.parent.name, folder.name) for folder in folders)
-        return by_default or _matches(self._exclude, str(path), False)
+        return by_default or _matches(self._exclude, str(path), path.is_dir())
+
+    def _is_tracked(self, path: Path) -> bool:
+        if (repository := repository_of(path.parent)) is None:
+            return False
+        if repository not in self._tracked:
+            self._tracked[repository] = tracked_sources(repository, SUFFIXES)
+        return str(path) in self._tracked[repository]
 
     def _entries(self, folder: Path) -> dict[str, os.DirEntry[str]]:
         try:
@@ -105,10 +117,8 @@ class Finder:
         return False
 
     def _inherited_ignores(self, path: Path) -> list[Patterns]:
-        for depth, folder in enumerate((path, *path.parents)):
-            if os.path.exists(folder / ".git"):
-                return [patterns for above in path.parents[:depth][::-1] for patterns in self._own_ignores(above)]
-        return []
+        depth = len(path.parts) - len((repository_of(path) or path).parts)
+        return [patterns for above in path.parents[:depth][::-1] for patterns in self._own_ignores(above)]
 
     def _own_ignores(self, folder: Path) -> list[Patterns]:
         if folder not in self._ignores:

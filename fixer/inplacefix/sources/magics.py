@@ -27,7 +27,7 @@ _TOKEN = re.compile(
 def mask_magics(source: str) -> str:
     """Blank a cell in another language; elsewhere replace each magic by a statement that does nothing."""
     if (cell_magic := _CELL_MAGIC.match(source)) and cell_magic[1] not in _RUN_PYTHON:
-        return _blank(source)
+        return blank(source)
     parts, position = [], 0
     while position < len(source):
         if (magic := _MAGIC.match(source, position)) and (kind := magic.lastgroup):
@@ -39,14 +39,14 @@ def mask_magics(source: str) -> str:
     return "".join(parts)
 
 
-def _blank(text: str) -> str:
+def blank(text: str) -> str:
     return re.sub(r"[^\r\n]", " ", text)
 
 
 def _placeholder(magic: str, kind: str) -> str:
     # `%time y = f(x)` really runs its statement, so only the prefix goes.
     filler = "...;" if kind == "timer" else "..." if len(magic.split("\n")[0].rstrip()) >= 3 else "0"
-    return filler + _blank(magic[len(filler) :])
+    return filler + blank(magic[len(filler) :])
 
 
 def _statement_end(source: str, start: int) -> int:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import re
 from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass
 from pathlib import Path
@@ -76,7 +77,7 @@ def _read_table(file: Path) -> object:
         text = file.read_bytes().decode("utf-8-sig", "replace")
     except OSError as error:
         raise UsageError(f"{file}: cannot be read ({error.strerror})") from None
-    if "inplacefix" not in text:  # a fault in another tool's settings is no reason to stop
+    if not re.search(r"(?i)in.?place.?fix", text):  # a fault in another tool's settings is no reason to stop
         return None
     import tomllib
 
@@ -84,7 +85,12 @@ def _read_table(file: Path) -> object:
         tools = tomllib.loads(text).get("tool")
     except tomllib.TOMLDecodeError as error:
         raise UsageError(f"{file}: not valid TOML: {error}") from None
-    return tools.get("inplacefix") if isinstance(tools, dict) else None
+    if not isinstance(tools, dict):
+        return None
+    for name in tools:
+        if name != "inplacefix" and re.sub(r"[-_]", "", name).lower() == "inplacefix":
+            raise UsageError(f"{file}: unknown table [tool.{name}]; did you mean [tool.inplacefix]?")
+    return tools.get("inplacefix")
 
 
 _Reader = Callable[[Any, Path], Any]
@@ -152,6 +158,6 @@ _SETTINGS: dict[str, _Reader] = {
     "python": _interpreter,
     "device": _expect(" or ".join(map(repr, DEVICES)), lambda value: value in DEVICES),
     "steps": _expect("a whole number above 0", lambda value: type(value) is int and value > 0),
-    "timeout": _expect("a number of seconds above 0", lambda value: type(value) in (int, float) and value > 0),
+    "timeout": _expect("a number of seconds above 0", lambda value: type(value) in (int, float) and 0 < value < 1e9),
     "recipes": _recipes,
 }

@@ -15,10 +15,13 @@ from inplacefix.findings import TextEdit
 from inplacefix.sources.decoding import Script
 from inplacefix.sources.limits import MAX_CODE_BYTES, MAX_NOTEBOOK_BYTES, UneditableSource, UnreadableSource, too_large
 from inplacefix.sources.notebook import NEWLINE, Notebook
+from inplacefix.sources.notebook_json import NotebookJson
 from inplacefix.sources.parsing import parse
 from inplacefix.sources.splices import Kept, Splice, kept_by_both, kept_runs, minimal, spliced
 
 __all__ = ["Place", "SourceFile", "UneditableSource", "UnreadableSource"]
+
+_NOTEBOOK_BYTES_HELD = 200_000  # a repository can hold gigabytes of plots
 
 
 class Place(NamedTuple):
@@ -33,7 +36,7 @@ class SourceFile:
 
     def __init__(self, path: Path, data: bytes, encoding: str | None = None) -> None:
         self.path = path
-        self.data = data
+        self._data: bytes | int = data  # or its hash, while a notebook's outputs stay on disk
         self._encoding = encoding
         self._content = Notebook(data) if path.suffix == ".ipynb" else Script(data, encoding)
         self.text = self._content.text
@@ -44,21 +47,25 @@ class SourceFile:
 
     @classmethod
     def read(cls, path: Path) -> SourceFile:
-        limit = MAX_NOTEBOOK_BYTES if path.suffix == ".ipynb" else MAX_CODE_BYTES
-        try:
-            status = os.stat(path)
-            if not stat.S_ISREG(status.st_mode):
-                raise UnreadableSource("it is not a regular file")
-            if status.st_size > limit:
-                raise too_large(limit)
-            return cls(path, path.read_bytes())
-        except OSError as error:
-            raise UnreadableSource(f"it cannot be read ({error.strerror})") from None
+        data = _read_bytes(path)
+        source = cls(path, data)
+        if source.notebook and len(data) > _NOTEBOOK_BYTES_HELD:
+            source._data = hash(data)
+        return source
 
     @classmethod
     def from_text(cls, path: Path, text: str) -> SourceFile:
         """An editor's buffer is decoded already, so its coding line does not count."""
         return cls(path, text.encode("utf-8", "replace"), "utf-8")
+
+    @property
+    def data(self) -> bytes:
+        if isinstance(self._data, int):
+            data = _read_bytes(self.path)
+            if hash(data) != self._data:
+                raise UneditableSource("it has changed since it was read")
+            self._data = data
+        return self._data
 
     @property
     def notebook(self) -> Notebook | None:
@@ -94,6 +101,19 @@ class SourceFile:
         """A line without its newline; empty past the end of the file."""
         return self.text[self.offset(line, 0) : self.offset(line + 1, 0)].rstrip("\r\n")
 
+    def line_as_written(self, line: int) -> str:
+        """Like `line_text`, but with a notebook's magics."""
+        text = self.line_text(line)
+        if not (self.notebook and self.notebook.cells):
+            return text
+        cell = self.notebook.cell_at(line)
+        start = self.offset(line, 0) - cell.start
+        return cell.source[start : start + len(text)]
+
+    def line_on_disk(self, line: int) -> int:
+        """The line of the file that holds a line of `text`; they differ in a notebook."""
+        return NotebookJson(self.notebook, self.data).line_of(line) if self.notebook and self.notebook.cells else line
+
     def offset(self, line: int, column: int) -> int:
         """The index in `text` of an `ast` position."""
         if line > len(self.line_starts):
@@ -125,7 +145,10 @@ class SourceFile:
         splices = minimal(self.text, (Splice(edit.start, edit.end, edit.text) for edit in edits))
         if not splices:
             return self
-        byte_splices = list(self._content.byte_splices(splices))
+        if self.notebook and not self.notebook.cells:
+            raise UneditableSource("it has no code cell")
+        content = NotebookJson(self._content, self.data) if isinstance(self._content, Notebook) else self._content
+        byte_splices = list(content.byte_splices(splices))
         edited = SourceFile(self.path, spliced(self.data, byte_splices), self._encoding)
         if edited.text != spliced(self.text, splices):
             raise UneditableSource("the edited file would not read back as intended")
@@ -151,3 +174,16 @@ class SourceFile:
                 return min(parent.line_at(start) + lines_in, last)
             growth += len(new) - (end - start)
         return parent.line_at(offset - growth)
+
+
+def _read_bytes(path: Path) -> bytes:
+    limit = MAX_NOTEBOOK_BYTES if path.suffix == ".ipynb" else MAX_CODE_BYTES
+    try:
+        status = os.stat(path)
+        if not stat.S_ISREG(status.st_mode):
+            raise UnreadableSource("it is not a regular file")
+        if status.st_size > limit:
+            raise too_large(limit)
+        return path.read_bytes()
+    except OSError as error:
+        raise UnreadableSource(f"it cannot be read ({error.strerror})") from None

@@ -18,6 +18,7 @@ _DIRECTIVE = re.compile(r"#\s*inplacefix\s*:\s*ignore(?P<file>-file)?(?:\s*\[(?P
 
 @dataclass(frozen=True)
 class _Suppression:
+    line: int
     lines: range | None  # the statement that carries the comment; None is the whole file
     codes: frozenset[str] | None  # None is every code
 
@@ -43,12 +44,14 @@ def suppressing_edit(source: SourceFile, line: int, code: str) -> TextEdit:
 
 def _is_suppressed_at(workspace: Workspace, span: Span, code: str) -> bool:
     try:
-        text = workspace.source(span.path).text
+        source = workspace.source(span.path)
     except UnreadableSource:
         return False
-    return "inplacefix" in text and any(
-        (found.lines is None or span.line in found.lines) and (found.codes is None or code in found.codes)
-        for found in _suppressions(text)
+    cell = source.place(span.line).cell
+    return "inplacefix" in source.text and any(
+        found.lines is None or (span.line in found.lines and source.place(found.line).cell == cell)
+        for found in _suppressions(source.text)
+        if found.codes is None or code in found.codes
     )
 
 
@@ -56,9 +59,10 @@ def _is_suppressed_at(workspace: Workspace, span: Span, code: str) -> bool:
 def _suppressions(text: str) -> list[_Suppression]:
     found = []
     for lines, comments in _statements(text):
-        for match in (match for comment in comments for match in _DIRECTIVE.finditer(comment.string)):
-            codes = None if match["codes"] is None else frozenset(match["codes"].upper().replace(",", " ").split())
-            found.append(_Suppression(None if match["file"] else lines, codes))
+        for comment in comments:
+            for match in _DIRECTIVE.finditer(comment.string):
+                codes = None if match["codes"] is None else frozenset(match["codes"].upper().replace(",", " ").split())
+                found.append(_Suppression(comment.start[0], None if match["file"] else lines, codes))
     return found
 
 

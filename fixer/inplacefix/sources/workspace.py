@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
+import contextlib
 import copy
 import os
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from functools import cached_property
 from pathlib import Path
 
@@ -24,6 +25,7 @@ class _Project:
         self.overlay = overlay
         self._homes = homes
         self._named = files
+        self._reader: Callable[[Path], SourceFile] | None = None
         self._sources: dict[Path, SourceFile | str] = {}
 
     @cached_property
@@ -34,13 +36,18 @@ class _Project:
     def source(self, path: Path) -> SourceFile:
         if path not in self._sources:
             try:
-                self._sources[path] = self._read(path)
+                self._sources[path] = self._reader(path) if self._reader else self._read(path)
             except UnreadableSource as error:
                 self._sources[path] = error.reason
         source = self._sources[path]
         if isinstance(source, str):
             raise UnreadableSource(source)
         return source
+
+    def reading(self, overlay: Mapping[Path, str | bytes], read: Callable[[Path], SourceFile]) -> _Project:
+        project = _Project(self._homes, self._named, overlay)
+        project.files, project._reader = self.files, read
+        return project
 
     def _read(self, path: Path) -> SourceFile:
         content = self.overlay.get(path)
@@ -67,13 +74,13 @@ class Workspace:
     """`files` are those to report on and edit; `project_files` are all in which imports and callers are sought."""
 
     def __init__(
-        self, root: Path, files: tuple[Path, ...], skipped: list[Skipped], settings: Settings, project: _Project
+        self, root: Path, files: tuple[Path, ...], finder: Finder, settings: Settings, project: _Project
     ) -> None:
         self.root = root
         self.files = files
-        self.skipped = skipped
         self.settings = settings
         self.changed: dict[Path, SourceFile] = {}
+        self._finder = finder
         self._project = project
 
     @classmethod
@@ -98,12 +105,29 @@ class Workspace:
 
         files = {path for path in overlay if path.suffix in SUFFIXES and not set(named).isdisjoint(path.parents)}
         for path in named:
-            if path.is_dir():
-                files.update(finder.files_under(path))
-            elif not (force_exclude and finder.is_excluded(path, root)):
-                files.add(path)
+            if not (force_exclude and finder.is_excluded(path, root)):
+                files.update(finder.files_under(path) if path.is_dir() else [path])
         unique = _without_duplicate_links(files)
-        return cls(root, unique, sorted(finder.skipped, key=str), settings, _Project(homes, unique, overlay))
+        return cls(root, unique, finder, settings, _Project(homes, unique, overlay))
+
+    @property
+    def skipped(self) -> list[Skipped]:
+        """What could not be reached, and the notebooks of which some cells cannot be read."""
+        skipped = list(self._finder.skipped)
+        for path in self.files:
+            with contextlib.suppress(UnreadableSource):  # whoever wanted the whole file reports that
+                notebook = self.source(path).notebook if path.suffix == ".ipynb" else None
+                if notebook and notebook.left_out:
+                    skipped.append(Skipped(path, notebook.left_out))
+        return sorted(skipped, key=str)
+
+    @property
+    def ignored_imports(self) -> list[Path]:
+        """What a .gitignore left out, though the project seems to import it."""
+        if not self._finder.ignored:
+            return []
+        names = {name for module in roots.imported_modules(self.files) for name in module.split(".")}
+        return sorted(path for path in self._finder.ignored if path.name.removesuffix(".py") in names)
 
     @property
     def project_files(self) -> tuple[Path, ...]:
@@ -124,6 +148,12 @@ class Workspace:
     def source(self, path: Path) -> SourceFile:
         """Any readable file, a dependency's too. Raises UnreadableSource."""
         return self.changed.get(path) or self._project.source(path)
+
+    def with_buffers(self, overlay: Mapping[Path, str | bytes], read: Callable[[Path], SourceFile]) -> Workspace:
+        """The same files at a later moment. `read` supplies each one, so an editor can keep them parsed."""
+        later = copy.copy(self)
+        later._project = self._project.reading(overlay, read)
+        return later
 
     def with_edits(self, edits: Iterable[TextEdit]) -> Workspace:
         """An edited workspace, in memory. Raises UneditableSource."""
@@ -152,4 +182,6 @@ def _existing(path: str | os.PathLike[str], overlay: Mapping[Path, object]) -> P
 
 def _without_duplicate_links(files: set[Path]) -> tuple[Path, ...]:
     """A file that is also reached through a link is handled once, under its real name."""
-    return tuple(sorted(file for file in files if not (file.is_symlink() and _real(file) in files)))
+    links = {_real(file): file for file in sorted(files, reverse=True) if os.path.islink(file)}
+    plain = {file for file in files if not os.path.islink(file)}
+    return tuple(sorted(plain | {link for target, link in links.items() if target not in plain}))

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import errno
 import os
 import signal
 import stat
@@ -89,7 +90,7 @@ def _write_like(model: Path, path: Path, data: bytes) -> None:
     with open(path, "xb", opener=lambda name, flags: os.open(name, flags, 0o600)) as stream:
         stream.write(data)
         stream.flush()
-        os.fsync(stream.fileno())
+        _sync(stream.fileno())
     created = path.stat()
     if (created.st_uid, created.st_gid) != (status.st_uid, status.st_gid):
         try:
@@ -102,6 +103,14 @@ def _write_like(model: Path, path: Path, data: bytes) -> None:
         with contextlib.suppress(OSError):
             for name in os.listxattr(model):
                 os.setxattr(path, name, os.getxattr(model, name))
+
+
+def _sync(descriptor: int) -> None:
+    try:
+        os.fsync(descriptor)
+    except OSError as error:
+        if error.errno not in (errno.EINVAL, errno.ENOTSUP, errno.ENOSYS):  # some mounted drives cannot
+            raise
 
 
 def _commit(swaps: Sequence[Swap]) -> None:
