@@ -25,6 +25,7 @@ test: lint
 lint: .venv-test/ready
 	"$(TEST_BIN)/ruff" check
 	"$(TEST_BIN)/ruff" format --check
+	"$(TEST_BIN)/lint-imports" --no-logo
 	"$(TEST_BIN)/mypy"
 
 clean:
@@ -36,4 +37,5 @@ clean:
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Python 3.11 or newer is needed: make PYTHON=python3.11")'
 	$(PYTHON) -m venv $(@D)
 	$(@D)/bin/python -m pip install --quiet --disable-pip-version-check '$(TORCH)' $(PACKAGES)
+	$(@D)/bin/python -m compileall -q fixer rules
 	@touch $@

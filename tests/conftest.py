@@ -1,3 +1,4 @@
+import compileall
 import json
 import os
 import shutil
@@ -8,7 +9,15 @@ from pathlib import Path
 
 import pytest
 
-CORPUS = Path(__file__).parent.parent / "corpus"
+REPOSITORY = Path(__file__).parent.parent
+CORPUS = REPOSITORY / "corpus"
+
+
+def pytest_sessionstart(session):
+    """Under PYTHONDONTWRITEBYTECODE, each of the many subprocesses would compile the sources again."""
+    if not hasattr(session.config, "workerinput"):
+        for folder in ("fixer", "rules"):
+            compileall.compile_dir(REPOSITORY / folder, quiet=2)
 
 
 class Result(subprocess.CompletedProcess):
