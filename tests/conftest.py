@@ -33,7 +33,7 @@ def isolated_environment(tmp_path_factory):
         patch.setenv("XDG_CACHE_HOME", str(tmp_path_factory.mktemp("cache")))
         patch.setenv("XDG_STATE_HOME", str(tmp_path_factory.mktemp("state")))
         patch.setenv("OMP_NUM_THREADS", "1")
-        for name in ("NO_COLOR", "FORCE_COLOR", "GITHUB_ACTIONS", "COLUMNS"):
+        for name in ("NO_COLOR", "FORCE_COLOR", "GITHUB_WORKSPACE", "COLUMNS"):
             patch.delenv(name, raising=False)
         yield
 

@@ -41,7 +41,7 @@ def _root(
     """Find and repair the write behind PyTorch's "modified by an inplace operation" error."""
 
 
-def main() -> None:
+def run() -> None:
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):  # source text must not crash a report on an ASCII console
             stream.reconfigure(errors="backslashreplace")

@@ -9,8 +9,6 @@ from dataclasses import replace
 from enum import Enum, auto
 from pathlib import Path
 
-from rich.text import Text
-
 from inplacefix import pipeline
 from inplacefix.cli.interactive import review
 from inplacefix.cli.options import ReportFormat
@@ -72,7 +70,7 @@ def _deliver(report: Report, workspace: Workspace, destination: Destination) -> 
     return report
 
 
-def _closing_lines(text: TextReport) -> Iterator[Text]:
+def _closing_lines(text: TextReport) -> Iterator[str]:
     """The review has shown the findings already."""
     yield from text.remarks()
     yield from text.conclusion()

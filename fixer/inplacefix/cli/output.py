@@ -8,8 +8,6 @@ from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import TextIO
 
-from rich.text import Text
-
 from inplacefix.cli.options import ReportFormat
 from inplacefix.cli.terminal import width_of, write_lines
 from inplacefix.errors import UsageError
@@ -18,7 +16,7 @@ from inplacefix.report.outcome import exit_status
 from inplacefix.report.text import TextReport
 from inplacefix.sources.workspace import Workspace
 
-Layout = Callable[[TextReport], Iterable[Text]]
+Layout = Callable[[TextReport], Iterable[str]]
 
 
 def emit(

@@ -27,9 +27,10 @@ def _show_markdown(page: str) -> None:
     if not sys.stdout.isatty():
         print(page)
         return
+    from rich.console import Console
     from rich.markdown import Markdown
 
-    from inplacefix.cli.terminal import console_for, width_of
+    from inplacefix.cli.terminal import has_colour, width_of
 
     markdown = Markdown(page, code_theme="ansi_dark", inline_code_theme="ansi_dark")
-    console_for(sys.stdout).print(markdown, width=width_of(sys.stdout))
+    Console(color_system="auto" if has_colour(sys.stdout) else None, width=width_of(sys.stdout)).print(markdown)

@@ -1,46 +1,43 @@
-"""Writing to the terminal: in colour where there is one and NO_COLOR is unset, and never as markup."""
+"""Writing to the terminal: in colour where there is one and NO_COLOR is unset."""
 
 from __future__ import annotations
 
+import contextlib
 import os
 import sys
 from collections.abc import Iterable
-from typing import TYPE_CHECKING, TextIO
+from typing import TextIO
+
+import typer
 
 from inplacefix.report.escaping import printable_lines
+from inplacefix.report.styles import plain
 
-if TYPE_CHECKING:
-    from rich.console import Console
-    from rich.text import Text
-
-_WIDEST = 120
+_NARROWEST, _WIDEST = 40, 120
 
 
-def console_for(stream: TextIO) -> Console:
-    from rich.console import Console
-
-    # rich alone would keep bold and dim under NO_COLOR.
-    return Console(
-        file=stream,
-        color_system=None if os.environ.get("NO_COLOR") else "auto",
-        markup=False,
-        emoji=False,
-        highlight=False,
-    )
+def has_colour(stream: TextIO) -> bool:
+    if os.environ.get("NO_COLOR"):
+        return False
+    return os.environ.get("FORCE_COLOR", "") not in ("", "0") or (stream.isatty() and os.environ.get("TERM") != "dumb")
 
 
 def width_of(stream: TextIO) -> int | None:
-    return min(console_for(stream).width, _WIDEST) if stream.isatty() else None
+    """None for a file or pipe, whose lines are not wrapped."""
+    if not stream.isatty():
+        return None
+    width = 0
+    with contextlib.suppress(OSError, ValueError):
+        width = int(os.environ.get("COLUMNS") or os.get_terminal_size(stream.fileno()).columns)
+    return max(min(width or 80, _WIDEST), _NARROWEST)
 
 
-def write_lines(lines: Iterable[Text], stream: TextIO) -> None:
-    if stream.isatty() or os.environ.get("FORCE_COLOR"):
-        console = console_for(stream)
-        with console:
-            for line in lines:
-                console.print(line, soft_wrap=True)
+def write_lines(lines: Iterable[str], stream: TextIO) -> None:
+    text = "".join(f"{line}\n" for line in lines)
+    if has_colour(stream):
+        typer.echo(text, stream, nl=False, color=True)
     else:
-        stream.writelines(f"{line.plain}\n" for line in lines)
+        stream.write(plain(text))
     stream.flush()
 
 

@@ -2,24 +2,24 @@
 
 from __future__ import annotations
 
+from bisect import bisect_right
 from collections.abc import Iterator, Sequence
 from difflib import SequenceMatcher
 from itertools import groupby
 from pathlib import Path
 from typing import NamedTuple
 
-from rich.cells import cell_len, set_cell_size
-from rich.text import Text
-
 from inplacefix.findings import Repair, Span
 from inplacefix.report.escaping import printable
 from inplacefix.report.locations import locate, offsets, relative, source_of
+from inplacefix.report.styles import columns, styled
 from inplacefix.sources.source_file import SourceFile, UnreadableSource
 from inplacefix.sources.workspace import Workspace
 
 _GUTTER = 6
 _LONGEST_LINE = 160
 _MOST_LINES = 4
+_SIGN_STYLES = {"+": "green", "-": "red", " ": ""}
 
 
 class Mark(NamedTuple):
@@ -28,7 +28,7 @@ class Mark(NamedTuple):
     is_write: bool = False
 
 
-def excerpts(marks: Sequence[Mark], workspace: Workspace, width: int | None) -> Iterator[Text]:
+def excerpts(marks: Sequence[Mark], workspace: Workspace, width: int | None) -> Iterator[str]:
     """The marked lines in source order. The writing file comes last, and needs no heading if it is the only one."""
     home = next(mark.span.path for mark in marks if mark.is_write)
     room = max(width - _GUTTER - 3, 30) if width else _LONGEST_LINE
@@ -40,7 +40,7 @@ def excerpts(marks: Sequence[Mark], workspace: Workspace, width: int | None) -> 
         yield from _part(part, workspace, room)
 
 
-def changed_lines(repair: Repair, workspace: Workspace, home: Path) -> Iterator[Text]:
+def changed_lines(repair: Repair, workspace: Workspace, home: Path) -> Iterator[str]:
     try:
         changed = workspace.with_edits(repair.edits).changed
     except UnreadableSource:
@@ -51,13 +51,14 @@ def changed_lines(repair: Repair, workspace: Workspace, home: Path) -> Iterator[
             source.line_at(offset) for edit in repair.edits if edit.path == path for offset in (edit.start, edit.end)
         ]
         heading = relative(home)
-        for sign, version, line in _differences(source, edited, min(lines), max(lines)):
+        rows = list(_differences(source, edited, min(lines), max(lines)))
+        texts = [text for _, version, line in rows if (text := version.line_as_written(line)).strip()]
+        indent = min(map(_indent, texts), default=0)
+        for sign, version, line in rows:
             if heading != (heading := _name(version, line)):
                 yield _heading_line(heading)
-            code = _shown(version.line_as_written(line))
-            yield Text.assemble(
-                _gutter(version.place(line).line, ""), (f"{sign} {code}", "green" if sign == "+" else "red")
-            )
+            code = _shown(version.line_as_written(line))[indent:]
+            yield _gutter(version.place(line).line, "") + styled(f"{sign} {code}", _SIGN_STYLES[sign])
 
 
 def _differences(old: SourceFile, new: SourceFile, first: int, last: int) -> Iterator[tuple[str, SourceFile, int]]:
@@ -72,19 +73,19 @@ def _differences(old: SourceFile, new: SourceFile, first: int, last: int) -> Ite
             yield " ", new, first + d
 
 
-def _part(marks: Sequence[Mark], workspace: Workspace, room: int) -> Iterator[Text]:
+def _part(marks: Sequence[Mark], workspace: Workspace, room: int) -> Iterator[str]:
     source = source_of(marks[0].span, workspace)
     shown = [mark for mark in marks if source_of(mark.span, workspace)]
     for mark in marks:
         if mark not in shown:
-            yield Text.assemble(_gutter(mark.span.line), (f"(source not available) {printable(mark.label)}", "dim"))
+            yield _gutter(mark.span.line) + styled(f"(source not available) {printable(mark.label)}", "dim")
     if source is None:
         return
     indent = min(_indent(source.line_text(mark.span.line)) for mark in shown)
     previous = None
     for line, group in groupby(shown, key=lambda mark: mark.span.line):
         if previous is not None and line > previous + 1:
-            yield Text(":".rjust(_GUTTER + 2), "dim")
+            yield styled(":".rjust(_GUTTER + 2), "dim")
         on_line = list(group)
         yield from _marked_line(source, on_line, indent, room)
         previous = min(max(line, *(mark.span.end_line for mark in on_line)), line + _MOST_LINES - 1)
@@ -93,10 +94,10 @@ def _part(marks: Sequence[Mark], workspace: Workspace, room: int) -> Iterator[Te
             if more in others:
                 break
             code = _shown(source.line_as_written(more))
-            yield Text.assemble(_gutter(source.place(more).line), _clip(code[min(indent, _indent(code)) :], room))
+            yield _gutter(source.place(more).line) + _clip(code[min(indent, _indent(code)) :], room)
 
 
-def _marked_line(source: SourceFile, marks: Sequence[Mark], indent: int, room: int) -> Iterator[Text]:
+def _marked_line(source: SourceFile, marks: Sequence[Mark], indent: int, room: int) -> Iterator[str]:
     line = marks[0].span.line
     raw, line_start = source.line_as_written(line), source.offset(line, 0)
     code = _shown(raw)
@@ -107,16 +108,16 @@ def _marked_line(source: SourceFile, marks: Sequence[Mark], indent: int, room: i
         cut = first - room // 4
         code = code[:cut] + "..." + code[cut + 3 :]
     code = _clip(code[cut:], room)
-    yield Text.assemble(_gutter(source.place(line).line), code)
+    yield _gutter(source.place(line).line) + code
     for mark, (start, end) in zip(marks, ranges, strict=True):
-        margin, length = cell_len(code[: start - cut]), max(cell_len(code[start - cut : end - cut]), 1)
+        margin, length = columns(code[: start - cut]), max(columns(code[start - cut : end - cut]), 1)
         underline, style = ("^" * length, "bold red") if mark.is_write else ("-" * length, "cyan")
         label = printable(mark.label)
         if margin + length + 1 + len(label) <= room:
-            yield Text.assemble(_gutter(""), " " * margin, (f"{underline} {label}", style))
+            yield _gutter("") + " " * margin + styled(f"{underline} {label}", style)
         else:
-            yield Text.assemble(_gutter(""), " " * margin, (underline, style))
-            yield Text.assemble(_gutter(""), " " * max(min(margin, room - len(label)), 0), (label, style))
+            yield _gutter("") + " " * margin + styled(underline, style)
+            yield _gutter("") + " " * min(margin, room - len(label)) + styled(label, style)
 
 
 def _heading(span: Span, workspace: Workspace) -> str:
@@ -129,12 +130,12 @@ def _name(source: SourceFile, line: int) -> str:
     return f"{relative(source.path)}, cell {cell}" if cell else relative(source.path)
 
 
-def _heading_line(name: str) -> Text:
-    return Text.assemble(("-->".rjust(_GUTTER + 2), "dim"), " ", printable(name))
+def _heading_line(name: str) -> str:
+    return styled("--> ".rjust(_GUTTER + 3), "dim") + printable(name)
 
 
-def _gutter(number: int | str, bar: str = "| ") -> tuple[str, str]:
-    return f"{number:>{_GUTTER}} {bar}", "dim"
+def _gutter(number: int | str, bar: str = "| ") -> str:
+    return styled(f"{number:>{_GUTTER}} {bar}", "dim")
 
 
 def _shown(code: str) -> str:
@@ -147,4 +148,6 @@ def _indent(code: str) -> int:
 
 
 def _clip(code: str, room: int) -> str:
-    return code if cell_len(code) <= room else set_cell_size(code, room - 3) + "..."
+    if columns(code) <= room:
+        return code
+    return code[: bisect_right(range(1, room), room - 3, key=lambda size: columns(code[:size]))] + "..."

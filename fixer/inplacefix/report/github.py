@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Iterator
+from pathlib import Path
 
 from inplacefix.findings import Finding, Report
 from inplacefix.report import wording
@@ -20,7 +22,7 @@ def github_report(report: Report, workspace: Workspace) -> Iterator[str]:
         if not is_applied(finding, report):
             yield _annotation(finding, workspace)
     for skipped in report.skipped:
-        yield _command("warning", f"Skipped: {skipped.reason}", title="inplacefix", file=relative(skipped.path))
+        yield _command("warning", f"Skipped: {skipped.reason}", title="inplacefix", file=_file(skipped.path))
     for error in report.coverage.internal_errors if report.coverage else ():
         yield _command("warning", f"Internal error: {error}", title="inplacefix")
     for note in report.notes:
@@ -29,12 +31,19 @@ def github_report(report: Report, workspace: Workspace) -> Iterator[str]:
 
 def _annotation(finding: Finding, workspace: Workspace) -> str:
     at = locate_on_disk(finding.write.at, workspace)
-    properties = {"title": f"inplacefix ({finding.code})", "file": at.path, "line": at.line, "endLine": at.end_line}
+    file = _file(finding.write.at.path)
+    properties = {"title": f"inplacefix ({finding.code})", "file": file, "line": at.line, "endLine": at.end_line}
     if at.line == at.end_line and not at.cell:  # GitHub takes columns only within one line
         properties |= {"col": at.column, "endColumn": at.end_column}
     repair = [finding.repair.title] if finding.repair and finding.accepted else []
     text = "\n".join([wording.message_with_cell(finding, workspace), *repair, *finding.advice])
     return _command(severity(finding).replace("note", "notice"), text, **properties)
+
+
+def _file(path: Path) -> str:
+    """GitHub counts from the top of the checkout, whichever folder a step runs in."""
+    checkout = Path(os.path.realpath(os.environ.get("GITHUB_WORKSPACE", ".")))
+    return path.relative_to(checkout).as_posix() if path.is_relative_to(checkout) else relative(path)
 
 
 def _command(level: str, text: str, **properties: object) -> str:

@@ -1,4 +1,4 @@
-"""The report for people. Users' text only ever enters as `Text`, so it is never read as markup."""
+"""The report for people. Users' text only ever enters through `printable`."""
 
 from __future__ import annotations
 
@@ -6,14 +6,13 @@ import re
 import textwrap
 from collections.abc import Iterator
 
-from rich.text import Text
-
 from inplacefix.findings import Conflict, Finding, Harm, Report, Verdict
 from inplacefix.report import summary, wording
 from inplacefix.report.escaping import printable
 from inplacefix.report.excerpts import Mark, changed_lines, excerpts
 from inplacefix.report.locations import locate, relative
 from inplacefix.report.outcome import exit_status, is_applied
+from inplacefix.report.styles import plain, styled
 from inplacefix.sources.workspace import Workspace
 
 _VERDICT_STYLES = {Verdict.VERIFIED: "green", Verdict.UNVERIFIED: "yellow", Verdict.REJECTED: "red"}
@@ -29,34 +28,34 @@ class TextReport:
         self._workspace = workspace
         self._width = width
 
-    def lines(self) -> Iterator[Text]:
+    def lines(self) -> Iterator[str]:
         yield from self.findings()
         yield from self.remarks()
         yield from self.conclusion()
 
-    def findings(self) -> Iterator[Text]:
+    def findings(self) -> Iterator[str]:
         for finding in self._report.findings:
             yield from self.finding(finding)
-            yield Text()
+            yield ""
 
-    def finding(self, finding: Finding) -> Iterator[Text]:
+    def finding(self, finding: Finding) -> Iterator[str]:
         at = locate(finding.write.at, self._workspace)
         code_style = "bold red" if finding.conflict else "bold yellow"
-        heading = Text.assemble((printable(f"{at}:{at.column}"), "bold"), ": ", (finding.code, code_style))
+        heading = styled(printable(f"{at}:{at.column}"), "bold") + ": " + styled(finding.code, code_style)
         message = wording.message(finding, self._workspace)
         if self._width:
             yield heading
             yield from self.paragraph("  ", message)
         else:
-            yield Text.assemble(heading, " ", message)
+            yield f"{heading} {message}"
         if finding.conflict:
-            yield Text()
+            yield ""
             yield from self._evidence(finding, finding.conflict)
         if details := list(self._details(finding)):
-            yield Text()
+            yield ""
             yield from details
 
-    def remarks(self) -> Iterator[Text]:
+    def remarks(self) -> Iterator[str]:
         report = self._report
         for skipped in report.skipped:
             yield from self.paragraph("Skipped ", f"{printable(relative(skipped.path))}: {skipped.reason}", "yellow")
@@ -65,15 +64,13 @@ class TextReport:
         for note in (*report.notes, *summary.notebook_warnings(report, self._workspace)):
             yield from self.paragraph("", note)
 
-    def conclusion(self) -> Iterator[Text]:
+    def conclusion(self) -> Iterator[str]:
         style = "bold" if exit_status(self._report) else "bold green"
-        for line in self.paragraph("", summary.headline(self._report)):
-            line.stylize(style)
-            yield line
+        yield from (styled(plain(line), style) for line in self.paragraph("", summary.headline(self._report)))
         for sentence in summary.blind_spots(self._report, self._workspace):
             yield from self.paragraph("", sentence)
 
-    def _evidence(self, finding: Finding, conflict: Conflict) -> Iterator[Text]:
+    def _evidence(self, finding: Finding, conflict: Conflict) -> Iterator[str]:
         related = wording.related(finding)
         saves = {save.at for save in conflict.saves}
         spare = [span for span, _ in related if span in saves][_MOST_RELATED - 2 :]
@@ -81,9 +78,9 @@ class TextReport:
         label = "this overwrites it" if conflict.harm in (Harm.SAVED, Harm.SILENT) else "this write raises the error"
         yield from excerpts([*marks, Mark(finding.write.at, label, is_write=True)], self._workspace, self._width)
         if spare:
-            yield Text(f"         and {wording.count(len(spare), 'more save')}", "dim")
+            yield styled(f"         and {wording.count(len(spare), 'more save')}", "dim")
 
-    def _details(self, finding: Finding) -> Iterator[Text]:
+    def _details(self, finding: Finding) -> Iterator[str]:
         if tensor := _tensor_facts(finding):
             yield from self.paragraph("  Tensor: ", tensor)
         for clue in finding.clues:
@@ -102,7 +99,7 @@ class TextReport:
             return "Repaired"
         return "Repair" if finding.accepted or finding.verdict is None else "Not written"
 
-    def _verdict(self, finding: Finding) -> Iterator[Text]:
+    def _verdict(self, finding: Finding) -> Iterator[str]:
         sentences = [finding.reason] if finding.reason else []
         if training := finding.training:
             result = "failed before, and now matches the reference" if finding.verdict is Verdict.VERIFIED else "ran"
@@ -114,16 +111,13 @@ class TextReport:
         elif text:
             yield from self.paragraph("  ", text)
 
-    def paragraph(self, label: str, text: str, style: str = "bold", *, wrap: bool = True) -> Iterator[Text]:
+    def paragraph(self, label: str, text: str, style: str = "bold", *, wrap: bool = True) -> Iterator[str]:
         indent = " " * (len(label) if len(label) <= 6 else 4)
         for number, part in enumerate(text.split("\n")):
             first = indent if number else label
             for index, line in enumerate(self._wrapped(first, printable(part), indent, wrap)):
-                styled = Text(line.rstrip())
-                styled.highlight_regex(_CODE, "cyan")
-                if not number and not index:
-                    styled.stylize(style, 0, len(label))
-                yield styled
+                line, cut = line.rstrip(), 0 if number or index else len(label)
+                yield styled(line[:cut], style) + _CODE.sub(lambda code: styled(code[0], "cyan"), line[cut:])
 
     def _wrapped(self, first: str, text: str, indent: str, wrap: bool) -> list[str]:
         if not (self._width and wrap and text):

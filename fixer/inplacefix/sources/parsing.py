@@ -7,6 +7,7 @@ import re
 import sys
 import warnings
 from collections.abc import Callable
+from typing import Any
 
 from inplacefix.sources.limits import MAX_DEPTH, UnreadableSource
 
@@ -52,16 +53,20 @@ def _explain(error: SyntaxError, place: str) -> str:
 
 
 def _too_deep(tree: ast.Module) -> bool:
-    """Walk level by level, leaving out the one-line nodes that are too short to reach the limit: nearly all."""
-    level: list[ast.AST] = [tree]
-    for room in range(MAX_DEPTH, -1, -1):
-        level = [child for node in level for child in ast.iter_child_nodes(node) if _may_hold(child, room)]
-        if not level:
+    """Walk level by level. A level takes at least one character, so short one-line nodes, nearly all, are left out."""
+    level: list[Any] = tree.body
+    for room in range(MAX_DEPTH, 0, -1):
+        below: list[Any] = []
+        for node in level:
+            fields = vars(node)
+            if "lineno" in fields and node.lineno == node.end_lineno and node.end_col_offset - node.col_offset < room:
+                continue
+            for value in fields.values():
+                if type(value) is list:
+                    below += [child for child in value if isinstance(child, ast.AST)]
+                elif type(value) is not int and isinstance(value, ast.AST):
+                    below.append(value)
+        if not below:
             return False
+        level = below
     return True
-
-
-def _may_hold(node: ast.AST, levels: int) -> bool:
-    if not isinstance(node, (ast.expr, ast.stmt)):
-        return bool(node._fields)
-    return node.lineno != node.end_lineno or (node.end_col_offset or 0) - node.col_offset >= levels

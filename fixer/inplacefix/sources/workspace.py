@@ -31,7 +31,7 @@ class _Project:
     @cached_property
     def files(self) -> tuple[Path, ...]:
         outermost = [home for home in self._homes if self._homes.isdisjoint(home.parents) or not roots.is_shared(home)]
-        return tuple(sorted({*self._named, *(file for home in outermost for file in self._files_of(home))}))
+        return _in_order({*self._named, *(file for home in outermost for file in self._files_of(home))})
 
     def source(self, path: Path) -> SourceFile:
         if path not in self._sources:
@@ -182,6 +182,10 @@ def _existing(path: str | os.PathLike[str], overlay: Mapping[Path, object]) -> P
 
 def _without_duplicate_links(files: set[Path]) -> tuple[Path, ...]:
     """A file that is also reached through a link is handled once, under its real name."""
-    links = {_real(file): file for file in sorted(files, reverse=True) if os.path.islink(file)}
-    plain = {file for file in files if not os.path.islink(file)}
-    return tuple(sorted(plain | {link for target, link in links.items() if target not in plain}))
+    links = set(filter(os.path.islink, files))
+    by_target = {_real(link): link for link in sorted(links, reverse=True)}
+    return _in_order(files - links | {link for target, link in by_target.items() if target not in files})
+
+
+def _in_order(files: set[Path]) -> tuple[Path, ...]:
+    return tuple(sorted(files, key=lambda file: file.parts))  # as paths compare, but much faster
