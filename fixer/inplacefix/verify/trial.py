@@ -46,6 +46,7 @@ class Outcome:
     hint: str | None = None
     training: Training | None = None
     still_fails: bool = False  # the numbers agree as far as it got, but an in-place error remains
+    unrun: frozenset[tuple[Path, int]] = frozenset()  # edits that never ran, by original line: the verdict omits them
 
 
 class Trial(Protocol):

@@ -1,0 +1,1 @@
+"""Put on PYTHONPATH, this folder starts the probe in every Python process of a run."""

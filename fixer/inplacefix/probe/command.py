@@ -1,0 +1,129 @@
+"""Observes one process of the user's own command, from its import of torch to its end."""
+
+from __future__ import annotations
+
+import atexit
+import contextlib
+import functools
+import os
+import sys
+from typing import Any, Callable, Mapping
+
+import torch
+
+from . import errors
+from .channel import Send
+from .engine import Backward, around_backward
+from .limits import StepLimit
+from .observing import Observer
+from .overlay import Overlay
+from .patching import Patches
+from .recording.optimizers import Optimizers
+from .recording.seeding import make_repeatable, seed_the_unseeded
+
+
+def observe_process(settings: Mapping[str, Any], send: Send, overlay: Overlay, folder: str) -> None:
+    make_repeatable(int(os.environ.get("RANK") or 0))
+    seed_the_unseeded()
+    observer = Observer(settings, send, overlay=overlay).__enter__()
+    _Process(observer, send, StepLimit(settings["steps"]), folder).install()
+
+
+class _Process:
+    def __init__(self, observer: Observer, send: Send, limit: StepLimit, folder: str) -> None:
+        self._observer = observer
+        self._send = send
+        self._limit = limit
+        self._folder = folder
+        self._patches = Patches()
+        self._training: int | None = None  # the id of this process, once it has run a backward
+        self._test: str | None = None
+
+    def install(self) -> None:
+        around_backward(self._patches, self._backward)
+        Optimizers(self._step, self._limit.optimizer_made).install(self._patches)
+        self._notice_compiler(torch, "compile")
+        self._notice_compiler(torch.jit, "script")
+        self._patches.replace(sys, "excepthook", functools.partial(self._crashed, sys.excepthook))
+        atexit.register(self._finish)
+
+    def _backward(self, run: Callable[[], Any], backward: Backward) -> Any:
+        if not backward.outermost:
+            return run()
+        self._begin_training()
+        if self._limit.reached:
+            self._stop()
+        try:
+            result = run()
+        except RuntimeError as error:
+            if errors.harm_in(str(error)):  # pytest and the program's own `except` would keep it from us
+                self._observer.report(error)
+            raise
+        self._limit.backward_ran()
+        return result
+
+    def _step(self, run: Callable[[], Any], optimizer: Any, number: int) -> Any:
+        result = run()
+        self._limit.stepped(number)
+        return result
+
+    def _begin_training(self) -> None:
+        test = os.environ.get("PYTEST_CURRENT_TEST") if "pytest" in sys.modules else None
+        if self._training != os.getpid():
+            self._training = os.getpid()
+            self._send({"kind": "process", "name": _process_name()})
+            self._leave_mark(f"training-{self._training}")
+        elif test == self._test:
+            return
+        self._test = test
+        self._limit.restart()
+
+    def _stop(self) -> None:
+        """`os._exit` passes by the `except` and `finally` blocks that would save a checkpoint or carry on."""
+        if self._test:
+            sys.modules["pytest"].skip("inplacefix has seen enough steps of this test")
+        self._send({"kind": "stopped"})
+        self._leave_mark("stopped")
+        for stream in (sys.stdout, sys.stderr):
+            with contextlib.suppress(Exception):
+                stream.flush()
+        os._exit(0)
+
+    def _leave_mark(self, name: str) -> None:
+        open(os.path.join(self._folder, name), "w").close()
+
+    def _crashed(self, hook: Callable[..., None], kind: type, error: BaseException, traceback: Any) -> None:
+        self._training = None
+        self._observer.report(error)
+        hook(kind, error, traceback)
+
+    def _finish(self) -> None:
+        if self._training == os.getpid():
+            self._observer.finish()
+
+    def _notice_compiler(self, owner: Any, name: str) -> None:
+        """Compilers are off while numbers are taken, so code that uses one needs another run with it on."""
+        compiler = getattr(owner, name, None)
+        if compiler is None:
+            return
+
+        @functools.wraps(compiler)
+        def noticed(*args: Any, **kwargs: Any) -> Any:
+            caller = sys._getframe(1).f_code
+            if self._observer.user_code[caller.co_filename] or (name == "compile" and caller.co_name != "<module>"):
+                self._send({"kind": "compiler", "name": name})
+                if name == "compile" and self._observer.tracer:
+                    self._observer.tracer.reports_unread = True
+            if name == "script" and len(args) < 3:  # it looks up names in its caller's frame
+                kwargs["_frames_up"] = kwargs.get("_frames_up", 0) + 1
+            return compiler(*args, **kwargs)
+
+        self._patches.replace(owner, name, noticed)
+
+
+def _process_name() -> str:
+    """The same in every run, unlike the process id."""
+    distributed = torch.distributed
+    if distributed.is_available() and distributed.is_initialized():
+        return f"rank {distributed.get_rank()}"
+    return str(os.environ.get("PYTEST_XDIST_WORKER") or torch.multiprocessing.current_process().name)

@@ -1,0 +1,95 @@
+"""Where no mount protects the project, shell commands get the shadow too: these stand in for `rm` and its kin."""
+
+from __future__ import annotations
+
+import os
+import sys
+from typing import Any, Callable
+
+COMMANDS = ("rm", "rmdir", "mkdir", "mv", "cp", "ln", "touch", "truncate", "tee")
+_NO_CLOBBER = "set -C; " if os.name == "posix" else ""  # `>` fails on a file that exists
+_WITH_VALUE = {"mkdir": ("-m",), "truncate": ("-s",), "touch": ("-d", "-t", "-r")}
+
+
+def without_clobbering(system: Callable[[Any], int]) -> Callable[[Any], int]:
+    return lambda command: system(_NO_CLOBBER + os.fsdecode(command))
+
+
+def protect_redirections(subprocess: Any) -> None:
+    construct = subprocess.Popen.__init__
+
+    def __init__(process: Any, args: Any, *more: Any, **options: Any) -> None:
+        if options.get("shell") and isinstance(args, str):
+            args = _NO_CLOBBER + args
+        construct(process, args, *more, **options)
+
+    subprocess.Popen.__init__ = __init__
+
+
+def main() -> None:
+    """Runs in a guarded Python, so the ordinary functions do the right thing."""
+    name, *words = sys.argv[1:]
+    options: dict[str, str] = {}
+    paths = []
+    while words:
+        word = words.pop(0)
+        if word == "--":
+            paths += words
+            break
+        if word.startswith("-"):
+            options[word] = words.pop(0) if word in _WITH_VALUE.get(name, ()) else ""
+        else:
+            paths.append(word)
+    letters = "".join(word[2] if word.startswith("--") else word[1:] for word in options)
+    try:
+        if name in ("mv", "cp", "ln"):
+            _transfer(name, letters, paths[:-1], paths[-1])
+        elif name == "tee":
+            _tee(paths, "ab" if "a" in letters else "wb")
+        else:
+            for path in paths:
+                _change(name, letters, path)
+    except OSError as error:
+        sys.exit(f"{name}: {error}")
+
+
+def _change(name: str, letters: str, path: str) -> None:
+    import shutil
+
+    if name == "mkdir":
+        os.makedirs(path, exist_ok="p" in letters)
+    elif name == "rmdir":
+        os.rmdir(path)
+    elif name != "rm":
+        open(path, "ab" if name == "touch" else "wb").close()
+    elif "r" in letters.lower() and os.path.isdir(path) and not os.path.islink(path):
+        shutil.rmtree(path)
+    elif os.path.lexists(path) or "f" not in letters:
+        os.remove(path)
+
+
+def _transfer(name: str, letters: str, sources: list[str], destination: str) -> None:
+    import shutil
+
+    into = os.path.isdir(destination) and not set(letters) & set("Tn" if name == "ln" else "T")
+    for source in sources:
+        target = os.path.join(destination, os.path.basename(source.rstrip(os.sep))) if into else destination
+        if name == "mv":
+            os.replace(source, target)
+        elif name == "ln":
+            if "f" in letters:
+                _change("rm", "f", target)
+            (os.symlink if "s" in letters else os.link)(source, target)
+        elif os.path.isdir(source):
+            copy_tree: Any = shutil.copytree  # the tool's own Python runs this, so it has the keyword
+            copy_tree(source, target, dirs_exist_ok=True)
+        else:
+            shutil.copy(source, target)
+
+
+def _tee(paths: list[str], mode: str) -> None:
+    files = [sys.stdout.buffer, *(open(path, mode) for path in paths)]  # noqa: SIM115
+    for block in iter(lambda: os.read(0, 1 << 16), b""):
+        for file in files:
+            file.write(block)
+            file.flush()

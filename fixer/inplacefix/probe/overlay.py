@@ -1,0 +1,134 @@
+"""Runs patched sources from memory, under their real paths, and notes which edited statements ran."""
+
+from __future__ import annotations
+
+import ast
+import builtins
+import importlib.machinery
+import io
+import linecache
+import os
+import runpy
+import sys
+from types import CodeType
+from typing import Any, Callable, Mapping
+
+from .channel import Send
+
+_MARKER = "__inplacefix_ran__"
+
+
+class Overlay:
+    """`files` maps each real path to its "text" and to the first "lines" of its edited statements."""
+
+    def __init__(self, files: Mapping[str, Any], on_run: Callable[[str, int], None] | None = None) -> None:
+        self.ran: set[tuple[str, int]] = set()
+        self._files = files
+        self._on_run = on_run
+        setattr(builtins, _MARKER, self._mark)
+
+    @classmethod
+    def reporting_to(cls, send: Send, files: Mapping[str, Any]) -> Overlay:
+        return cls(files, lambda path, line: send({"kind": "ran", "path": path, "line": line}))
+
+    def text(self, path: str) -> str | None:
+        file = self._files.get(os.path.realpath(path))
+        return file and file["text"]
+
+    def compile(self, source: str | ast.Module, path: str) -> CodeType:
+        tree = ast.parse(source, path) if isinstance(source, str) else source
+        real = os.path.realpath(path)
+        if real in self._files:
+            _Marking(real, set(self._files[real]["lines"])).visit(tree)
+        return compile(tree, path, "exec", dont_inherit=True)
+
+    def install(self) -> None:
+        if self._files:
+            self._serve_imports()
+            self._serve_runpy()
+            self._serve_linecache()
+            sys.path_hooks.insert(0, self._claim_script)
+
+    def _mark(self, path: str, line: int) -> None:
+        if (path, line) not in self.ran:
+            self.ran.add((path, line))
+            if self._on_run:
+                self._on_run(path, line)
+
+    def _code(self, path: str) -> CodeType | None:
+        text = self.text(path)
+        return None if text is None else self.compile(text, path)
+
+    def _serve_imports(self) -> None:
+        """`get_code`, because `get_data` would lose to a valid .pyc."""
+        loader: Any = importlib.machinery.SourceFileLoader
+        get_code = loader.get_code
+        loader.get_code = lambda this, name: self._code(this.path) or get_code(this, name)
+
+    def _serve_runpy(self) -> None:
+        """Spawned children, debuggers and profilers run the main script through `runpy.run_path`."""
+        module: Any = runpy
+        read = module._get_code_from_file
+
+        def get_code_from_file(*args: Any) -> Any:
+            code = self._code(os.fsdecode(args[-1]))
+            if code is None:
+                return read(*args)
+            return (code, args[-1]) if len(args) == 2 else code  # it has one parameter from Python 3.12 on
+
+        module._get_code_from_file = get_code_from_file
+
+    def _serve_linecache(self) -> None:
+        """For tracebacks, and for TorchScript, which compiles the text."""
+        update = linecache.updatecache
+
+        def updatecache(filename: str, module_globals: Any = None) -> list[str]:
+            text = self.text(filename) if filename else None
+            if text is None:
+                return update(filename, module_globals)
+            lines = io.StringIO(text, newline=None).readlines()
+            linecache.cache[filename] = (len(text), None, lines, filename)
+            return lines
+
+        linecache.updatecache = updatecache
+        linecache.clearcache()
+
+    def _claim_script(self, path: str) -> Any:
+        """Python asks the path hooks whether its script is an archive. If one says yes, it calls on runpy."""
+        main = sys.modules["__main__"]
+        if path is None or "__file__" in vars(main) or self.text(path) is None:
+            raise ImportError(path)
+
+        def run_script(*ignored: Any) -> None:
+            del sys.path_importer_cache[path]
+            sys.path[0] = os.path.dirname(os.path.realpath(path))
+            vars(main).update(__file__=path, __cached__=None)
+            exec(self._code(path) or "", vars(main))
+
+        runpy._run_module_as_main = run_script  # type: ignore[attr-defined]
+        return self
+
+
+class _Marking(ast.NodeTransformer):
+    def __init__(self, path: str, lines: set[int]) -> None:
+        self._path = path
+        self._lines = lines
+
+    def visit(self, node: ast.AST) -> Any:
+        if isinstance(node, ast.expr):
+            return node
+        self.generic_visit(node)
+        if not isinstance(node, ast.stmt):
+            return node
+        line = min([node.lineno, *(each.lineno for each in getattr(node, "decorator_list", ()))])
+        if line not in self._lines or _shares_line_with_body(node):
+            return node
+        marker = ast.parse(f"{_MARKER}({self._path!r}, {line})").body[0]
+        for each in ast.walk(marker):
+            ast.copy_location(each, node)
+        return [marker, node]
+
+
+def _shares_line_with_body(node: ast.stmt) -> bool:
+    """In `if flag: x = x + 1`, only the body's running counts."""
+    return any(child.lineno == node.lineno for child in getattr(node, "body", ()))

@@ -1,0 +1,1 @@
+"""Reduces a run to numbers that another run can be held against."""

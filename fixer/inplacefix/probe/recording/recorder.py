@@ -1,0 +1,164 @@
+"""Writes down what a run computes: losses, gradients, what each optimizer consumes, and state."""
+
+from __future__ import annotations
+
+import collections
+import contextlib
+import sys
+from typing import Any, Callable, Iterable, Iterator, Mapping
+
+import torch
+
+from ..channel import Send
+from ..engine import Backward, around_backward
+from ..frames import UserCode, line_of
+from ..patching import Patches
+from .fingerprint import fingerprint
+from .optimizers import Optimizers, parameters_of
+from .state import tensors_under
+from .variables import Variables
+
+_MOST_STATE_VALUES = 1 << 21  # of one tensor: a data set may sit in a variable
+
+
+class Recorder:
+    """A context manager. It installs no saved-tensor hooks, so torch's own check stays on.
+
+    `state` returns the objects whose tensors are to be followed, by name. Without it, the program's variables are.
+    """
+
+    def __init__(self, state: Callable[[], Mapping[str, Any]] | None, user_code: UserCode, send: Send) -> None:
+        self._state = state
+        self._variables = Variables(user_code)
+        self._user_code = user_code
+        self._send = send
+        self._patches = Patches()
+        self._optimizers = Optimizers(self._step)
+        self._leaves: dict[int, Any] = {}
+        self._autocast = False
+
+    def __enter__(self) -> Recorder:
+        around_backward(self._patches, self._backward)
+        self._optimizers.install(self._patches)
+        self._notice_autocast()
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self._patches.close()
+
+    def output(self, name: str, value: Any) -> None:
+        with _unobserved():
+            self._send({"kind": "output", "values": _prints(tensors_under({name: value}))})
+
+    def finish(self) -> None:
+        """The program came to its own end."""
+        with _unobserved():
+            self._send({"kind": "end", "state": _state_prints(self._tensors())})
+
+    def _backward(self, run: Callable[[], Any], backward: Backward) -> Any:
+        outputs = [each for each in backward.outputs if isinstance(each, torch.Tensor)]
+        if backward.accumulates:
+            with _unobserved():
+                self._leaves.update((id(leaf), leaf) for leaf in _leaves_of(outputs))
+        if not backward.outermost:
+            return run()
+        try:
+            with _unobserved():
+                device = outputs[0].device.type if outputs else "cpu"
+                losses = [fingerprint(each) for each in outputs]
+                self._send({"kind": "loss", "losses": losses, "device": device, "autocast": self._autocast})
+            result = run()
+        finally:
+            leaves, self._leaves = list(self._leaves.values()), {}
+        with _unobserved():
+            self._send(self._after_backward(losses, leaves, result))
+        return result
+
+    def _after_backward(self, losses: list[Any], leaves: list[Any], result: Any) -> dict[str, Any]:
+        state, owners = self._tensors(), self._optimizers.owners()
+        named = _named(leaves, state)
+        variables, lasting = ({}, []) if self._state else self._variables.tensors(sys._getframe())
+        return {
+            "kind": "backward",
+            "line": [line_of(place) for place in self._user_code.stack(sys._getframe())],
+            "losses": losses,
+            "gradients": _prints({name: leaf.grad for name, leaf in named.items()}),
+            "owners": {
+                name: owners.get(id(leaf))
+                for name, leaf in named.items()
+                if id(leaf) in owners or isinstance(leaf, torch.nn.Parameter)
+            },
+            "values": _prints({f"result {index}": each for index, each in enumerate(result or ())}),
+            "state": _state_prints(state),
+            "variables": _state_prints(variables),
+            "lasting": lasting,
+        }
+
+    def _step(self, run: Callable[[], Any], optimizer: Any, number: int) -> Any:
+        result = run()  # first, because a closure runs its backward inside the step
+        with _unobserved():
+            state = self._tensors()
+            parameters = _named(parameters_of(optimizer), state)
+            consumed = [[name, None if p.grad is None else fingerprint(p.grad)] for name, p in parameters.items()]
+            self._send({"kind": "step", "optimizer": number, "consumed": consumed, "state": _state_prints(state)})
+        return result
+
+    def _tensors(self) -> dict[str, Any]:
+        if self._state:
+            return tensors_under(self._state())
+        return tensors_under(self._variables.holders(sys._getframe()), self._user_code)
+
+    def _notice_autocast(self) -> None:
+        """Gradients that passed through half precision agree less closely than their dtype suggests."""
+        if hasattr(torch, "autocast"):
+            enter = torch.autocast.__enter__
+
+            def __enter__(context: Any) -> Any:
+                self._autocast = self._autocast or bool(getattr(context, "_enabled", True))
+                return enter(context)
+
+            self._patches.replace(torch.autocast, "__enter__", __enter__)
+
+
+@contextlib.contextmanager
+def _unobserved() -> Iterator[None]:
+    with torch.no_grad(), getattr(torch._C, "DisableTorchFunction", contextlib.nullcontext)():
+        yield
+
+
+def _prints(tensors: Mapping[str, Any]) -> dict[str, Any]:
+    return {name: fingerprint(tensor) for name, tensor in tensors.items() if tensor is not None}
+
+
+def _state_prints(tensors: Mapping[str, Any]) -> dict[str, Any]:
+    return {name: fingerprint(tensor, _MOST_STATE_VALUES) for name, tensor in tensors.items()}
+
+
+def _named(tensors: Iterable[Any], state: Mapping[str, Any]) -> dict[str, Any]:
+    """Each tensor under its first path in the state, or else numbered among those of its shape."""
+    paths = {id(tensor): path for path, tensor in reversed(list(state.items()))}
+    counts: collections.Counter[str] = collections.Counter()
+    named = {}
+    for tensor in tensors:
+        name = paths.get(id(tensor))
+        if name is None:
+            shape = str(list(tensor.shape))
+            counts[shape] += 1
+            name = f"leaf {shape} #{counts[shape]}"
+        named[name] = tensor
+    return named
+
+
+def _leaves_of(outputs: Iterable[Any]) -> list[Any]:
+    pending = [each.grad_fn for each in outputs if each.grad_fn is not None]
+    seen = set(pending)
+    leaves = []
+    while pending:
+        node = pending.pop()
+        if type(node).__name__ == "AccumulateGrad":
+            leaves.append(node.variable)
+        for following, _ in node.next_functions:
+            if following is not None and following not in seen:
+                seen.add(following)
+                pending.append(following)
+    return leaves

@@ -1,0 +1,116 @@
+"""Reads the user's command, and refuses those that the probe could not follow into."""
+
+from __future__ import annotations
+
+import os
+import re
+import shlex
+import shutil
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from inplacefix.errors import UsageError
+
+_ASSIGNMENT = re.compile(r"([A-Za-z_]\w*)=(.*)", re.DOTALL)
+_PYTHON = re.compile(r"(python|pypy)[\d.]*w?(\.exe)?")
+_SHELL_SYNTAX = re.compile(r"[|&;<>$`*?~(\n]")
+_QUOTED = re.compile(r"""'[^']*'|"[^"$`]*\"""")
+_SEPARATORS = ("&&", "||", ";", "|", "&")
+_SHELLS = ("sh", "bash", "dash", "zsh", "ksh")
+_PREFIXES = ("env", "time", "nohup", "nice", "exec", "command", "xvfb-run")
+_ELSEWHERE = {
+    **dict.fromkeys(("docker", "podman", "docker-compose", "singularity", "apptainer", "enroot"), "in a container"),
+    **dict.fromkeys(
+        ("ssh", "srun", "sbatch", "salloc", "qsub", "bsub", "kubectl", "modal", "sky"), "on another machine"
+    ),
+    **dict.fromkeys(("sudo", "su", "doas"), "as another user"),
+    **dict.fromkeys(("tmux", "screen", "systemd-run"), "under another program's control"),
+}
+
+
+@dataclass(frozen=True)
+class Command:
+    text: str  # as the user would type it
+    words: tuple[str, ...]
+    variables: dict[str, str]
+
+    @classmethod
+    def read(cls, given: str | Sequence[str], python: Path | None = None) -> Command:
+        """A string may use the shell's syntax. `python` takes the place of a bare `python`, and leads PATH."""
+        text = given if isinstance(given, str) else shlex.join(given)
+        try:
+            words = _split(given) if isinstance(given, str) else list(given)
+        except ValueError as error:
+            raise UsageError(f"cannot read the command {text}: {str(error).lower()}") from None
+        _refuse_closed_doors(words)
+        variables = {}
+        if python is not None:
+            variables["PATH"] = os.pathsep.join((str(python.parent), os.environ.get("PATH", os.defpath)))
+        if isinstance(given, str) and os.name == "posix" and _SHELL_SYNTAX.search(_QUOTED.sub("", given)):
+            return cls(text, ("sh", "-c", given), variables)
+        while words and (assignment := _ASSIGNMENT.fullmatch(words[0])):
+            variables[assignment[1]] = assignment[2]
+            del words[0]
+        return cls(text, tuple(_runnable(words, python, variables.get("PATH"))), variables)
+
+    def scripts(self) -> list[Path]:
+        """The Python files that it names."""
+        return [Path(word).resolve() for word in self.words if word.endswith(".py") and os.path.isfile(word)]
+
+
+def _split(text: str) -> list[str]:
+    if os.name == "posix":
+        return shlex.split(text)
+    return [word.strip('"') for word in shlex.split(text, posix=False)]
+
+
+def _runnable(words: list[str], python: Path | None, path: str | None) -> list[str]:
+    if not words:
+        raise UsageError("the command is empty; give the one that trains, such as: python train.py")
+    program, *arguments = words
+    if python is not None and program in ("python", "python3"):
+        return [str(python), *arguments]
+    if shutil.which(program, path=path):
+        return words
+    if os.path.isfile(program):
+        starter = "python" if program.endswith(".py") else "bash"
+        raise UsageError(f"cannot run {program}: it is not a program on PATH; try: {shlex.join([starter, *words])}")
+    if len(words) == 1 and " " in program:
+        raise UsageError(f"cannot run {program!r}: no such program; after -- the command takes no quotes")
+    raise UsageError(f"cannot run {program}: no such program")
+
+
+def _refuse_closed_doors(words: Sequence[str]) -> None:
+    """Before anything runs: where the probe cannot go, no limit or guard goes either."""
+    at_start = True
+    for index, word in enumerate(words):
+        name, rest = os.path.basename(word), words[index + 1 :]
+        if at_start and name in _ELSEWHERE:
+            raise UsageError(
+                f"{name} would start the program {_ELSEWHERE[name]}, where it can be neither traced nor contained. "
+                "Install inplacefix there and run it on the inner command"
+            )
+        if at_start and name == "env" and rest[:1] and rest[0] in ("-i", "-", "--ignore-environment"):
+            raise UsageError("`env -i` clears the variables through which the tracer gets in; leave it out")
+        if at_start and name in _SHELLS and len(rest) > 1 and re.fullmatch(r"-\w*c", rest[0]):
+            _refuse_closed_doors(re.findall(r"[;|&]+|[^\s;|&]+", rest[1]))
+        if _PYTHON.fullmatch(name) and (flag := _isolating_flag(rest)):
+            raise UsageError(f"`python -{flag}` ignores the hook through which the tracer gets in; leave out -{flag}")
+        is_prefix = name in _PREFIXES or _ASSIGNMENT.fullmatch(word) is not None
+        at_start = (at_start and is_prefix) or word.endswith(_SEPARATORS)
+
+
+def _isolating_flag(arguments: Sequence[str]) -> str | None:
+    remaining = iter(arguments)
+    for word in remaining:
+        found = re.fullmatch(r"-([bBdEiIOPqRsSuvx]*)([XWcm]?)(.*)", word)
+        if found is None:
+            break
+        if flags := set(found[1]) & set("IES"):
+            return min(flags)
+        if found[2] in ("c", "m"):
+            break
+        if found[2] and not found[3]:
+            next(remaining, None)
+    return None

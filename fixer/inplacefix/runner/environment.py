@@ -1,0 +1,88 @@
+"""The environment of a run: the way in for the probe, and the switches that keep the program to itself."""
+
+from __future__ import annotations
+
+import os
+import shlex
+import shutil
+import sys
+from collections.abc import Mapping
+from pathlib import Path
+
+from inplacefix.probe.guards.shell import COMMANDS
+
+BOOT = Path(__file__).resolve().parent.parent / "probe" / "boot"
+PROBE_PACKAGE = "_inplacefix_probe"
+
+_TRACKERS_OFF = {
+    "WANDB_MODE": "disabled",
+    "COMET_MODE": "DISABLED",
+    "COMET_START_ONLINE": "0",
+    "COMET_AUTO_LOG_DISABLE": "1",
+    "NEPTUNE_MODE": "debug",
+    "CLEARML_OFFLINE_MODE": "1",
+    "SWANLAB_MODE": "disabled",
+    "DISABLE_MLFLOW_INTEGRATION": "TRUE",
+    "HF_HUB_DISABLE_TELEMETRY": "1",
+}
+_OFFLINE = {"HF_HUB_OFFLINE": "1", "TRANSFORMERS_OFFLINE": "1", "HF_DATASETS_OFFLINE": "1"}
+_PYTHON_COMMANDS = ("python", "python3", *(f"python3.{minor}" for minor in range(7, 16)))
+_LAUNCHERS = ("torchrun", "pytest", "accelerate", "deepspeed", "fabric")
+_CACHES = {"TORCH_EXTENSIONS_DIR": "~/.cache/torch_extensions", "TRITON_CACHE_DIR": "~/.triton", "": "~/.nv"}
+
+
+def compiler_caches() -> list[str]:
+    """Compilers write here and then load what they wrote, which a shadow would hide from them."""
+    return [os.path.realpath(os.environ.get(name) or os.path.expanduser(usual)) for name, usual in _CACHES.items()]
+
+
+def build(folder: Path, extra: Mapping[str, str], offline: bool) -> dict[str, str]:
+    environment = {"PYTHONHASHSEED": "0", **os.environ, **extra, **_TRACKERS_OFF, **(_OFFLINE if offline else {})}
+    temporary = folder / "tmp"
+    temporary.mkdir()
+    environment |= dict.fromkeys(("TMPDIR", "TEMP", "TMP"), str(temporary))
+    environment |= {
+        "INPLACEFIX_RUN": str(folder),
+        "PYTHONPATH": os.pathsep.join(filter(None, (str(BOOT), environment.get("PYTHONPATH")))),
+        "PYTHONDONTWRITEBYTECODE": "1",
+        "PYTHONUNBUFFERED": "1",
+        "PYTHONBREAKPOINT": "0",
+        "MPLBACKEND": "Agg",  # `plt.show()` would wait for ever
+        "MLFLOW_TRACKING_URI": f"sqlite:///{temporary / 'mlflow.db'}",
+        # pytest's rewriting of asserts reads test files from disk, past the patched text.
+        "PYTEST_ADDOPTS": f"{environment.get('PYTEST_ADDOPTS', '')} --assert=plain".strip(),
+    }
+    if os.name == "posix":
+        path = environment.get("PATH", os.defpath)
+        stand_ins = (_python_commands(folder / "python-commands", path), _file_commands(folder / "file-commands"))
+        environment["PATH"] = os.pathsep.join((*map(str, stand_ins), path))
+    return environment
+
+
+def _python_commands(folder: Path, path: str) -> Path:
+    """Wrapper scripts often say `PYTHONPATH=. python train.py`, which would leave the probe out."""
+    boot, own = shlex.quote(str(BOOT)), shlex.quote(f"{folder}:")
+    for name in (*_PYTHON_COMMANDS, *_LAUNCHERS):
+        if real := shutil.which(name, path=path):
+            _script(
+                folder / name,
+                f'case ":$PYTHONPATH:" in :{boot}:*) ;; *) export PYTHONPATH={boot}${{PYTHONPATH:+:$PYTHONPATH}};; esac',
+                # A version manager's own stand-in searches PATH again, and must not come back here.
+                f'case "$PATH" in *{own}*) PATH=${{PATH%%{own}*}}${{PATH#*{own}}};; esac',
+                f'exec {shlex.quote(os.path.abspath(real))} "$@"',
+            )
+    return folder
+
+
+def _file_commands(folder: Path) -> Path:
+    program = f"from {PROBE_PACKAGE}.guards.shell import main; main()"
+    for name in COMMANDS:
+        words = shlex.join([sys.executable, "-P", "-c", program, name])
+        _script(folder / name, f'PYTHONPATH={shlex.quote(str(BOOT))} exec {words} "$@"')
+    return folder
+
+
+def _script(path: Path, *lines: str) -> None:
+    path.parent.mkdir(exist_ok=True)
+    path.write_bytes(os.fsencode("\n".join(("#!/bin/sh", *lines, ""))))
+    path.chmod(0o700)

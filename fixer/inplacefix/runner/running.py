@@ -1,0 +1,51 @@
+"""Runs the user's own command to its end, its step limit or its time limit."""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Callable
+from pathlib import Path
+
+import psutil
+
+from inplacefix.runner.process import Job, Process, Run
+from inplacefix.runner.scratch import Tail
+
+_POLL_S = 0.05
+_LINGER_S = 15.0  # time for a wrapper script to start its next training
+
+
+def run_command(
+    job: Job, timeout: float, started: Callable[[str], None], echo: Callable[[bytes], None] | None = None
+) -> Run:
+    """`started` learns what contains it. `echo` gets its output as it comes."""
+    with Process(job) as process:
+        started(process.containment)
+        tails = [Tail(process.folder / name) for name in ("stdout", "stderr")]
+        begun = busy = time.monotonic()
+        timed_out, running = False, True
+        while running:
+            time.sleep(_POLL_S)
+            now = time.monotonic()
+            busy = busy if _only_lingers(process.folder) else now
+            timed_out = now > begun + timeout and busy == now
+            if now > begun + timeout or now > busy + _LINGER_S:
+                process.halt()
+            running = process.running
+            for tail in tails:
+                if echo is not None and (data := tail.read()):
+                    echo(data)
+        return process.outcome(process.new_messages(), time_limit=timeout if timed_out else None)
+
+
+def _only_lingers(folder: Path) -> bool:
+    """Training has been stopped, and what is left may be waiting for it for ever."""
+    trainers = (int(mark.name.partition("-")[2]) for mark in folder.glob("training-*"))
+    return (folder / "stopped").exists() and not any(map(_is_running, trainers))
+
+
+def _is_running(process_id: int) -> bool:
+    try:
+        return bool(psutil.Process(process_id).status() != psutil.STATUS_ZOMBIE)
+    except psutil.Error:
+        return False

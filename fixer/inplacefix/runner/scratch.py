@@ -1,0 +1,48 @@
+"""Files in a run's folder, which several processes share."""
+
+from __future__ import annotations
+
+import contextlib
+import json
+import os
+import shutil
+from pathlib import Path
+
+
+def write_json(path: Path, value: object) -> None:
+    """Whoever sees the file sees all of it."""
+    draft = path.with_suffix(".draft")
+    draft.write_text(json.dumps(value))
+    draft.replace(path)
+
+
+def remove_tree(folder: Path) -> None:
+    """Overlay mounts leave folders that even their owner may not enter."""
+    for parent, names, _ in os.walk(folder):
+        for child in (Path(parent, name) for name in names):
+            if not child.is_symlink():
+                with contextlib.suppress(OSError):
+                    child.chmod(0o700)
+    shutil.rmtree(folder, ignore_errors=True)
+
+
+class Tail:
+    """Reads what has been added to a file since the last time."""
+
+    def __init__(self, path: Path) -> None:
+        self._path = path
+        self._position = 0
+
+    def read(self, most: int | None = None) -> bytes:
+        """With `most`, only that many bytes from the end."""
+        with self._path.open("rb") as file:
+            size = file.seek(0, os.SEEK_END)
+            file.seek(max(self._position, size - most) if most else self._position)
+            data = file.read()
+            self._position = file.tell()
+        return data
+
+    def whole_lines(self) -> list[bytes]:
+        *lines, unfinished = self.read().split(b"\n")
+        self._position -= len(unfinished)
+        return lines

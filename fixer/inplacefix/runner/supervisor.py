@@ -1,0 +1,142 @@
+"""The process between the tool and the user's command. It isolates the command, and nothing outlives it.
+
+It is a process of its own so that the command also ends when the tool is killed.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import functools
+import json
+import os
+import signal
+import subprocess
+import sys
+import time
+from pathlib import Path
+from typing import Any
+
+import psutil
+
+from inplacefix.runner import isolation
+from inplacefix.runner.scratch import remove_tree, write_json
+
+_POLL_S = 0.05
+_SURVEY_S = 0.5
+
+
+def main(folder: Path) -> None:
+    job = json.loads((folder / "job.json").read_text())
+    tool = psutil.Process(job["tool"])
+    signal.signal(signal.SIGTERM, lambda *ignored: (folder / "halt").touch())
+    if sys.platform == "linux":
+        with contextlib.suppress(OSError):
+            isolation.adopt_orphans()
+    family = _Family()
+    try:
+        result = _wait(_start(job, folder), family, tool, folder, job["memory"])
+    except OSError as error:
+        result = {"not_started": error.strerror}
+    finally:
+        family.end()
+    if _is_alive(tool):
+        write_json(folder / "result.json", result)
+    else:
+        remove_tree(folder)
+
+
+def _start(job: dict[str, Any], folder: Path) -> subprocess.Popen[bytes]:
+    launch = functools.partial(
+        subprocess.Popen, job["command"], cwd=job["cwd"], env=job["environment"], start_new_session=True
+    )
+    if sys.platform != "linux" or job["isolation"] == "guards":
+        _publish(job, folder, [], locked=False)
+        return launch()
+    if job["isolation"] == "overlay":
+        with contextlib.suppress(subprocess.SubprocessError):
+            return launch(preexec_fn=functools.partial(_isolate, job, folder, mounts=True))
+    return launch(preexec_fn=functools.partial(_isolate, job, folder, mounts=False))
+
+
+def _isolate(job: dict[str, Any], folder: Path, mounts: bool) -> None:
+    """Runs in the child, just before it becomes the command."""
+    covered = []
+    if mounts:
+        isolation.enter_namespaces(job["offline"])
+        covered = isolation.overlay([Path(name) for name in job["cover"]], folder)
+        os.chdir(job["cwd"])  # into the new mount
+    locked = isolation.forbid_writes([folder, *covered, *map(Path, job["caches"])])
+    _publish(job, folder, covered, locked)
+
+
+def _publish(job: dict[str, Any], folder: Path, covered: list[Path], locked: bool) -> None:
+    """Tell the probe what is left for its guards to do."""
+    private = any(map(Path(job["cwd"]).is_relative_to, covered))
+    if private:
+        remove_tree(folder / "file-commands")
+    guards = {
+        "shadow": str(folder / "shadow"),
+        "exempt": [str(folder), *map(str, covered), *job["caches"], "/dev", "/proc", "/sys", os.devnull],
+        "offline": job["offline"],
+        "private": private,
+        "locked": locked,
+        "guard_shell": not private and not locked,
+    }
+    write_json(folder / "guards.json", guards)
+
+
+def _wait(
+    command: subprocess.Popen[bytes], family: _Family, tool: psutil.Process, folder: Path, memory: int
+) -> dict[str, Any]:
+    surveyed = 0.0
+    while command.poll() is None:
+        if (folder / "halt").exists():
+            return {}
+        if time.monotonic() > surveyed + _SURVEY_S:
+            surveyed = time.monotonic()
+            if not _is_alive(tool):
+                return {}
+            if family.uses_more_than(memory):
+                return {"out_of_memory": True}
+        time.sleep(_POLL_S)
+    return {"status": command.returncode}
+
+
+class _Family:
+    """All descendants. Launchers put their workers in new sessions, so one process group does not hold them."""
+
+    def __init__(self) -> None:
+        self._known: set[psutil.Process] = set()
+
+    def uses_more_than(self, limit: int) -> bool:
+        members = self._members()
+        with contextlib.suppress(psutil.Error):
+            if sum(each.memory_info().rss for each in members) > limit:
+                # Forked workers share most of their pages, and only this slower count knows.
+                exact = (each.memory_full_info() for each in members)
+                return sum(getattr(each, "pss", each.uss) for each in exact) > limit
+        return False
+
+    def end(self) -> None:
+        while members := self._members():
+            for member in members:
+                with contextlib.suppress(psutil.Error):
+                    member.kill()
+            _, stuck = psutil.wait_procs(members, timeout=5)
+            if any(map(_is_alive, stuck)):
+                return
+
+    def _members(self) -> list[psutil.Process]:
+        self._known = set(filter(_is_alive, self._known | set(psutil.Process().children(recursive=True))))
+        return list(self._known)
+
+
+def _is_alive(process: psutil.Process) -> bool:
+    try:
+        return bool(process.is_running() and process.status() != psutil.STATUS_ZOMBIE)
+    except psutil.Error:
+        return False
+
+
+if __name__ == "__main__":
+    main(Path(sys.argv[1]))

@@ -1,0 +1,87 @@
+"""Trials of the user's own training command."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from inplacefix.errors import UsageError
+from inplacefix.findings import Conflict
+from inplacefix.runner.commands import Command
+from inplacefix.runner.process import Job, Run
+from inplacefix.runner.running import run_command
+from inplacefix.sources.workspace import Workspace
+from inplacefix.verify.recorded import RecordedTrial
+from inplacefix.verify.recording import Mode, Recording
+from inplacefix.verify.trial import Baseline, RunOptions
+
+_TIMEOUT_S = 600.0
+_COMPILERS_OFF = {"PYTORCH_JIT": "0", "TORCHDYNAMO_DISABLE": "1"}  # compiled code shows the tracer no lines
+
+
+class CommandTrial(RecordedTrial):
+    """The command runs in `cwd`, by default the working directory. `echo` gets its output as it comes."""
+
+    hint = "--run with a command that reaches this code, or more --steps"
+
+    def __init__(
+        self,
+        workspace: Workspace,
+        command: str | Sequence[str],
+        options: RunOptions,
+        *,
+        cwd: Path | None = None,
+        echo: Callable[[bytes], None] | None = None,
+    ) -> None:
+        super().__init__(workspace, options)
+        self._command = Command.read(command, options.python)
+        self._cwd = cwd or Path.cwd()
+        self._echo = echo
+        self._takes_numbers = True
+        self.subject = self._command.text
+
+    def trace(self) -> tuple[tuple[Conflict, ...], Recording]:
+        """Only find the conflicts, which is quicker than preparing to judge edits."""
+        self._takes_numbers = False
+        return self.remaining(self.workspace), self._record(self.workspace, Mode.TRACED)
+
+    def baseline(self) -> Baseline:
+        baseline = super().baseline()
+        if baseline.failed or baseline.problem or self._record(self.workspace, Mode.TRACED).said("process"):
+            return baseline
+        return replace(baseline, problem="the command runs no backward pass")
+
+    def _execute(self, settings: dict[str, Any]) -> Run:
+        scripts = self._command.scripts()
+        outside = [str(script.parent) for script in scripts if not script.is_relative_to(self.workspace.root)]
+        settings = settings | {
+            "roots": settings["roots"] + outside,
+            "steps": self.options.steps,
+            "record": settings["record"] and self._takes_numbers,
+        }
+        variables = self._command.variables | ({} if settings["compilers"] else _COMPILERS_OFF)
+        if self.options.device == "cpu":
+            variables["CUDA_VISIBLE_DEVICES"] = ""
+        job = Job(self._command.words, self._cwd, self.workspace.root, settings, variables)
+        run = run_command(
+            job,
+            self.options.timeout or _TIMEOUT_S,
+            lambda containment: self._announce(settings, containment),
+            None if self.runs else self._echo,
+        )
+        if not run.problem and not any(message["kind"] == "entered" for message in run.messages):
+            last_words = run.errors.strip().rpartition("\n")[2]
+            raise UsageError(
+                f"`{self.subject}` started no Python that the tracer could get into"
+                + (f" (it said: {last_words})" if last_words else "")
+                + ". It needs Python 3.7 or newer on this machine, without -I, -E or -S, and with PYTHONPATH handed on"
+            )
+        return run
+
+    def _announce(self, settings: dict[str, Any], containment: str) -> None:
+        edited = "with the edits" if settings["overlay"] else "unedited"
+        how = "under the tracer" if settings["trace"] else "as it is" if settings["compilers"] else "for its numbers"
+        text = f"Run {self.runs + 1}: `{self.subject}`, {edited}, {how}"
+        self.options.announce(f"{text}." if self.runs else f"{text}; {containment}.")

@@ -1,0 +1,177 @@
+"""Verdicts from recorded runs, whatever it is that runs."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from dataclasses import replace
+from functools import cached_property
+from pathlib import Path
+from typing import Any, Self
+
+from inplacefix.findings import Conflict, Harm, Training, Verdict
+from inplacefix.runner.process import Run
+from inplacefix.sources.workspace import Workspace
+from inplacefix.verify.changes import edited_statements, moves_a_statement
+from inplacefix.verify.comparison import Comparison, compare
+from inplacefix.verify.conflicts import conflicts_of, unlocated
+from inplacefix.verify.recording import Mode, Recording, observation
+from inplacefix.verify.trial import Baseline, Outcome, RunOptions
+
+_FEWEST_STEPS = 2
+
+
+class RecordedTrial(ABC):
+    """A `Trial`. No run is made twice, unless to see whether it repeats itself."""
+
+    subject: str
+    hint: str | None = None  # what would help where it cannot be run or does not fail
+
+    def __init__(self, workspace: Workspace, options: RunOptions) -> None:
+        self.workspace = workspace
+        self.options = options
+        self._recordings: dict[object, Recording] = {}
+
+    @abstractmethod
+    def _execute(self, settings: dict[str, Any]) -> Run:
+        """Run the code once, with an `Observer` that has these settings."""
+
+    @property
+    def runs(self) -> int:
+        return len(self._recordings)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        return None
+
+    def baseline(self) -> Baseline:
+        return self._baseline
+
+    def remaining(self, patched: Workspace) -> tuple[Conflict, ...]:
+        traced = self._record(patched, Mode.TRACED)
+        conflicts = conflicts_of(traced, patched)
+        if all(conflict.harm is Harm.SILENT for conflict in conflicts):
+            suspects = conflicts_of(traced, patched, compiled=True)
+            if suspects and self._record(patched, Mode.AS_IS).in_place:
+                return conflicts + suspects
+        return conflicts
+
+    def attempt(self, patched: Workspace, *, ignore_arguments: bool = False, partial: bool = False) -> Outcome:
+        baseline = self.baseline()
+        if not baseline.failed:
+            return Outcome(Verdict.UNVERIFIED, baseline.problem or "the original does not fail", baseline.hint)
+        run = self._record(patched, Mode.PLAIN)
+        error = run.error if run.in_place else None
+        if error is None and run.said("compiler") and (compiled := self._record(patched, Mode.AS_IS)).in_place:
+            error = compiled.error
+        if error and partial and not run.untraceable_torch:
+            run = self._record(patched, Mode.TRACED)
+        outcome = self._judge(run, patched, ignore_arguments, partial)
+        if error is None or outcome.verdict is Verdict.REJECTED:
+            return outcome
+        if not partial or not (run.untraceable_torch or self._removes_a_conflict(patched)):
+            return Outcome(Verdict.REJECTED, f"it still fails with {error}", still_fails=True, unrun=outcome.unrun)
+        remark = "another write keeps the program failing, so this was compared under the tracer"
+        return replace(outcome, reason="; ".join(filter(None, (outcome.reason, remark))), still_fails=True)
+
+    def _record(self, workspace: Workspace, mode: Mode, again: bool = False) -> Recording:
+        key = (mode, again, frozenset((path, file.text) for path, file in workspace.changed.items()))
+        if key not in self._recordings:
+            self._recordings[key] = Recording.of(self._execute(observation(workspace, mode)))
+        return self._recordings[key]
+
+    @cached_property
+    def _baseline(self) -> Baseline:
+        traced = self._record(self.workspace, Mode.TRACED)
+        if version := traced.untraceable_torch:
+            problem = f"torch {version} cannot be traced (that needs 1.13), so there are no reference gradients"
+            return Baseline(traced.in_place, problem=problem, hint=_NEWER_TORCH)
+        conflicts, notes = self.remaining(self.workspace), tuple(unlocated(traced.conflicts))
+        if not conflicts and not notes and not traced.in_place:
+            problem = f"it could not be run: {traced.error}" if traced.error else None
+            return Baseline(False, problem=problem, hint=self._hint_for(traced))
+        if conflicts and all(conflict.harm is Harm.SILENT for conflict in conflicts):
+            return Baseline(True, conflicts, notes=notes)
+        if traced.in_place or self._record(self.workspace, Mode.AS_IS).in_place:
+            return Baseline(True, conflicts, notes=notes)
+        plain = self._record(self.workspace, Mode.AS_IS)
+        problem = f"untraced, it stops with {plain.error}" if plain.error else "untraced, the original does not fail"
+        return Baseline(False, conflicts, problem, self._hint_for(plain), notes)
+
+    def _hint_for(self, recording: Recording) -> str | None:
+        return "--timeout" if recording.run.timed_out else self.hint
+
+    def _judge(self, run: Recording, patched: Workspace, ignore_arguments: bool, partial: bool) -> Outcome:
+        moved = any(map(moves_a_statement, patched.changed.values()))
+
+        def held_against(mode: Mode, again: Recording | None = None) -> Comparison:
+            reference = self._record(self.workspace, mode)
+            return compare(reference, run, moved=moved, ignore_arguments=ignore_arguments, second_reference=again)
+
+        # Repairing a silent write changes the gradients: to those of the values that were saved.
+        silent = any(conflict.harm is Harm.SILENT for conflict in self.baseline().conflicts)
+        modes = [Mode.CORRECTED, Mode.TRACED] if silent else [Mode.TRACED]
+        mode = next((mode for mode in modes if not held_against(mode).difference), modes[0])
+        reference, comparison = self._record(self.workspace, mode), held_against(mode)
+        if comparison.difference:
+            again = self._record(self.workspace, mode, again=True)
+            if wobble := compare(reference, again, second_reference=again).difference:
+                reason = f"it is not deterministic: between two runs of the original, {wobble}"
+                return Outcome(Verdict.UNVERIFIED, reason, "seed every random generator, and resume no checkpoint")
+            comparison = held_against(mode, again)
+        if comparison.difference:
+            return Outcome(Verdict.REJECTED, f"with the edit, {comparison.difference}")
+        if silent and mode is Mode.TRACED and not (partial and self._removes_a_conflict(patched)):
+            return Outcome(Verdict.REJECTED, "backward still reads a changed value", still_fails=True)
+        return self._conclude(reference, run, patched, _assumptions(reference, comparison, mode))
+
+    def _conclude(self, reference: Recording, run: Recording, patched: Workspace, assumed: str | None) -> Outcome:
+        """The numbers agree as far as both runs go."""
+        edited = {(path, line) for path, file in patched.changed.items() for line in edited_statements(file)}
+        missed = {(path, line) for path, line in edited if (path.resolve(), line) not in run.ran}
+        unrun = frozenset((path, patched.changed[path].original_line(line)) for path, line in missed)
+        training = Training(self.subject, run.device, run.losses)
+
+        def unverified(reason: str | None, hint: str | None) -> Outcome:
+            return Outcome(Verdict.UNVERIFIED, reason, hint, training if run.steps else None, unrun=unrun)
+
+        is_new = run.error is not None and not run.in_place and not run.run.problem
+        if is_new and run.error != reference.error and (not reference.error or run.steps < reference.steps):
+            return Outcome(Verdict.REJECTED, f"with the edit it stops with {run.error}")
+        if missed == edited:
+            return unverified("the run does not reach the edited line", self.hint)
+        if reference.untraceable_torch:
+            proved = f"; with the edit it takes {run.steps} steps without an error" if run.steps else ""
+            return unverified(f"{self.baseline().problem}{proved}", _NEWER_TORCH)
+        for recording, who in ((reference, "the traced original"), (run, "the edited code")):
+            if recording.steps < (_FEWEST_STEPS if recording.was_cut else 1):
+                cause = f": {recording.error}" if recording.error else ""
+                hint = self._hint_for(recording) if recording.error else "--steps 2"
+                return unverified(f"{who} stops before it has trained for two steps{cause}", hint)
+        if run.steps < _FEWEST_STEPS:
+            assumed = "; ".join(filter(None, (assumed, "the program has only one step, and all of it was compared")))
+        return Outcome(Verdict.VERIFIED, assumed, training=training, unrun=unrun)
+
+    def _removes_a_conflict(self, patched: Workspace) -> bool:
+        before = {_line_of(conflict, self.workspace) for conflict in self.baseline().conflicts}
+        return {_line_of(conflict, patched) for conflict in self.remaining(patched)} < before
+
+
+_NEWER_TORCH = "--python with torch 1.13 or newer"
+
+
+def _line_of(conflict: Conflict, workspace: Workspace) -> tuple[Path, int, int | None]:
+    """A write by its lines before any edit."""
+    at, flag = conflict.write.at, conflict.write.flag_at
+    flag_line = flag and workspace.source(flag.path).original_line(flag.line)
+    return at.path, workspace.source(at.path).original_line(at.line), flag_line
+
+
+def _assumptions(reference: Recording, comparison: Comparison, mode: Mode) -> str | None:
+    assumed = list(dict.fromkeys(message["text"] for message in reference.said("assumption")))
+    if comparison.unconsumed:
+        assumed.append(f"nothing reads the gradient of `{min(comparison.unconsumed)}`, which no optimizer updates")
+    if mode is Mode.CORRECTED:
+        assumed.append("backward is meant to use the values that the forward pass used, which changes the gradients")
+    return f"assuming that {' and that '.join(assumed)}" if assumed else None
