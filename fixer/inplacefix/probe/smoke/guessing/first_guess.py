@@ -1,0 +1,223 @@
+"""The first plan for a class or function, and the other values that each guessed argument could take."""
+
+from __future__ import annotations
+
+import contextlib
+import enum
+import inspect
+import re
+from dataclasses import dataclass, field
+from typing import Any, Callable
+
+import torch
+
+from ..plan import VARARGS
+from ..scope import Scope
+from ..shapes import Shape
+from ..tensors import contents
+from . import vocabulary
+from .vocabulary import WIDTH, named_types, unique
+
+BATCH, SIDE, LENGTH = 2, 32, 12
+_SMALL_CONFIG = {
+    "hidden_size": 32,
+    "intermediate_size": 32,
+    "num_hidden_layers": 1,
+    "num_attention_heads": 2,
+    "num_key_value_heads": 2,
+}
+_COMPARED_STRINGS = r"""\b{}\b(?:\.lower\(\))?\s*(?:==|!=|in|not in)\s*([\[({{][^\])}}]*|['"][^'"]*['"])"""
+_PLAIN_INPUT = re.compile(
+    r"^(use|is|return|output|need|with|do)_|(^|_)(count|num|n|step|epoch|iter|idx|index|size|shape|mode|dim|axis|alpha"
+    r"|lr|scale|ratio|flag|train|training|strength|temperature|eps|device)$|^(num|n)_|^[hwbkn]$|^(height|width)$"
+)
+
+
+@dataclass
+class Parameter:
+    name: str
+    annotation: str = ""
+    default: str | None = None  # its text; None where the argument is required
+    values: list[str] = field(default_factory=list)
+    is_known: bool = False  # its value comes from the project, and is no guess
+
+
+def parameters_of(callee: Any) -> list[Parameter]:
+    """Follows `**kwargs` into the base classes' constructors."""
+    functions = [callee]
+    if inspect.isclass(callee):
+        bases = (each for each in callee.__mro__ if each not in (object, torch.nn.Module))
+        functions = [vars(each)["__init__"] for each in bases if inspect.isfunction(vars(each).get("__init__"))]
+    found: dict[str, Parameter] = {}
+    for depth, function in enumerate(functions):
+        try:
+            declared = list(inspect.signature(function).parameters.values())[int(inspect.isclass(callee)) :]
+        except (TypeError, ValueError):
+            return [Parameter(VARARGS)]
+        for each in declared:
+            if each.kind not in (each.VAR_POSITIONAL, each.VAR_KEYWORD):
+                found.setdefault(
+                    each.name, _parameter(each, optional=depth > 0 and bool(found) and _sets(functions[0], each.name))
+                )
+        if not any(each.kind is each.VAR_KEYWORD for each in declared):
+            break
+    return list(found.values())
+
+
+def builds_a_model(callee: Any) -> bool:
+    """A class or a factory, as opposed to a model or a function of tensors."""
+    if not inspect.isfunction(callee):
+        return inspect.isclass(callee)
+    required = [each.name for each in parameters_of(callee) if each.default is None]
+    return all(map(vocabulary.is_config_name, required))
+
+
+def setting_values(scope: Scope, owner: Any, parameter: Parameter) -> list[str]:
+    values = vocabulary.setting_values(parameter.name, parameter.annotation, scope.seen.get(parameter.name, ()))
+    known = [*_objects_for(scope, owner, parameter), *_strings_compared_with(owner, parameter.name)]
+    return unique([*values[: int(parameter.name in scope.seen)], *known, *values])
+
+
+def main_input(model: Any) -> Shape:
+    """Sized for the first layer that cares."""
+    layers = [layer for each in contents(model, torch.nn.Module) for layer in each.modules()]
+    side = next(filter(None, map(_declared_side, layers)), SIDE)
+    for layer in layers:
+        shape = _shape_for(layer, side)
+        if shape is not None:
+            return shape
+    return Shape((BATCH, WIDTH if layers else 1, SIDE, SIDE))
+
+
+def input_values(scope: Scope, owner: Any, parameter: Parameter, main: Shape, is_first: bool) -> list[str]:
+    name, types = parameter.name.lower(), named_types(parameter.annotation)
+    tensors = [str(each) for each in _tensors_named(name, main, is_first)]
+    if "LongTensor" in parameter.annotation or "BoolTensor" in parameter.annotation:
+        wanted = "int64" if "LongTensor" in parameter.annotation else "bool"
+        tensors.sort(key=lambda text: wanted not in text)
+    lists = [f"[{', '.join([tensors[0]] * length)}]" for length in (2, 4, 3, 1)]
+    plain = setting_values(scope, owner, parameter)
+    sizes = [str(SIDE), f"({SIDE}, {SIDE})", "0"]
+    if name in ("h", "w", "height", "width") or name.endswith(("size", "shape")):
+        plain = unique([*(sizes[1:2] if name.endswith(("size", "shape")) else sizes[:1]), *plain, *sizes])
+    if "Tensor" in types:
+        ordered = [*lists, *tensors] if types[0] == "list" else [*tensors, *lists]
+    elif (types and types != ["None"]) or (not is_first and _PLAIN_INPUT.search(name)) or _is_object(name):
+        ordered = [*plain[:6], *tensors, *lists]
+    else:
+        ordered = [*tensors, *lists]
+    return unique([*ordered, "None", "0", "1", *sizes, *plain[:3], "False"])
+
+
+def _is_object(name: str) -> bool:
+    return vocabulary.kind_of(vocabulary.setting_values(name)[0]) in ("Module", "dict") and name != "h"
+
+
+def _tensors_named(name: str, main: Shape, is_first: bool) -> list[Shape]:
+    positions = main.sizes[:2] if len(main.sizes) < 4 else (BATCH, *main.sizes[2:])
+    floats = main if main.is_floating else Shape((*main.sizes, WIDTH))
+    per_sample, per_position = Shape((BATCH,), "int64"), Shape(positions, "int64")
+    like_main = Shape(floats.sizes, bounds=(0, 1), flags=frozenset(["nograd"]))
+    others = [main, floats, per_sample, per_position, Shape((BATCH, WIDTH)), Shape((BATCH,)), like_main]
+    if "mask" in name:
+        square = Shape((BATCH, positions[1], positions[1]), "bool") if len(positions) > 1 else like_main
+        return [Shape(positions, "bool"), like_main, square, Shape((BATCH, 1, *positions[1:]), "bool"), *others]
+    if re.search(r"(^|_)(ids|tokens|indices)$", name):
+        return [main if not main.is_floating else Shape((BATCH, LENGTH), "int64"), *others]
+    if is_first:
+        return others
+    if re.search(r"adj|^a$|graph|contact", name) and len(positions) > 1:
+        return [Shape((BATCH, positions[1], positions[1]), bounds=(0, 1), flags=like_main.flags), *others]
+    if name == "edge_index":
+        return [Shape((2, LENGTH), "int64"), *others]
+    if re.search(r"(^|_)(len|lens|lengths?)$", name):
+        return [Shape((BATCH,), "int64", (positions[-1], positions[-1] + 1)), *others]
+    if re.search(r"label|positions$|^(t|times?|timesteps?|cls|classes)$", name):
+        return [per_sample, per_position, like_main, *others]
+    if re.search(r"^(targets?|gt|y_true|truth)$|_gt$|^gt_", name):
+        return [like_main, per_sample, per_position, *others]
+    return others
+
+
+def _shape_for(layer: Any, side: int) -> Shape | None:
+    nn = torch.nn
+    if isinstance(layer, nn.modules.conv._ConvNd):
+        rank = len(layer.kernel_size)
+        return Shape((BATCH, layer.in_channels or 3, *[side if rank < 3 or side != SIDE else WIDTH] * rank))
+    if isinstance(layer, nn.Embedding):
+        return Shape((BATCH, LENGTH), "int64", (0, layer.num_embeddings))
+    if isinstance(layer, (nn.BatchNorm2d, nn.InstanceNorm2d, nn.GroupNorm)):
+        return Shape((BATCH, getattr(layer, "num_channels", None) or layer.num_features, side, side))
+    if isinstance(layer, (nn.BatchNorm1d, nn.RNNCellBase)):
+        return Shape((2 * BATCH, getattr(layer, "input_size", None) or layer.num_features))
+    if isinstance(layer, nn.LayerNorm):
+        return Shape((BATCH, LENGTH, *layer.normalized_shape))
+    for kind, size in ((nn.Linear, "in_features"), (nn.RNNBase, "input_size"), (nn.MultiheadAttention, "embed_dim")):
+        if isinstance(layer, kind):
+            return Shape((BATCH, LENGTH, getattr(layer, size) or WIDTH))
+    return None
+
+
+def _declared_side(layer: Any) -> int | None:
+    for name in ("img_size", "image_size", "input_resolution"):
+        size = vars(layer).get(name)
+        size = size[0] if isinstance(size, (list, tuple)) and size else size
+        if type(size) is int:
+            return size
+    return None
+
+
+def _parameter(declared: inspect.Parameter, optional: bool) -> Parameter:
+    annotation = declared.annotation
+    text = "" if annotation is declared.empty else getattr(annotation, "__name__", None) or str(annotation)
+    default = repr(declared.default) if declared.default is not declared.empty else "..." if optional else None
+    return Parameter(declared.name, text.strip("'\""), default)
+
+
+def _sets(constructor: Callable[..., Any], name: str) -> bool:
+    """Whether a subclass is likely to supply this argument of its base class itself."""
+    return not re.search(r"__init__\((self, )?(\*\w+, )?\*\*", _source(constructor)) or f"{name}=" in _source(
+        constructor
+    )
+
+
+def _source(owner: Any) -> str:
+    functions = (
+        [each for each in vars(owner).values() if inspect.isfunction(each)] if inspect.isclass(owner) else [owner]
+    )
+    with contextlib.suppress(OSError, TypeError, SyntaxError):
+        return "".join(map(inspect.getsource, functions))
+    return ""
+
+
+def _strings_compared_with(owner: Any, name: str) -> list[str]:
+    compared = " ".join(re.findall(_COMPARED_STRINGS.format(re.escape(name)), _source(owner)))
+    return [repr(each) for each in re.findall(r"""['"]([^'"]+)['"]""", compared)]
+
+
+def _objects_for(scope: Scope, owner: Any, parameter: Parameter) -> list[str]:
+    """Instances of the project's classes that the annotation names."""
+    names = re.findall(r"\b[A-Z][\w.]*", parameter.annotation)
+    if parameter.name == "config" and inspect.isclass(getattr(owner, "config_class", None)):
+        names.append(f"{owner.__name__}.config_class")
+    found: list[str] = []
+    for name in names:
+        with contextlib.suppress(Exception):
+            found += _instances(scope, name, as_class=re.search(r"\b[Tt]ype\[", parameter.annotation) is not None)
+    return found
+
+
+def _instances(scope: Scope, name: str, as_class: bool) -> list[str]:
+    kind = scope.evaluate(name)
+    if not inspect.isclass(kind) or kind.__module__.partition(".")[0] in ("torch", "typing", "collections", "argparse"):
+        return []
+    if as_class:
+        return [name]
+    if issubclass(kind, enum.Enum):
+        return [f"{name}.{member}" for member in list(kind.__members__)[:3]]
+    parameters = parameters_of(kind)
+    required = [
+        f"{p.name}={vocabulary.setting_values(p.name, p.annotation)[0]}" for p in parameters if p.default is None
+    ]
+    small = [f"{p.name}={_SMALL_CONFIG[p.name]}" for p in parameters if p.name in _SMALL_CONFIG and p.default]
+    return [f"{name}({', '.join(arguments)})" for arguments in ([*required, *small], required)]

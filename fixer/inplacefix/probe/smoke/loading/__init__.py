@@ -1,0 +1,1 @@
+"""Loads a project without running it, and without what this machine lacks."""

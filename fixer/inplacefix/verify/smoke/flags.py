@@ -1,0 +1,93 @@
+"""`--model` and `--input`: read into a request, and written from a plan as the line to try."""
+
+from __future__ import annotations
+
+import ast
+import re
+import shlex
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+
+from inplacefix.errors import UsageError
+from inplacefix.probe.smoke.plan import VARARGS, Plan, Request, as_arguments
+from inplacefix.probe.smoke.shapes import rewrite, split_name
+from inplacefix.sources.workspace import Workspace
+
+RUN_HINT = "--run 'python train.py'"
+_MODEL = re.compile(r"\s*((?:[A-Za-z]:)?[^:()]+):(.+)", re.DOTALL)
+_MEMBER = re.compile(r"(.*\))((?:\.\w+|\[-?\d+\])+)", re.DOTALL)
+_MODEL_FORM = "write it as 'pkg.mod:Net(3, width=8)' or 'path/to/file.py:Net'"
+
+
+def model_request(text: str, workspace: Workspace) -> Request:
+    found = _MODEL.fullmatch(text)
+    if found is None:
+        raise UsageError(f"--model {text!r} names no module: {_MODEL_FORM}")
+    file, expression = str(_file_of(found[1].strip(), workspace)), found[2].strip()
+    _check_syntax("--model", text, expression, _MODEL_FORM)
+    if expression.isidentifier():
+        return Request(Plan(file, expression, settings={}))
+    if with_member := _MEMBER.fullmatch(expression):
+        return Request(Plan(file, with_member[1], member=with_member[2]), given_model=True)
+    return Request(Plan(file, expression), given_model=True)
+
+
+def parse_inputs(texts: Sequence[str]) -> dict[str, str]:
+    inputs: dict[str, str] = {}
+    for text in texts:
+        name, value = split_name(text)
+        _check_syntax(
+            "--input", text, value, "write it as 2x3x64x64, 2x40:int64:0..29, mask=2x5:bool or a Python value"
+        )
+        if name in inputs:
+            raise UsageError(f"--input {name} is given twice")
+        inputs[name or f"{VARARGS}{len(inputs)}"] = value
+    return inputs
+
+
+def with_inputs(request: Request, inputs: dict[str, str]) -> Request:
+    if not inputs:
+        return request
+    return replace(request, plan=replace(request.plan, inputs=inputs), wanted_inputs={}, given_inputs=True)
+
+
+def line_to_try(plan: Plan | None, workspace: Workspace) -> str:
+    """A whole command, whose arguments are the best guess so far."""
+    command = ["inplacefix", "apply", _shown(workspace.files[0] if len(workspace.files) == 1 else workspace.root)]
+    if plan is None or plan.title:
+        return f"{shlex.join(command)} {RUN_HINT}"
+    command += ["--model", f"{_shown(Path(plan.file))}:{plan.model_flag()}"]
+    return shlex.join([*command, *(word for text in as_arguments(plan.inputs) for word in ("--input", text))])
+
+
+def _shown(path: Path) -> str:
+    return path.relative_to(Path.cwd()).as_posix() if path.is_relative_to(Path.cwd()) else str(path)
+
+
+def _check_syntax(flag: str, text: str, expression: str, form: str) -> None:
+    try:
+        ast.parse(rewrite(expression, lambda shape: "tensor"), mode="eval")
+    except SyntaxError:
+        raise UsageError(f"{flag} {text!r} cannot be read: {form}") from None
+    except ValueError as error:
+        raise UsageError(f"{flag} {text!r}: {error}") from None
+
+
+def _file_of(module: str, workspace: Workspace) -> Path:
+    if module.endswith((".py", ".ipynb")):
+        endings = [Path(module)]
+    else:
+        stem = module.replace(".", "/")
+        endings = [Path(f"{stem}.py"), Path(stem, "__init__.py")]
+    for folder in (Path.cwd(), *workspace.import_roots):
+        for ending in endings:
+            if (folder / ending).is_file():
+                return (folder / ending).resolve()
+    # The script's own folder is an import root too, and it can be anywhere.
+    files = [file for file in workspace.project_files if any(file.parts[-len(e.parts) :] == e.parts for e in endings)]
+    if len(files) > 1:
+        raise UsageError(f"--model: {module} could be {' or '.join(map(_shown, files[:4]))}; give the file's path")
+    if not files:
+        raise UsageError(f"--model: there is no {endings[0]} under {_shown(workspace.root)}; {_MODEL_FORM}")
+    return files[0]

@@ -1,0 +1,159 @@
+"""The smoke tests of one `apply`, which share a process so that torch is imported once."""
+
+from __future__ import annotations
+
+import contextlib
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Self
+
+from inplacefix.errors import UsageError
+from inplacefix.findings import Conflict, Span
+from inplacefix.probe.smoke.plan import Request
+from inplacefix.sources.settings import RunRecipe
+from inplacefix.sources.workspace import Workspace
+from inplacefix.verify.smoke import flags, reproducing
+from inplacefix.verify.smoke.bench import Bench, Found
+from inplacefix.verify.smoke.subjects import requests_to_try
+from inplacefix.verify.smoke.sweep import DISCOVER, USUAL_BUDGET_S, Tally, sweep_models
+from inplacefix.verify.smoke.trial import SmokeTrial
+from inplacefix.verify.trial import RunOptions, Trial
+
+_Line = tuple[Path, int]
+
+
+@dataclass(frozen=True)
+class Sweep:
+    conflicts: tuple[Conflict, ...] = ()
+    tested: int = 0
+    untested: int = 0
+    note: str | None = None
+
+
+class SmokeSession:
+    """A context manager. It starts no process until one is needed."""
+
+    def __init__(
+        self, workspace: Workspace, options: RunOptions, model: str | None = None, inputs: Sequence[str] = ()
+    ) -> None:
+        self._workspace = workspace
+        self._bench = Bench(workspace, options)
+        self._inputs = flags.parse_inputs(inputs)
+        self._model = flags.with_inputs(flags.model_request(model, workspace), self._inputs) if model else None
+        self._known: list[Conflict] = []
+        self._swept: dict[_Line, SmokeTrial] = {}
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self._bench.close()
+
+    def start(self) -> None:
+        """Have torch imported while the caller does something else."""
+        with contextlib.suppress(UsageError):  # raised again if the process turns out to be needed
+            self._bench.worker  # noqa: B018
+
+    @property
+    def notes(self) -> tuple[str, ...]:
+        notes = []
+        if missing := sorted(self._bench.stood_in_for):
+            notes.append(f"The smoke test stood in for {', '.join(missing)}: not installed, and not used on its path.")
+        if self._bench.skipped_weights:
+            notes.append("The smoke test used random weights in place of pretrained ones.")
+        return tuple(notes)
+
+    def groups(self, conflicts: Iterable[Conflict]) -> list[tuple[Conflict, ...]]:
+        """Those that one run is likely to meet."""
+        groups: dict[object, list[Conflict]] = {}
+        for conflict in conflicts:
+            self._known.append(conflict)
+            first = self._swept.get(_line(conflict.write.at)) or repr(next(self._requests([conflict]), conflict))
+            groups.setdefault(None if self._model else first, []).append(conflict)
+        return [tuple(group) for group in groups.values()]
+
+    def trial(self, conflicts: Iterable[Conflict]) -> Trial:
+        group = tuple(conflicts)
+        swept = {self._swept.get(_line(each.write.at)) for each in group}
+        return (swept.pop() if len(swept) == 1 else None) or SmokeTrial(self._bench, lambda: self._reproduce(group))
+
+    def sweep(
+        self,
+        known: Collection[Conflict] = (),
+        seconds: float | None = None,
+        *,
+        cleared: Collection[Span] = (),
+        suspects: Collection[Conflict] = (),
+    ) -> Sweep:
+        """Trace the models that have no finding, `suspects` first. Writes that are `cleared` are not reported."""
+        seconds = USUAL_BUDGET_S if seconds is None else seconds
+        tally = self._sweep_users_model(self._model) if self._model else self._sweep_all(known, suspects, seconds)
+        spans = [*cleared, *(each.write.at for each in known)]
+        settled = {(span.path, line) for span in spans for line in range(span.line, max(span.line, span.end_line) + 1)}
+        conflicts: list[Conflict] = []
+        for found in tally.failing:
+            if settled.issuperset(map(_line, found.writes)):
+                continue
+            trial = SmokeTrial(self._bench, lambda found=found: found)  # type: ignore[misc]
+            new = [each for each in trial.baseline().conflicts if _line(each.write.at) not in settled]
+            self._swept.update((_line(each.write.at), trial) for each in new)
+            settled.update(self._swept)
+            conflicts += new
+        note = tally.problem if self._model else _sweep_note(tally, seconds)
+        return Sweep(tuple(conflicts), tally.tested, tally.unrunnable + tally.unreached, note)
+
+    def _sweep_all(self, known: Collection[Conflict], suspects: Collection[Conflict], seconds: float) -> Tally:
+        covered = {(subject.path, subject.name) for each in known for subject in each.subjects[:1]}
+        return sweep_models(self._bench, covered, suspects, seconds)
+
+    def _sweep_users_model(self, request: Request) -> Tally:
+        found = reproducing.try_users_model(self._bench, request, DISCOVER)
+        problem = found.error and f"{found.plan} does not run: {found.error}."
+        return Tally([found] if found.writes else [], int(not problem), int(bool(problem)), problem=problem)
+
+    def _reproduce(self, conflicts: Sequence[Conflict]) -> Found | None:
+        goal = reproducing.goal_for(conflicts, self._known)
+        for request in [self._model] if self._model else self._saved_models(conflicts):
+            found = reproducing.try_users_model(self._bench, request, goal)
+            if found.merit or found.error:
+                return found
+        if all(each.only_compiled for each in conflicts):
+            return None
+        requests = self._requests(conflicts)
+        if not self._model:
+            inputs = self._inputs or self._saved_inputs(conflicts)
+            requests = (flags.with_inputs(each, inputs) for each in requests)
+        return reproducing.best_of(self._bench, requests, goal)
+
+    def _requests(self, conflicts: Sequence[Conflict]) -> Iterator[Request]:
+        for conflict in conflicts:
+            yield from requests_to_try(conflict, self._workspace, self._bench.catalogue)
+
+    def _saved_models(self, conflicts: Sequence[Conflict]) -> Iterator[Request]:
+        for recipe in self._saved(conflicts):
+            if recipe.model:
+                inputs = self._inputs or flags.parse_inputs(recipe.input)
+                yield flags.with_inputs(flags.model_request(recipe.model, self._workspace), inputs)
+
+    def _saved_inputs(self, conflicts: Sequence[Conflict]) -> dict[str, str]:
+        return flags.parse_inputs(next((each.input for each in self._saved(conflicts) if not each.model), ()))
+
+    def _saved(self, conflicts: Sequence[Conflict]) -> Iterator[RunRecipe]:
+        for recipe in self._workspace.settings.recipes:
+            if recipe.path is None or any(each.write.at.path.is_relative_to(recipe.path) for each in conflicts):
+                yield from () if recipe.run else [recipe]
+
+
+def _line(span: Span) -> _Line:
+    return span.path, span.line
+
+
+def _sweep_note(tally: Tally, seconds: float) -> str | None:
+    total = tally.tested + tally.unrunnable + tally.unreached
+    if not total:
+        return None
+    parts = [f"Ran {tally.tested} of {total} {'module' if total == 1 else 'modules'} with no static finding"]
+    parts += [f"{tally.unrunnable} could not be run without --model and --input"] if tally.unrunnable else []
+    parts += [f"{tally.unreached} did not fit in the {seconds:g} s allowed"] if tally.unreached else []
+    return "; ".join(parts) + "."

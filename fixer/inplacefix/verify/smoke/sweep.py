@@ -1,0 +1,74 @@
+"""Runs the models in which the static finder saw nothing, for writes that only a run can show."""
+
+from __future__ import annotations
+
+import re
+import time
+from collections.abc import Collection, Iterator
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from inplacefix.findings import Conflict
+from inplacefix.probe.smoke.guessing import vocabulary
+from inplacefix.probe.smoke.plan import Plan, Request
+from inplacefix.verify.smoke.bench import Bench, Found
+from inplacefix.verify.smoke.catalogue import ModelClass
+from inplacefix.verify.smoke.subjects import requests_for_class
+
+DISCOVER = {"goal": "discover"}
+USUAL_BUDGET_S = 20.0
+_GUESSING_S = 1.0
+_ONE_GUESS_S = 8.0
+_SIGNS = (
+    (8, re.compile(r"pretrained|weights=|\b(torchvision|timm|models|hub)\.\w|\.features\b|\.children\(\)")),
+    (4, re.compile(r"\bdel self\.|self\.\w+\[[^\]]*:[^\]]*\]\(|register_\w*hook")),
+    (2, re.compile(r"inplace|\(True\)|\w_\(")),
+    (2, re.compile(r"[-+*/]= |\] = ")),
+)
+_NEUTRAL = re.compile(r"[-\d.e\[\](), ]+|None|False|\{\}|device|torch\.float32|" + re.escape(vocabulary.CONFIG))
+
+
+@dataclass
+class Tally:
+    failing: list[Found] = field(default_factory=list)
+    tested: int = 0
+    unrunnable: int = 0
+    unreached: int = 0  # the time ran out first
+    problem: str | None = None  # what stopped the user's own model
+
+
+def sweep_models(
+    bench: Bench, covered: Collection[tuple[Path, str]], suspects: Collection[Conflict], seconds: float
+) -> Tally:
+    files = set(bench.workspace.files)
+    models = [each for each in bench.catalogue.models if each.path in files and (each.path, each.name) not in covered]
+    named = {(subject.path, subject.name) for each in suspects for subject in each.subjects}
+    by_name = {each.name: each for each in bench.catalogue.models}
+    models.sort(key=lambda each: ((each.path, each.name) not in named, -_suspicion(each, by_name), len(each.text)))
+    tally, deadline = Tally(), None
+    for model in models:
+        if deadline is not None and time.monotonic() > deadline:
+            tally.unreached += 1
+            continue
+        request = requests_for_class(model.path, model.name, bench.catalogue)[0]
+        found = bench.search(request, DISCOVER, _GUESSING_S, _ONE_GUESS_S)
+        deadline = deadline or time.monotonic() + seconds  # the first also waits for torch
+        tally.tested += bool(found.merit)
+        tally.unrunnable += not found.merit
+        if found.writes and not any(_doubtful_guesses(request, found.plan, bench)):
+            tally.failing.append(found)
+    return tally
+
+
+def _suspicion(model: ModelClass, by_name: dict[str, ModelClass]) -> int:
+    """A subclass has its bases' code too."""
+    text = "".join([model.text, *(by_name[base].text for base in model.bases if base in by_name)])
+    return sum(weight for weight, sign in _SIGNS if sign.search(text.replace("__(", "")))
+
+
+def _doubtful_guesses(request: Request, plan: Plan, bench: Bench) -> Iterator[str]:
+    """A guessed size does no harm, but a guessed activation or mode can make a fault that the project never has."""
+    for name, value in (*(plan.settings or {}).items(), *plan.fields.items()):
+        is_the_projects = value in ((request.plan.settings or {}).get(name), *bench.catalogue.values.get(name, ())[:1])
+        if not (is_the_projects or _NEUTRAL.fullmatch(value)):
+            yield name
