@@ -6,7 +6,7 @@ DEMO_BIN := $(CURDIR)/.venv-demo/bin
 TEST_BIN := $(CURDIR)/.venv-test/bin
 DEMO_CASE := corpus/forward/residual-add-after-relu/project
 
-.PHONY: demo test lint clean
+.PHONY: vsix test-vscode demo test lint clean
 
 demo: .venv-demo/ready
 	@rm -rf build/demo && mkdir -p build && cp -R $(DEMO_CASE) build/demo
@@ -27,6 +27,16 @@ lint: .venv-test/ready
 	"$(TEST_BIN)/ruff" format --check
 	"$(TEST_BIN)/lint-imports" --no-logo
 	"$(TEST_BIN)/mypy"
+
+# Needs Node.js 20 or newer.
+vsix:
+	@mkdir -p dist
+	cd editors/vscode && npm install --no-audit --no-fund && npm test && npm run package -- --out ../../dist/inplacefix.vsix
+
+# Needs code-server and chromium on PATH. SCREENSHOT=docs/vscode.png renews the picture in the docs.
+SCREENSHOT ?= dist/vscode.png
+test-vscode: vsix .venv-demo/ready
+	node editors/vscode/test/quick-fix.js dist/inplacefix.vsix .venv-demo $(dir $(DEMO_CASE)) $(SCREENSHOT)
 
 clean:
 	rm -rf .venv-demo .venv-test build dist

@@ -4,11 +4,11 @@ import random
 from dataclasses import replace
 
 import pytest
-from tests.tracebacks import damage
-from tests.tracebacks.samples import RECORDED
 
 from inplacefix.tracebacks.frames import in_library
 from inplacefix.tracebacks.parsing import parse
+from tests.tracebacks import damage
+from tests.tracebacks.samples import RECORDED
 
 ROUNDS = 60
 LOSSLESS = [

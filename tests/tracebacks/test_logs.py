@@ -2,11 +2,11 @@ import gzip
 import io
 
 import pytest
-from tests.tracebacks.samples import RECORDED
 
 from inplacefix.errors import UsageError
 from inplacefix.tracebacks.logs import BLOCK_BYTES, MAX_EXCERPTS, read_excerpts
 from inplacefix.tracebacks.parsing import clues_in, parse
+from tests.tracebacks.samples import RECORDED
 
 ERROR = RECORDED["residual-add-after-relu.1.13-anomaly"]
 

@@ -4,13 +4,13 @@ import json
 import pytest
 from rich.console import Console
 from rich.traceback import Traceback
-from tests.tracebacks.samples import HEAD, RECORDED, anomaly_block, sentence, stack, traceback
 
 from inplacefix.errors import UsageError
 from inplacefix.findings import Harm
 from inplacefix.tracebacks.clues import Frame, Kind, Sentence
 from inplacefix.tracebacks.frames import in_library
 from inplacefix.tracebacks.parsing import clues_in, parse
+from tests.tracebacks.samples import HEAD, RECORDED, anomaly_block, sentence, stack, traceback
 
 BACKWARD = ("fit.py", 40, "run", "loss.backward()")
 SAVE = ("net.py", 7, "forward", "h = self.act(h)")

@@ -8,8 +8,11 @@ import typer
 
 from inplacefix.cli.apply import apply
 from inplacefix.cli.check import check
+from inplacefix.cli.explain import explain
+from inplacefix.cli.lsp import lsp
 from inplacefix.cli.rule import rule
 from inplacefix.cli.terminal import tell
+from inplacefix.cli.trace import trace
 from inplacefix.errors import UsageError
 
 app = typer.Typer(
@@ -21,7 +24,10 @@ app = typer.Typer(
 )
 app.command()(check)
 app.command()(apply)
+app.command(context_settings={"allow_interspersed_args": False})(trace)
+app.command()(explain)
 app.command()(rule)
+app.command()(lsp)
 
 
 def _print_version(wanted: bool) -> None:

@@ -60,6 +60,12 @@ def causes_of(clues: Clues) -> tuple[str, ...]:
     return tuple(cause.value + (suffix if cause is Cause.INPUT else "") for cause in causes)
 
 
+def may_be_weight(sentence: Sentence) -> bool:
+    """Whether the tensor looks like a parameter that was updated."""
+    is_told = sentence.has_node is not None and sentence.expected_version != 0
+    return sentence.kind is Kind.SAVED and is_told and Cause.STEP in _of_saved(sentence)
+
+
 def _of_sister(sentence: Sentence) -> Iterator[Cause]:
     if sentence.kind in (Kind.LEAF, Kind.MOVED_LEAF):
         yield Cause.LEAF
@@ -87,8 +93,8 @@ def _of_saved(sentence: Sentence) -> tuple[Cause, ...]:
 
 def _of_node(node: str, sentence: Sentence) -> tuple[Cause, ...]:
     if node in nodes.VIEWS:
-        may_be_weight = (sentence.shape is None or len(sentence.shape) == 2) and sentence.expected_version != 0
-        return (Cause.STEP, Cause.VIEW) if may_be_weight else (Cause.VIEW, Cause.INPUT, Cause.FLAG)
+        is_matrix = (sentence.shape is None or len(sentence.shape) == 2) and sentence.expected_version != 0
+        return (Cause.STEP, Cause.VIEW) if is_matrix else (Cause.VIEW, Cause.INPUT, Cause.FLAG)
     if node in _WRITES:
         return (Cause.INPUT,)
     if node in _IN_PLACE_LAYERS:

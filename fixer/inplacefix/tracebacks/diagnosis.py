@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import shlex
+from collections.abc import Sequence
 
 from inplacefix.findings import Diagnosis
 from inplacefix.sources.workspace import Workspace
@@ -12,9 +13,11 @@ from inplacefix.tracebacks.ranking import Candidate, Ranker
 from inplacefix.tracebacks.signals import shape_text
 
 
-def diagnose(clues: Clues, ranker: Ranker, best: Candidate | None, workspace: Workspace) -> Diagnosis:
+def diagnose(clues: Clues, ranker: Ranker, candidates: Sequence[Candidate], workspace: Workspace) -> Diagnosis:
+    best = next(iter(candidates), None)
     if best and best.confident:
-        return Diagnosis(_summary(clues), located=True)
+        is_sure = best.analysed and not any(other.confident for other in candidates[1:])
+        return Diagnosis(_summary(clues), located=True, command=None if is_sure else _trace_command(ranker))
     reason = _why_not_located(clues, ranker, best, workspace)
     return Diagnosis(_summary(clues), False, reason, causes_of(clues), _trace_command(ranker))
 

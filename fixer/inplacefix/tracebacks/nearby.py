@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import ast
 import builtins
+import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -36,6 +37,20 @@ def writes_before(place: Place) -> list[Write]:
     earlier = [statement for statement in _statements(place.scope) if statement.lineno < place.statement.lineno]
     writes = [touch.write for statement in reversed(earlier) for touch in _touches(statement, place.path)]
     return [write for write in writes if write.form is not Form.CALL]
+
+
+def steps_before(place: Place) -> list[Write]:
+    """The `step()` calls that follow one backward and precede the one in this statement, the nearest first."""
+    steps, after_backward = [], False
+    for statement in _statements(place.scope):
+        if statement.lineno >= place.statement.lineno:
+            break
+        for call in (node for node in _own_nodes(statement) if isinstance(node, ast.Call)):
+            callee = ast.unparse(call.func).lower()
+            after_backward |= callee.endswith("backward")
+            if after_backward and callee.endswith(".step") and not re.search("env|sched", callee):
+                steps.append(Write(_span(call, place.path), Form.STEP, "step", grad_enabled=False))
+    return steps[::-1]
 
 
 def writes_after(stack: Sequence[Place], *, of_result: bool, of_operands: bool) -> Iterator[Write]:

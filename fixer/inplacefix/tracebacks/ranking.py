@@ -7,12 +7,13 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import islice, takewhile
 
-from inplacefix.findings import Conflict, Evidence, Form, Harm, Save, Span, Write
+from inplacefix.findings import Conflict, Evidence, Form, Harm, Save, Span, TensorFacts, Write
 from inplacefix.sources.workspace import Workspace
 from inplacefix.tracebacks import nearby, nodes
+from inplacefix.tracebacks.causes import may_be_weight
 from inplacefix.tracebacks.clues import Clues, Kind
 from inplacefix.tracebacks.places import MappedFrame, Place, map_frames
-from inplacefix.tracebacks.signals import RULES_OUT, Signal, sentence_signals
+from inplacefix.tracebacks.signals import RULES_OUT, Signal, node_signal, sentence_signals
 
 _VIEW_HARMS = (Harm.SPLIT_VIEW, Harm.FUNCTION_VIEW)
 _HARMS = {
@@ -150,12 +151,27 @@ class Ranker:
             signal = Signal(2, "it comes before the use of the view at which the traceback ends")
             for write in nearby.writes_before(last.places[0]):
                 yield Candidate(Conflict(write, harm, Evidence.SUSPECTED), (signal,), analysed=False)
-        elif kind is Kind.SAVED and _innermost(self.forward_frames):
-            yield from sorted(self._guesses_after_save(), key=lambda guess: -guess.score)
+        elif kind is Kind.SAVED:
+            guesses = [*self._guesses_at_steps(), *self._guesses_after_save()]
+            yield from sorted(guesses, key=lambda guess: -guess.score)
+
+    def _guesses_at_steps(self) -> Iterator[Candidate]:
+        if not may_be_weight(self._clues.sentence):
+            return
+        signals = (
+            Signal(2, "it steps between an earlier backward and the one that the traceback shows"),
+            Signal(2, "the error's tensor looks like a weight"),
+        )
+        for place in (frame.places[0] for frame in reversed(self.frames) if frame.places):
+            for write in nearby.steps_before(place):
+                conflict = Conflict(write, Harm.SAVED, Evidence.SUSPECTED, backward_at=_span_of(place))
+                yield Candidate(conflict, signals, analysed=False)
 
     def _guesses_after_save(self) -> Iterator[Candidate]:
         sentence, saver = self._clues.sentence, self._clues.saver
         stack = [frame.places[0] for frame in takewhile(lambda frame: frame.places, self.forward_frames[::-1])][::-1]
+        if not stack:
+            return
         is_output = sentence.node == saver if saver and sentence.has_node is not None else None
         save = Save(_span_of(stack[-1]), nodes.as_operation(saver) if saver else "an operation", bool(is_output))
         writes = nearby.writes_after(stack, of_result=is_output is not False, of_operands=is_output is not True)
@@ -164,7 +180,10 @@ class Ranker:
                 signal = Signal(2, "it receives a variable of the line that anomaly mode points at")
             else:
                 signal = Signal(6, "it writes a variable of the line that anomaly mode points at")
-            yield Candidate(Conflict(write, Harm.SAVED, Evidence.SUSPECTED, (save,)), (signal,), analysed=False)
+            signals = [signal]
+            if sentence.node and not is_output:
+                signals.append(node_signal(sentence.node, TensorFacts(), save, write, [write]))
+            yield Candidate(Conflict(write, Harm.SAVED, Evidence.SUSPECTED, (save,)), tuple(signals), analysed=False)
 
 
 def _innermost(frames: Sequence[MappedFrame]) -> MappedFrame | None:

@@ -31,7 +31,7 @@ def sentence_signals(
 ) -> Iterator[Signal]:
     """`all_writes` are those that spoil the same save: the error shows their sum, and the node of the last."""
     if sentence.node:
-        yield _node_signal(sentence.node, tensor, save, write, all_writes)
+        yield node_signal(sentence.node, tensor, save, write, all_writes)
     elif sentence.has_node is False:
         yield _no_node_signal(sentence, tensor, save)
     if sentence.dtype and tensor.dtype:
@@ -47,7 +47,7 @@ def shape_text(shape: Sequence[int | None]) -> str:
     return "[" + ", ".join("?" if size is None else str(size) for size in shape) + "]"
 
 
-def _node_signal(node: str, tensor: TensorFacts, save: Save, write: Write, all_writes: Sequence[Write]) -> Signal:
+def node_signal(node: str, tensor: TensorFacts, save: Save, write: Write, all_writes: Sequence[Write]) -> Signal:
     if save.is_output and nodes.comes_from(node, save.op):
         return Signal(4, f"the error names {node}, and {save.op} saves its own result")
     if tensor.role is Role.PARAMETER:

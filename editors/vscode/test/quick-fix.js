@@ -1,0 +1,82 @@
+// The packaged extension in real VS Code: node quick-fix.js VSIX ENVIRONMENT CASE SCREENSHOT
+const assert = require("node:assert/strict");
+const { spawnSync } = require("node:child_process");
+const fs = require("node:fs");
+const os = require("node:os");
+const path = require("node:path");
+const { withEditor } = require("./editor");
+
+const [vsix, environment, corpusCase, screenshot] = process.argv.slice(2).map((given) => path.resolve(given));
+const scratch = fs.mkdtempSync(path.join(os.tmpdir(), "inplacefix-vscode-"));
+const folder = path.join(scratch, "segmentation");
+const train = () => spawnSync(path.join(environment, "bin/python"), ["main.py"], { cwd: folder, encoding: "utf8" });
+const numbers = (text) => text.match(/\d[\d.e-]*/g).map(Number);
+
+async function command(page, text, shown = text.replace(/^>/, "")) {
+  await page.keyboard.press("F1");
+  await page.locator(".quick-input-box input").fill(text);
+  await page.locator(".quick-input-list .monaco-list-row", { hasText: shown }).first().waitFor();
+  await page.keyboard.press("Enter");
+  await page.locator(".quick-input-widget").waitFor({ state: "hidden" });
+}
+
+async function repair(page) {
+  const squiggle = page.locator(".squiggly-error");
+  await page.getByRole("treeitem", { name: "main.py" }).dblclick();
+  await page.getByText("Trust this workspace to use its environment").first().waitFor();
+  assert.equal(await squiggle.count(), 0);
+  console.log("In Restricted Mode, the workspace's server was not started.");
+
+  await command(page, ">Notifications: Clear All Notifications");
+  await command(page, ">Workspaces: Manage Workspace Trust");
+  await page.getByRole("button", { name: /^Trust(,|$)/ }).click();
+  await page.getByText("You trust this folder").waitFor();
+  await page.keyboard.press("Escape");
+  await command(page, "main.py");
+  await command(page, ":29:9", "29");
+  await squiggle.waitFor();
+  console.log("Once trusted, the server was found in the environment and marked the write.");
+
+  await command(page, ">inplacefix: Verify with a Smoke Test");
+  await page.locator(".notification-toast", { hasText: "Verified" }).waitFor();
+  await command(page, ">Notifications: Clear All Notifications");
+  console.log("The smoke test verified the repair.");
+
+  await command(page, ">View: Focus Problems");
+  await page.getByText("ReLU saves its result for backward").waitFor();
+  await command(page, ">View: Focus Active Editor Group");
+  await command(page, ":29:9", "29");
+  await page.keyboard.press("Control+.");
+  await page.locator(".action-widget .monaco-list-row", { hasText: "out = out + shortcut" }).waitFor();
+  await page.screenshot({ path: screenshot });
+  await page.keyboard.press("Enter");
+  await squiggle.waitFor({ state: "detached" });
+  await page.keyboard.press("Control+S");
+  await page.locator(".tab.dirty").waitFor({ state: "detached" });
+}
+
+async function main() {
+  fs.cpSync(path.join(corpusCase, "project"), folder, { recursive: true });
+  fs.symlinkSync(environment, path.join(folder, ".venv"));
+  assert.match(train().stderr, /modified by an inplace operation/);
+  // The server must come from the workspace's environment, not from the shell that runs this test.
+  const hasServer = (place) => fs.existsSync(path.join(place, "inplacefix"));
+  process.env.PATH = process.env.PATH.split(path.delimiter)
+    .filter((place) => !hasServer(place))
+    .join(path.delimiter);
+  await withEditor({ scratch, folder, vsix }, repair);
+
+  const trained = train();
+  assert.equal(trained.status, 0, trained.stderr);
+  const printed = numbers(trained.stdout);
+  numbers(fs.readFileSync(path.join(corpusCase, "expected.txt"), "utf8")).forEach((expected, index) =>
+    assert.ok(Math.abs(printed[index] / expected - 1) < 1e-4, trained.stdout),
+  );
+  console.log(`The quick-fix was applied, and the saved file trains: ${trained.stdout.trim()}`);
+  fs.rmSync(scratch, { recursive: true });
+}
+
+main().catch((error) => {
+  console.error(error);
+  process.exitCode = 1;
+});

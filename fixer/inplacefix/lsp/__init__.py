@@ -1,0 +1,1 @@
+"""The language server: the pipeline's findings and repairs, for editors."""

@@ -1,0 +1,142 @@
+"""Connects the protocol's messages to the session."""
+
+from __future__ import annotations
+
+from importlib.metadata import version
+from typing import Any
+
+from lsprotocol import types
+from pygls.lsp.server import LanguageServer
+
+from inplacefix.lsp.actions import FIX_ALL, QUICK_FIX, VERIFY_COMMAND, Actions
+from inplacefix.lsp.checks import OptionsFor
+from inplacefix.lsp.documents import path_of
+from inplacefix.lsp.presenting import NAME
+from inplacefix.lsp.scheduler import DEBOUNCE_S
+from inplacefix.lsp.session import Session
+from inplacefix.lsp.smoke_job import private_stdout
+from inplacefix.lsp.verifying import Verifier
+
+_NOTEBOOKS = types.NotebookDocumentSyncOptions([types.NotebookDocumentFilterWithNotebook(notebook="jupyter-notebook")])
+
+
+class Server(LanguageServer):
+    session: Session
+    actions: Actions
+    verifier: Verifier
+
+    def __init__(self, options_for: OptionsFor) -> None:
+        super().__init__(NAME, version(NAME), notebook_document_sync=_NOTEBOOKS)
+        self.options_for = options_for
+        self.was_shut_down = False
+        # `Documents` holds the text instead: pygls misplaces an edit that comes after a form feed.
+        for method in _follow_documents(self):
+            self.protocol.fm.builtin_features.pop(method, None)
+        _follow_life_cycle(self)
+        _answer_requests(self)
+
+    def stop_work(self) -> None:
+        if hasattr(self, "session"):
+            self.verifier.stop()
+            self.session.stop()
+
+
+def serve(options_for: OptionsFor) -> int:
+    """Talk on stdin and stdout until the editor leaves. Returns the exit status that the protocol asks for."""
+    with private_stdout() as channel:
+        server = Server(options_for)
+        try:
+            server.start_io(stdout=channel)
+        finally:
+            server.stop_work()
+    return 0 if server.was_shut_down else 1
+
+
+def _follow_life_cycle(server: Server) -> None:
+    @server.feature(types.INITIALIZE)
+    def initialize(params: types.InitializeParams) -> None:
+        server.session = Session(server, params, server.options_for)
+        server.verifier = Verifier(server, server.session)
+        server.actions = Actions(server.session)
+
+    @server.feature(types.INITIALIZED)
+    def initialized(params: types.InitializedParams) -> None:
+        server.session.watch_files()
+
+    @server.feature(types.SHUTDOWN)
+    def shutdown(params: None) -> None:
+        server.was_shut_down = True
+        server.stop_work()
+
+
+def _follow_documents(server: Server) -> list[str]:
+    """Returns the methods that it handles."""
+
+    @server.feature(types.TEXT_DOCUMENT_DID_OPEN)
+    def opened(params: types.DidOpenTextDocumentParams) -> None:
+        server.session.changed(server.session.documents.open(params.text_document))
+
+    @server.feature(types.TEXT_DOCUMENT_DID_CHANGE)
+    def edited(params: types.DidChangeTextDocumentParams) -> None:
+        server.session.changed(
+            server.session.documents.change(params.text_document, params.content_changes), DEBOUNCE_S
+        )
+
+    @server.feature(types.TEXT_DOCUMENT_DID_SAVE)
+    def saved(params: types.DidSaveTextDocumentParams) -> None:
+        server.session.scheduler.look_at_disk()
+
+    @server.feature(types.TEXT_DOCUMENT_DID_CLOSE)
+    def closed(params: types.DidCloseTextDocumentParams) -> None:
+        server.session.close(params.text_document.uri)
+
+    @server.feature(types.NOTEBOOK_DOCUMENT_DID_OPEN)
+    def notebook_opened(params: types.DidOpenNotebookDocumentParams) -> None:
+        server.session.changed(server.session.documents.open_notebook(params))
+
+    @server.feature(types.NOTEBOOK_DOCUMENT_DID_CHANGE)
+    def notebook_edited(params: types.DidChangeNotebookDocumentParams) -> None:
+        server.session.changed(server.session.documents.change_notebook(params), DEBOUNCE_S)
+
+    @server.feature(types.NOTEBOOK_DOCUMENT_DID_CLOSE)
+    def notebook_closed(params: types.DidCloseNotebookDocumentParams) -> None:
+        server.session.close(params.notebook_document.uri)
+
+    @server.feature(types.WORKSPACE_DID_CHANGE_WATCHED_FILES)
+    def files_changed(params: types.DidChangeWatchedFilesParams) -> None:
+        for change in params.changes:
+            path = path_of(change.uri)
+            if change.type != types.FileChangeType.Changed or (path and path.name == ".gitignore"):
+                server.session.scheduler.files_changed()
+            elif path not in server.session.documents.by_path:
+                server.session.changed(path)
+
+    @server.feature(types.WORKSPACE_DID_CHANGE_CONFIGURATION)
+    def configured(params: types.DidChangeConfigurationParams) -> None:
+        server.session.scheduler.look_at_disk()
+
+    return list(server.protocol.fm.features)
+
+
+def _answer_requests(server: Server) -> None:
+    pulling = types.DiagnosticOptions(inter_file_dependencies=True, workspace_diagnostics=False, identifier=NAME)
+
+    @server.feature(types.TEXT_DOCUMENT_DIAGNOSTIC, pulling)
+    async def diagnostics(params: types.DocumentDiagnosticParams) -> types.RelatedFullDocumentDiagnosticReport:
+        return types.RelatedFullDocumentDiagnosticReport(await server.session.pull(params.text_document.uri))
+
+    @server.feature(types.TEXT_DOCUMENT_HOVER)
+    async def hover(params: types.HoverParams) -> types.Hover | None:
+        return await server.session.hover(params.text_document.uri, params.position)
+
+    @server.feature(types.TEXT_DOCUMENT_CODE_ACTION, types.CodeActionOptions([QUICK_FIX, FIX_ALL], True))
+    async def code_actions(params: types.CodeActionParams) -> list[types.CodeAction]:
+        return await server.actions.offer(params)
+
+    @server.feature(types.CODE_ACTION_RESOLVE)
+    async def resolve(action: types.CodeAction) -> types.CodeAction:
+        return await server.actions.resolve(action)
+
+    @server.command(VERIFY_COMMAND)
+    async def verify(*arguments: Any) -> dict[str, Any] | None:
+        return await server.verifier.verify(arguments)

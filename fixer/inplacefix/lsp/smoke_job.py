@@ -1,0 +1,65 @@
+"""The process of one smoke test. It reads a pickled Job, and writes announcements and then a Report or an error."""
+
+from __future__ import annotations
+
+import os
+import pickle
+import sys
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import BinaryIO
+
+from inplacefix import pipeline
+from inplacefix.errors import UsageError
+from inplacefix.findings import Conflict, Report
+from inplacefix.lsp.projects import project_of
+
+
+@dataclass(frozen=True)
+class Job:
+    starts: Sequence[Path]  # the file, and then the importers that its check followed
+    overlay: Mapping[Path, str | bytes]
+    options: pipeline.Options
+    conflicts: Sequence[Conflict]
+
+
+class _Channel:
+    def __init__(self, stream: BinaryIO) -> None:
+        self._stream = stream
+
+    def send(self, message: str | Report | UsageError) -> None:
+        pickle.dump(message, self._stream)
+        self._stream.flush()
+
+    def announce(self, text: str) -> None:
+        self.send(text)
+
+    def advance(self, done: int, total: int) -> None:
+        """A run cannot tell how far it has got."""
+
+
+def private_stdout() -> BinaryIO:
+    """Takes stdout for messages alone; a stray print goes to stderr from now on."""
+    stream = os.fdopen(os.dup(sys.stdout.fileno()), "wb")
+    os.dup2(sys.stderr.fileno(), sys.stdout.fileno())
+    return stream
+
+
+def main() -> None:
+    with suppress(KeyboardInterrupt, BrokenPipeError), private_stdout() as stream:
+        channel = _Channel(stream)
+        try:
+            channel.send(_verify(pickle.load(sys.stdin.buffer), channel))
+        except UsageError as error:
+            channel.send(error)
+
+
+def _verify(job: Job, channel: _Channel) -> Report:
+    workspace = project_of(job.starts[0], job.overlay)
+    if workspace is None:
+        raise UsageError(f"the settings now exclude {job.starts[0].name}")
+    options = replace(job.options, verify=True)
+    analysis = pipeline.analyse(workspace, options, only=job.starts)
+    return pipeline.repair(workspace, options, channel, conflicts=job.conflicts, analysis=analysis)
