@@ -1,0 +1,194 @@
+"""Find, propose, verify, write: the one API behind the command line, the editor and the library.
+
+Each stage is imported when it is first needed, because `check` has to start fast.
+"""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Callable, Collection, Iterable
+from contextlib import ExitStack
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import TYPE_CHECKING, Protocol
+
+from inplacefix.findings import Conflict, Evidence, Finding, Form, Repair, Report, Write
+from inplacefix.sources.suppressions import is_suppressed
+from inplacefix.sources.workspace import Workspace
+
+if TYPE_CHECKING:
+    from inplacefix.analysis.finder import Analysis
+
+
+@dataclass(frozen=True)
+class Options:
+    select: tuple[str, ...] = ()  # whole codes; empty means all
+    ignore: tuple[str, ...] = ()
+    assumed: bool = False
+    cache: bool = True
+    python: Path | None = None
+    device: str = "auto"
+    steps: int | None = None
+    timeout: float | None = None
+    verify: bool = True
+    require_verified: bool = False
+    all: bool = False
+    model: str | None = None
+    inputs: tuple[str, ...] = ()
+    run: str | None = None
+
+
+class Progress(Protocol):
+    """Raising from either method cancels the work."""
+
+    def announce(self, text: str) -> None: ...
+
+    def advance(self, done: int, total: int) -> None: ...
+
+
+def analyse(
+    workspace: Workspace,
+    options: Options,
+    progress: Progress | None = None,
+    *,
+    evidence: Evidence | None = None,
+    only: Collection[Path] | None = None,
+    cancelled: Callable[[], bool] | None = None,
+) -> Analysis:
+    from inplacefix.analysis import finder
+
+    return finder.analyse(
+        workspace,
+        evidence=evidence or (Evidence.ASSUMED if options.assumed else Evidence.CERTAIN),
+        cache=options.cache,
+        python=options.python,
+        only=only,
+        progress=progress.advance if progress else None,
+        cancelled=cancelled,
+    )
+
+
+def check(workspace: Workspace, options: Options, progress: Progress | None = None) -> Report:
+    analysis = analyse(workspace, options, progress)
+    return _with_coverage(findings(workspace, analysis.conflicts, options), workspace, analysis)
+
+
+def findings(workspace: Workspace, conflicts: Iterable[Conflict], options: Options) -> Report:
+    """The conflicts that are selected and not suppressed, in the order given. Those about the training get advice."""
+    chosen = [conflict for conflict in conflicts if _is_selected(workspace, options, conflict.write, conflict.code)]
+    about_training = [conflict for conflict in chosen if conflict.write.form in (Form.STEP, Form.BROADCAST)]
+    choices = {}
+    if about_training:
+        from inplacefix.repair.proposing import Proposer
+
+        choices = dict(zip(about_training, map(Proposer(workspace).advice, about_training), strict=True))
+    return Report(tuple(Finding(conflict.write, conflict, advice=choices.get(conflict, ())) for conflict in chosen))
+
+
+def proposals(
+    workspace: Workspace, conflicts: Iterable[Conflict], options: Options, analysis: Analysis | None = None
+) -> Report:
+    """As `findings`, with the repair that `apply` would start from, where the analysis proves one."""
+    from inplacefix.repair.proposing import Proposer, as_repair
+    from inplacefix.repair.proving import Prover
+
+    report = findings(workspace, conflicts, options)
+    if not report.findings:
+        return report
+    proposer = Proposer(workspace)
+    prover = Prover(proposer, analysis or analyse(workspace, options))
+    chosen = prover.choose([finding.conflict for finding in report.findings if finding.conflict])
+    candidates = [chosen.get(proposer.resolver.key(finding.write)) for finding in report.findings]
+    pairs = zip(report.findings, candidates, strict=True)
+    return Report(tuple(replace(finding, repair=as_repair(found)) if found else finding for finding, found in pairs))
+
+
+def candidates(workspace: Workspace, conflict: Conflict, analysis: Analysis) -> list[Repair]:
+    """Every repair that the analysis proves for one conflict, best first."""
+    from inplacefix.repair.proposing import Proposer, as_repair
+    from inplacefix.repair.proving import Prover
+
+    return [as_repair(candidate) for candidate in Prover(Proposer(workspace), analysis).proved(conflict)]
+
+
+def advice(workspace: Workspace, conflict: Conflict) -> tuple[str, ...]:
+    from inplacefix.repair.proposing import Proposer
+
+    return Proposer(workspace).advice(conflict)
+
+
+def repair(
+    workspace: Workspace,
+    options: Options,
+    progress: Progress | None = None,
+    *,
+    conflicts: Iterable[Conflict] | None = None,
+    analysis: Analysis | None = None,
+) -> Report:
+    """Give every finding its repair and verdict, and write nothing. With `conflicts`, only those are repaired."""
+    from inplacefix.repair.plan import Plan
+
+    editable = frozenset(workspace.files)
+    given = None if conflicts is None else tuple(conflicts)
+    lines = {(conflict.write.at.path, conflict.write.at.line) for conflict in given or ()}
+
+    def wanted(conflict: Conflict) -> bool:
+        write = conflict.write
+        if given is None:
+            spans = (write.at, write.flag_at, *write.callers, *(save.at for save in conflict.saves))
+            is_ours = any(span and span.path in editable for span in spans)
+        else:
+            is_ours = (write.at.path, write.at.line) in lines
+        return is_ours and _is_selected(workspace, options, write, conflict.code)
+
+    with ExitStack() as stack:
+        verification = None
+        if options.verify:
+            from inplacefix.repair.verification import Verification
+            from inplacefix.verify.trial import RunOptions
+
+            run_options = RunOptions(options.python, options.device, options.steps, options.timeout)
+            run_options = replace(run_options, announce=progress.announce) if progress else run_options
+            verification = Verification(workspace, run_options, options.run, options.model, options.inputs)
+            stack.enter_context(verification)
+        analysis = analysis or analyse(workspace, options, progress)
+        static = [conflict for conflict in (analysis.conflicts if given is None else given) if wanted(conflict)]
+        plan = Plan(workspace, analysis, static, wanted)
+        notes = verification.run(plan, static, analysis, sweep=given is None) if verification else ()
+    harmless = analysis.harmless_writes() if options.all else ()
+    selected = [write for write in harmless if _is_selected(workspace, options, write, write.form.value)]
+    report = Report(tuple(plan.findings(options.require_verified, selected)), notes=notes)
+    return _with_coverage(report, workspace, analysis)
+
+
+def patched(workspace: Workspace, findings: Iterable[Finding]) -> Workspace:
+    """The workspace with the findings' repairs, in memory."""
+    from inplacefix.repair.merging import merged
+
+    return workspace.with_edits(merged(edit for each in findings if each.repair for edit in each.repair.edits))
+
+
+def apply(workspace: Workspace, report: Report) -> Report:
+    """Write the accepted repairs. One that touches a file which must not be written is left out whole."""
+    from inplacefix.sources.writing import refusal, write_changes
+
+    def checked(finding: Finding) -> Finding:
+        paths = {edit.path for edit in finding.repair.edits} if finding.accepted and finding.repair else ()
+        for path in sorted(paths):
+            if reason := refusal(workspace, path):
+                return replace(finding, accepted=False, reason=f"{os.path.relpath(path)} {reason}")
+        return finding
+
+    writable = tuple(map(checked, report.findings))
+    written = write_changes(patched(workspace, [finding for finding in writable if finding.accepted]))
+    return replace(report, findings=writable, written=written)
+
+
+def _is_selected(workspace: Workspace, options: Options, write: Write, code: str) -> bool:
+    is_on = code not in options.ignore and (not options.select or code in options.select)
+    return is_on and not is_suppressed(workspace, write, code)
+
+
+def _with_coverage(report: Report, workspace: Workspace, analysis: Analysis) -> Report:
+    skipped = tuple(dict.fromkeys((*workspace.skipped, *analysis.skipped)))
+    return replace(report, skipped=skipped, coverage=analysis.coverage)

@@ -1,0 +1,182 @@
+"""Chooses repairs without running anything: the analysis follows the patched code and compares its values."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from inplacefix.findings import Conflict, Harm, TextEdit
+from inplacefix.repair.merging import Patch
+from inplacefix.repair.proposing import Copies, Proposer, combined, edits_of
+from inplacefix.repair.resolve import Key
+from inplacefix_rules.repairs import targets
+from inplacefix_rules.site import Candidate
+from inplacefix_rules.syntax.names import returns_value
+
+if TYPE_CHECKING:
+    from inplacefix.analysis.finder import Analysis
+
+_STATE = re.compile(r"(?:^|_)(?:cache|caches|buf|buffer|buffers|memory|queue|bank|state|stats)(?:$|_)")
+_NOT_FOLLOWED = "the analysis does not reach the lines that a repair would change"
+_NEW_CONFLICT = "the edit would make another write harmful"
+
+
+@dataclass(frozen=True)
+class Examination:
+    """What the analysis says about a set of edits."""
+
+    followed: bool = True
+    objection: str | None = None
+    changes_arguments: bool = False
+    left: Mapping[Key, Conflict] = field(default_factory=dict)  # in the original's positions
+
+    @property
+    def is_safe(self) -> bool:
+        return self.followed and self.objection is None
+
+
+class Prover:
+    def __init__(self, proposer: Proposer, analysis: Analysis) -> None:
+        self.proposer = proposer
+        self.objections: dict[Key, str] = {}  # to the first candidate that was refused
+        self._analysis = analysis
+        self._key = proposer.resolver.key
+        self._examined: dict[frozenset[TextEdit], Examination] = {}
+
+    def examine(self, candidates: Collection[Candidate]) -> Examination:
+        edits = edits_of(candidates)
+        if edits not in self._examined:
+            self._examined[edits] = self._examine(edits)
+        return self._examined[edits]
+
+    def _examine(self, edits: frozenset[TextEdit]) -> Examination:
+        if not edits:
+            return Examination(left=self._by_key(self._analysis.conflicts))
+        patch = Patch.of(self.proposer.workspace, edits)
+        if patch is None:
+            return Examination(objection="the edit does not fit together with another")
+        judgement = self._analysis.judge(patch.workspace)
+        if not judgement.followed:
+            return Examination(followed=False)
+        if not judgement.keeps_values:
+            return Examination(objection=judgement.reason or "the edit would change a value")
+        mapped = [patch.in_original(conflict) for conflict in judgement.conflicts]
+        left = self._by_key([*filter(None, mapped), *judgement.elsewhere])
+        known = self._by_key([*self._analysis.conflicts, *judgement.before, *judgement.elsewhere])
+        is_new = None in mapped or not left.keys() <= known.keys()
+        return Examination(True, _NEW_CONFLICT if is_new else None, judgement.changes_arguments, left)
+
+    def _by_key(self, conflicts: Sequence[Conflict]) -> dict[Key, Conflict]:
+        found: dict[Key, Conflict] = {}
+        for conflict in conflicts:
+            known = found.setdefault(key := self._key(conflict.write), conflict)
+            found[key] = replace(known, saves=tuple(dict.fromkeys((*known.saves, *conflict.saves))))
+        return found
+
+    def proved(self, conflict: Conflict, context: Sequence[Candidate] = ()) -> Iterator[Candidate]:
+        """The candidates that keep every value, remove this conflict and make no other, best first."""
+        key = self._key(conflict.write)
+        for rung in self.proposer.rungs(conflict.write, conflict):
+            candidate = rung if isinstance(rung, Candidate) else self._protect(key, conflict, rung, context)
+            if candidate is None or candidate.needs_run:
+                continue
+            found = self.examine([*context, candidate])
+            if not found.is_safe:
+                self.objections.setdefault(key, found.objection or _NOT_FOLLOWED)
+            elif self.strands_caller(conflict, candidate):
+                self.objections.setdefault(key, "callers may rely on the write to their argument")
+            elif key not in found.left:
+                yield candidate
+            elif conflict.harm is not Harm.SAVED and found.left[key].harm is Harm.SAVED:
+                # Torch now allows the write, which turns out to spoil a save.
+                uncovered = found.left[key]
+                for copies in self.proposer.rungs(uncovered.write, uncovered):
+                    if isinstance(copies, list) and (
+                        more := self._protect(key, uncovered, copies, [*context, candidate])
+                    ):
+                        yield combined([candidate, more])
+
+    def _protect(self, key: Key, conflict: Conflict, copies: Copies, context: Sequence[Candidate]) -> Candidate | None:
+        """Take one save after another, and keep a copy only if that save is then gone."""
+        chosen: list[Candidate] = []
+        left: Conflict | None = conflict
+        for options in copies:
+            for option in options if left else ():
+                found = self.examine([*context, *chosen, option])
+                after = found.left.get(key)
+                if found.is_safe and not option.needs_run and self._count(after) < self._count(left):
+                    chosen.append(option)
+                    left = after
+                    break
+        return combined(chosen) if chosen and left is None else None
+
+    def _count(self, conflict: Conflict | None) -> int:
+        save_key = self.proposer.resolver.save_key
+        return len({(save_key(save), save.callers) for save in conflict.saves}) if conflict else -1
+
+    def strands_caller(self, conflict: Conflict, candidate: Candidate) -> bool:
+        """An argument that is written for the caller's sake has to stay written, even if no caller is in sight."""
+        site = self.proposer.resolver.site(conflict.write, conflict)
+        if site is None or not self.examine([candidate]).changes_arguments:
+            return False
+        is_state = any(_STATE.search(targets.base(place).text) for place in targets.written(site))
+        return is_state or site.op == "copy_" or not returns_value(site.at.scope)
+
+    def choose(self, conflicts: Sequence[Conflict], context: Sequence[Candidate] = ()) -> dict[Key, Candidate]:
+        """A repair for each conflict that has one, such that all of them hold together."""
+        groups = _related(conflicts)
+        chosen = {key: found for group in groups for key, found in self._choose_in_turn(group, context).items()}
+        if len(groups) > 1 and chosen:
+            together = self.examine([*context, *chosen.values()])
+            if not together.is_safe or not chosen.keys().isdisjoint(together.left):
+                return self._choose_in_turn(conflicts, context)
+        return chosen
+
+    def _choose_in_turn(self, conflicts: Sequence[Conflict], context: Sequence[Candidate]) -> dict[Key, Candidate]:
+        reported = self.examine([]).left
+        keys = [key for conflict in conflicts if (key := self._key(conflict.write)) in reported]
+        taken: list[Candidate] = []
+        for key in keys:
+            conflict = self.examine([*context, *taken]).left.get(key)
+            if conflict and (candidate := next(self.proved(conflict, [*context, *taken]), None)):
+                taken.append(candidate)
+        taken = self._without_needless(taken, context)
+        # One edit may remove several conflicts. Each is credited to the edit with which it goes.
+        chosen: dict[Key, Candidate] = {}
+        for count, candidate in enumerate((*context[-1:], *taken), 0 if context else 1):
+            left = self.examine([*context, *taken[:count]]).left
+            for key in keys:
+                if key not in left:
+                    chosen.setdefault(key, self._remover(key, context) if count == 0 else candidate)
+        return chosen
+
+    def _remover(self, key: Key, context: Sequence[Candidate]) -> Candidate:
+        alone = ((candidate, self.examine([candidate])) for candidate in context)
+        return next((each for each, found in alone if found.is_safe and key not in found.left), combined(context))
+
+    def _without_needless(self, taken: list[Candidate], context: Sequence[Candidate]) -> list[Candidate]:
+        """A later copy may have made an earlier edit pointless."""
+        left = self.examine([*context, *taken]).left.keys()
+        for index, candidate in enumerate(list(taken)):
+            others = [other for other in taken if other is not candidate]
+            if any(later.kind > candidate.kind for later in others[index:]):
+                found = self.examine([*context, *others])
+                if found.is_safe and found.left.keys() <= left:
+                    taken = others
+        return taken
+
+
+def _related(conflicts: Sequence[Conflict]) -> list[list[Conflict]]:
+    """Conflicts that share no file are repaired apart, which keeps each question to the analysis small."""
+    groups: list[tuple[set[Path], list[int]]] = []
+    for index, conflict in enumerate(conflicts):
+        spans = (conflict.write.at, conflict.write.flag_at, *(save.at for save in conflict.saves))
+        paths, members = {span.path for span in spans if span}, [index]
+        for group in [group for group in groups if group[0] & paths]:
+            groups.remove(group)
+            paths, members = paths | group[0], members + group[1]
+        groups.append((paths, members))
+    return [[conflicts[index] for index in sorted(members)] for _, members in groups]

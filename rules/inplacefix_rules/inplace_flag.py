@@ -1,0 +1,110 @@
+"""IPF002: `nn.ReLU(inplace=True)`"""
+
+from __future__ import annotations
+
+import ast
+from collections.abc import Iterator
+
+from inplacefix_rules.repairs import targets
+from inplacefix_rules.repairs.ladder import ladder
+from inplacefix_rules.repairs.rebinding import keeping_result
+from inplacefix_rules.rule import Rule
+from inplacefix_rules.site import Candidate, Kind, WriteSite
+from inplacefix_rules.syntax import edits, names
+from inplacefix_rules.syntax.place import Place, quoted
+
+# Where a layer takes `inplace` by position. Its function takes it one later, after the input.
+_BY_POSITION = (
+    "relu relu6 selu silu mish hardswish hardsigmoid",
+    "elu celu leakyrelu dropout dropout1d dropout2d dropout3d alphadropout featurealphadropout",
+    "hardtanh rrelu threshold",
+)
+FLAG_POSITIONS = {name: position for position, group in enumerate(_BY_POSITION) for name in group.split()}
+
+
+def candidates(site: WriteSite) -> Iterator[Candidate]:
+    return ladder(site, switch_off(site))
+
+
+def switch_off(site: WriteSite) -> Iterator[Candidate]:
+    setter = site.flag or site.at
+    value = _flag_value(setter, is_function=setter == site.at)
+    origin = site.flag_origin if site.flag_origin and _is_true(site.flag_origin) else None
+    # A parameter that serves only this layer would be left without effect, so its value is changed instead.
+    sole_use = value is not None and not _is_true(value) and _is_only_use(value)
+    written = targets.written(site)[:1]
+    for flag in dict.fromkeys(filter(None, (origin, value) if sole_use else (value, origin))):
+        change = (edits.replace(flag, "False"),)
+        shown = setter if setter.contains(flag) else flag.parent
+        if isinstance(shown.node, ast.arguments):
+            title = "Make `False` the default of the in-place flag"
+        else:
+            title = f"Use {quoted(edits.applied(shown, change))}"
+        if isinstance(site.at.node, ast.Call):
+            yield from keeping_result(site, change, written, title)
+        else:
+            yield Candidate(Kind.OUT_OF_PLACE, title, change)
+
+
+def _flag_value(setter: Place, is_function: bool) -> Place | None:
+    match setter.node:
+        case ast.Assign(value=value) | ast.AnnAssign(value=ast.expr() as value):
+            return setter.at(value)
+        case ast.Call(args=[_, ast.Constant(value="inplace"), value]):  # setattr
+            return setter.at(value)
+        case ast.Call(args=arguments, keywords=keywords):
+            for keyword in keywords:
+                if keyword.arg == "inplace":
+                    return setter.at(keyword.value)
+            if any(isinstance(argument, ast.Starred) for argument in arguments):
+                return None
+            name = names.callee(setter.node).lower().replace("_", "")
+            if name in FLAG_POSITIONS and not is_function:
+                return next(map(setter.at, arguments[FLAG_POSITIONS[name] :]), None)
+            if name in FLAG_POSITIONS:
+                # The dropouts and rrelu also take `training` before it.
+                position = FLAG_POSITIONS[name] + 1 + ("dropout" in name or name == "rrelu")
+                return next(map(setter.at, arguments[position:]), None)
+            # A layer class under another name, such as `act_layer(True)`.
+            return next((flag for flag in map(setter.at, arguments[-1:]) if _is_true(flag) and not is_function), None)
+    return None
+
+
+def _is_true(place: Place) -> bool:
+    return isinstance(place.node, ast.Constant) and place.node.value in (True, 1)
+
+
+def _is_only_use(value: Place) -> bool:
+    name = names.dotted(value.node)
+    return name is not None and sum(names.dotted(node) == name for node in ast.walk(value.scope.node)) == 1
+
+
+RULE = Rule(
+    code="IPF002",
+    name="inplace-flag",
+    summary="A layer or function with `inplace=True` overwrites a tensor that backward needs.",
+    explanation="""
+        Activations and dropouts with `inplace=True` write into their input. That fails if the operation before them
+        saved its result, or if another branch saved the same input. The finding names the line that runs the layer,
+        and also the line that makes it in-place.
+    """,
+    example="""
+         import torch
+         from torch import nn
+
+         model = nn.Sequential(
+             nn.Linear(4, 4),
+             nn.ReLU(inplace=True),
+        -    nn.Dropout(0.5, inplace=True),
+        +    nn.Dropout(0.5, inplace=False),
+         )
+         model(torch.randn(2, 4)).sum().backward()
+    """,
+    repairs="""
+        The flag is switched off where it is given: by keyword, by position, as an attribute, or as the default that
+        reaches the layer through `**kwargs`. A call whose result was dropped is assigned. The flag stays on where a
+        skip connection depends on it, as in a pre-activation block, and where it belongs to a library; the layer is
+        then given a copy.
+    """,
+    candidates=candidates,
+)

@@ -1,0 +1,97 @@
+"""Moves statements of a training step, so that the backward runs before the write."""
+
+from __future__ import annotations
+
+import ast
+from collections.abc import Iterator, Sequence
+
+from inplacefix_rules.repairs.schedule import Schedule, calls_in, stepped_by
+from inplacefix_rules.site import Candidate, Kind, WriteSite
+from inplacefix_rules.syntax import edits, names
+from inplacefix_rules.syntax.place import Place, quoted
+
+_JUMPS = (ast.Return, ast.Break, ast.Continue, ast.Yield, ast.YieldFrom)
+_BEFORE_BACKWARD = frozenset({"zero_grad"})
+_AFTER_BACKWARD = frozenset({"step", "update", "zero_grad", "unscale_", "clip_grad_norm_", "clip_grad_value_"})
+_LOGGING = names.words("print format item info debug log write append add_scalar len str round float mean time")
+
+
+def delay_write(site: WriteSite) -> Iterator[Candidate]:
+    schedule = Schedule.of(site)
+    if schedule is None or schedule.spans_iterations:
+        return
+    block, first = schedule.block, schedule.write
+    end = first + 1
+    while end < schedule.backward and _belongs_to_step(block[end], block[first]):
+        end += 1
+    later = [index for index in range(schedule.backward + 1, len(block)) if "backward" in calls_in(block[index])]
+    for anchor in (schedule.backward, *later[-1:]):
+        moved = block[first:end]
+        if _can_cross(moved, block[end : anchor + 1]) and (change := edits.move(moved, block[anchor], after=True)):
+            title = f"Move {quoted(block[first].text)} below {quoted(block[anchor].text)}"
+            yield Candidate(Kind.TRAINING, title, change, needs_run=True)
+
+
+def advance_backward(site: WriteSite) -> Iterator[Candidate]:
+    """Take the whole later update, with its `zero_grad` and `step`, ahead of the earlier ones."""
+    schedule = Schedule.of(site)
+    if schedule is None or schedule.spans_iterations:
+        return
+    block, first, last = schedule.block, schedule.backward, schedule.backward
+    while first - 1 > schedule.write and _only(block[first - 1], _BEFORE_BACKWARD):
+        first -= 1
+    stepped = False
+    while last + 1 < len(block) and _only(block[last + 1], _AFTER_BACKWARD):
+        if stepped and not _belongs_to_step(block[last + 1], block[last]):
+            break
+        last += 1
+        stepped = stepped or "step" in calls_in(block[last])
+    moved = block[first : last + 1]
+    earliest = schedule.write
+    while earliest and _is_update(block[earliest - 1], block[schedule.write]):
+        earliest -= 1
+    crossed = block[earliest:first]
+    if _can_cross(moved, crossed) and (change := edits.move(moved, block[earliest], after=False)):
+        title = f"Move the update with {quoted(block[schedule.backward].text)} above {quoted(block[earliest].text)}"
+        yield Candidate(Kind.TRAINING, title, change, needs_run=True)
+
+
+def _only(statement: Place, calls: frozenset[str]) -> bool:
+    return isinstance(statement.node, ast.Expr) and names.callee(statement.node.value) in calls
+
+
+def _is_update(statement: Place, write: Place) -> bool:
+    """Part of an update, or another call of the helper that the write is in."""
+    helper = frozenset({names.callee(getattr(write.node, "value", write.node))})
+    return _only(statement, _AFTER_BACKWARD | helper | {"backward"})
+
+
+def _belongs_to_step(statement: Place, step: Place) -> bool:
+    """`scheduler.step()`, `scaler.update()` and the same optimizer's `zero_grad()` stay behind their step."""
+    optimizer = stepped_by(step)
+    if optimizer is None:
+        return False
+    if _only(statement, frozenset({"zero_grad"})):
+        return statement.text.startswith(f"{optimizer.text}.")
+    return _only(statement, frozenset({"update"})) or (
+        _only(statement, frozenset({"step"})) and "sched" in statement.text
+    )
+
+
+def _can_cross(moved: Sequence[Place], crossed: Sequence[Place]) -> bool:
+    """A short run cannot vouch for jumps and branches that it may never take."""
+    for statement in (*moved, *crossed):
+        if any(isinstance(node, _JUMPS) for node in ast.walk(statement.node)):
+            return False
+    for statement in crossed:
+        calls = calls_in(statement)
+        if isinstance(statement.node, ast.If) and not (calls <= _LOGGING or calls & {"backward", "step"}):
+            return False
+
+    def all_names(statements: Sequence[Place], context: type[ast.expr_context]) -> set[str]:
+        return {name for statement in statements for name in names.names_in(statement.node, context)}
+
+    return not (
+        all_names(moved, ast.Load) & all_names(crossed, ast.Store)
+        or all_names(moved, ast.Store) & all_names(crossed, ast.Load)
+    )

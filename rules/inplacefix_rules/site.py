@@ -1,0 +1,82 @@
+"""What a rule is given, and what it gives back."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from enum import Enum, IntEnum, auto
+
+from inplacefix_rules.syntax.edits import Edit
+from inplacefix_rules.syntax.place import Place
+
+__all__ = ["Candidate", "Edit", "Fault", "Holder", "Kind", "SaveSite", "WriteSite"]
+
+
+class Fault(Enum):
+    NONE = auto()  # a harmless write
+    SAVED = auto()  # backward needs the old value
+    LEAF = auto()  # torch refuses the write: a leaf that needs a gradient
+    SPLIT_VIEW = auto()  # torch refuses the write: one of several views
+    VIEW = auto()  # torch refuses the write: a view from a custom Function, a hook or `no_grad`
+
+
+class Holder(Enum):
+    """What keeps the written tensor."""
+
+    VALUE = auto()  # only the computation
+    PARAMETER = auto()
+    BUFFER = auto()
+
+
+@dataclass(frozen=True)
+class SaveSite:
+    """An operation that saved the tensor, or that made the view."""
+
+    frames: tuple[Place, ...]  # the calls that lead to it, outermost first, and then the operation
+    op: str
+    is_output: bool
+    operand: Place | None = None
+    lookalikes: tuple[Place, ...] = ()  # where only the line is known, the other operations on it
+
+    @property
+    def at(self) -> Place:
+        return self.frames[-1]
+
+
+@dataclass(frozen=True)
+class WriteSite:
+    """One write, resolved to syntax."""
+
+    frames: tuple[Place, ...]  # the calls that lead to it, outermost first, and then the statement or call
+    op: str
+    fault: Fault = Fault.SAVED
+    holder: Holder = Holder.VALUE
+    operand: Place | None = None  # the expression that carries the tensor
+    flag: Place | None = None  # the call or assignment that makes the layer in-place
+    flag_origin: Place | None = None  # the literal that it receives
+    promotes: bool = False  # the out-of-place form may give another dtype
+    saves: tuple[SaveSite, ...] = ()
+    backward: tuple[Place, ...] = ()  # the calls that lead to the backward, outermost first, and then that call
+    leaf_writes: frozenset[Place] = frozenset()  # all the statements that are known to write to a leaf
+
+    @property
+    def at(self) -> Place:
+        return self.frames[-1]
+
+
+class Kind(IntEnum):
+    OUT_OF_PLACE = 1
+    COPY_BEFORE = 2  # like the first, it hides the write from other holders of the tensor
+    COPY_AT_SAVE = 3  # every holder still sees the write
+    TRAINING = 4
+
+
+@dataclass(frozen=True)
+class Candidate:
+    """A proposal. Whether it keeps the values and removes the conflict is for an analysis or a run to say."""
+
+    kind: Kind
+    title: str
+    edits: tuple[Edit, ...]
+    save: int | None = None  # it protects this one of the site's saves alone
+    is_guess: bool = False  # what it copies may not be the tensor
+    needs_run: bool = False  # no analysis can vouch for it

@@ -1,0 +1,1 @@
+"""Reading and editing Python source, with no knowledge of torch."""
