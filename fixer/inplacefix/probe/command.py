@@ -82,7 +82,7 @@ class _Process:
         """`os._exit` passes by the `except` and `finally` blocks that would save a checkpoint or carry on."""
         if self._test:
             sys.modules["pytest"].skip("inplacefix has seen enough steps of this test")
-        self._send({"kind": "stopped"})
+        self._send({"kind": "stopped", "passes": self._limit.passes})
         self._leave_mark("stopped")
         for stream in (sys.stdout, sys.stderr):
             with contextlib.suppress(Exception):

@@ -16,6 +16,7 @@ Stack = Tuple[Place, ...]  # innermost first
 
 _TOOL = os.path.dirname(os.path.dirname(os.path.realpath(__file__)))
 _PACKAGE_FOLDERS = {"site-packages", "dist-packages"}
+_TYPED_IN = ("<ipython-input", "<python-input", "<stdin>")
 _LONGEST_STATEMENT = 60
 
 
@@ -23,9 +24,18 @@ def is_inside(path: str, folder: str) -> bool:
     return path == folder or path.startswith(folder.rstrip(os.sep) + os.sep)
 
 
+_real_folder = functools.lru_cache(maxsize=None)(os.path.realpath)
+
+
+def _in_real_folder(filename: str) -> str:
+    """Torch alone has thousands of files, and far fewer folders."""
+    folder, name = os.path.split(os.path.abspath(filename))
+    return os.path.join(_real_folder(folder), name)
+
+
 @functools.lru_cache(maxsize=None)
 def is_tool(filename: str) -> bool:
-    return is_inside(os.path.realpath(filename), _TOOL)
+    return is_inside(_in_real_folder(filename), _TOOL)
 
 
 class UserCode(Dict[str, bool]):
@@ -42,10 +52,11 @@ class UserCode(Dict[str, bool]):
 
     def _decide(self, filename: str) -> bool:
         if filename.startswith("<"):
-            return filename.startswith("<ipython-input") and filename in linecache.cache
-        path = os.path.realpath(filename)
-        if is_tool(filename) or not (os.path.isfile(path) or filename in linecache.cache):
-            return False
+            return filename.startswith(_TYPED_IN)
+        path = _in_real_folder(filename)
+        return self._is_users(path) and not is_tool(filename) and (os.path.isfile(path) or filename in linecache.cache)
+
+    def _is_users(self, path: str) -> bool:
         for root in self._roots or [""]:
             if not root or is_inside(path, root):
                 packaged = _PACKAGE_FOLDERS.intersection(path[len(root) :].split(os.sep))
@@ -89,6 +100,7 @@ def position(place: Place) -> dict[str, Any]:
     name = code.co_filename
     found: dict[str, Any] = {
         "path": name if name.startswith("<") else os.path.realpath(name),
+        "name": name,
         "line": line_of(place),
         "scope": code.co_name,
         "kind": _kind(instructions[-1]) if instructions else None,

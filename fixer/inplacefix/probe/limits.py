@@ -14,11 +14,11 @@ class StepLimit:
     def __init__(self, steps: int | None) -> None:
         self._given = steps
         self._steps: dict[int, int] = {}
-        self._passes = 0
+        self.passes = 0
 
     def restart(self) -> None:
         self._steps = {number: 0 for number, count in self._steps.items() if not count}
-        self._passes = 0
+        self.passes = 0
 
     def optimizer_made(self, number: int) -> None:
         self._steps.setdefault(number, 0)
@@ -27,16 +27,16 @@ class StepLimit:
         self._steps[number] = self._steps.get(number, 0) + 1
 
     def backward_ran(self) -> None:
-        self._passes += 1
+        self.passes += 1
 
     @property
     def reached(self) -> bool:
         if not self._steps:
-            return self._passes >= (self._given or _PASSES_WITHOUT_OPTIMIZER)
+            return self.passes >= (self._given or _PASSES_WITHOUT_OPTIMIZER)
         wanted = self._given or USUAL_STEPS
         counts = [count for count in self._steps.values() if count or not self._given] or [0]
         return (
             min(counts) >= wanted
             or max(counts) >= wanted * _WAIT_FOR_IDLE_OPTIMIZER
-            or self._passes >= wanted * _MOST_PASSES_PER_STEP
+            or self.passes >= wanted * _MOST_PASSES_PER_STEP
         )

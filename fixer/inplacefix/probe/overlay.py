@@ -24,6 +24,7 @@ class Overlay:
     def __init__(self, files: Mapping[str, Any], on_run: Callable[[str, int], None] | None = None) -> None:
         self.ran: set[tuple[str, int]] = set()
         self._files = files
+        self._names = {os.path.basename(path) for path in files}
         self._on_run = on_run
         setattr(builtins, _MARKER, self._mark)
 
@@ -32,6 +33,8 @@ class Overlay:
         return cls(files, lambda path, line: send({"kind": "ran", "path": path, "line": line}))
 
     def text(self, path: str) -> str | None:
+        if os.path.basename(path) not in self._names and not os.path.islink(path):
+            return None
         file = self._files.get(os.path.realpath(path))
         return file and file["text"]
 
@@ -96,7 +99,7 @@ class Overlay:
     def _claim_script(self, path: str) -> Any:
         """Python asks the path hooks whether its script is an archive. If one says yes, it calls on runpy."""
         main = sys.modules["__main__"]
-        if path is None or "__file__" in vars(main) or self.text(path) is None:
+        if sys._getframe().f_back is not None or path is None or self.text(path) is None:
             raise ImportError(path)
 
         def run_script(*ignored: Any) -> None:

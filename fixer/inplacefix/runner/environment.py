@@ -66,7 +66,7 @@ def _python_commands(folder: Path, path: str) -> Path:
         if real := shutil.which(name, path=path):
             _script(
                 folder / name,
-                f'case ":$PYTHONPATH:" in :{boot}:*) ;; *) export PYTHONPATH={boot}${{PYTHONPATH:+:$PYTHONPATH}};; esac',
+                f'case "$PYTHONPATH:" in {boot}:*) ;; *) export PYTHONPATH={boot}${{PYTHONPATH:+:$PYTHONPATH}};; esac',
                 # A version manager's own stand-in searches PATH again, and must not come back here.
                 f'case "$PATH" in *{own}*) PATH=${{PATH%%{own}*}}${{PATH#*{own}}};; esac',
                 f'exec {shlex.quote(os.path.abspath(real))} "$@"',

@@ -97,13 +97,20 @@ class Process:
 
     def new_messages(self) -> list[Message]:
         for name in sorted(os.listdir(self.folder / "messages")):
-            self._channels.setdefault(name, Tail(self.folder / "messages" / name))
+            if name not in self._channels:
+                self._channels[name] = Tail(self.folder / "messages" / name)
         messages = []
         for number, channel in enumerate(self._channels.values()):
             for line in channel.whole_lines():
                 with contextlib.suppress(ValueError):  # cut short by a full disk
                     messages.append(json.loads(line) | {"process": number})
         return messages
+
+    def forget_messages(self) -> None:
+        """Only while no process has anything to say."""
+        for name in self._channels:
+            (self.folder / "messages" / name).unlink()
+        self._channels.clear()
 
     def halt(self) -> None:
         (self.folder / "halt").touch()

@@ -35,6 +35,8 @@ class Tail:
 
     def read(self, most: int | None = None) -> bytes:
         """With `most`, only that many bytes from the end."""
+        if os.path.getsize(self._path) == self._position:
+            return b""
         with self._path.open("rb") as file:
             size = file.seek(0, os.SEEK_END)
             file.seek(max(self._position, size - most) if most else self._position)

@@ -22,7 +22,7 @@ from inplacefix.runner import isolation
 from inplacefix.runner.scratch import remove_tree, write_json
 
 _POLL_S = 0.05
-_SURVEY_S = 0.5
+_SURVEY_S = 1.0
 
 
 def main(folder: Path) -> None:

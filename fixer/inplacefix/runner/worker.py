@@ -73,6 +73,8 @@ class Worker:
         run = process.outcome(_said(messages), status=answer["status"])
         if answer["last"]:
             self._close()
+        else:
+            process.forget_messages()
         if "taken" not in by_kind and not run.problem:
             cause = by_kind.get("no torch", {}).get("text") or run.errors.strip().rpartition("\n")[2]
             raise UsageError(

@@ -18,7 +18,7 @@ from inplacefix.verify.recording import Mode, Recording
 from inplacefix.verify.trial import Baseline, RunOptions
 
 _TIMEOUT_S = 600.0
-_COMPILERS_OFF = {"PYTORCH_JIT": "0", "TORCHDYNAMO_DISABLE": "1"}  # compiled code shows the tracer no lines
+COMPILERS_OFF = {"PYTORCH_JIT": "0", "TORCHDYNAMO_DISABLE": "1"}  # compiled code shows the tracer no lines
 
 
 class CommandTrial(RecordedTrial):
@@ -61,7 +61,7 @@ class CommandTrial(RecordedTrial):
             "steps": self.options.steps,
             "record": settings["record"] and self._takes_numbers,
         }
-        variables = self._command.variables | ({} if settings["compilers"] else _COMPILERS_OFF)
+        variables = self._command.variables | ({} if settings["compilers"] else COMPILERS_OFF)
         if self.options.device == "cpu":
             variables["CUDA_VISIBLE_DEVICES"] = ""
         job = Job(self._command.words, self._cwd, self.workspace.root, settings, variables)

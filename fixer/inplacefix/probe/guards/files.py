@@ -68,11 +68,10 @@ class FileGuard:
         return dict(table, getcwd=lambda: self._shadow.as_seen(real.getcwd()))
 
     def to_read(self, path: Any, follow: bool = True, dir_fd: int | None = None) -> Any:
-        if not _is_path(path):
+        if self._shadow.is_empty or not _is_path(path):
             return path
-        place = self._locate(path, follow, dir_fd)
-        source = self._shadow.source(place)
-        return path if source == place == os.path.normpath(os.path.join(real.getcwd(), os.fsdecode(path))) else source
+        place, direct = self._shadow.find(_from_folder(path, dir_fd), follow)
+        return path if direct else self._shadow.source(place)
 
     def to_write(self, path: Any, keep: bool = True, follow: bool = True, dir_fd: int | None = None) -> Any:
         if not _is_path(path):
@@ -91,10 +90,7 @@ class FileGuard:
         return opened
 
     def _locate(self, path: Any, follow: bool = True, dir_fd: int | None = None) -> str:
-        path = os.fsdecode(path)
-        if dir_fd is not None and not os.path.isabs(path):
-            path = os.path.join(_folder_of(dir_fd), path)
-        return self._shadow.locate(path, follow)
+        return self._shadow.locate(_from_folder(path, dir_fd), follow)
 
     def _inspect_or_change(self, name: str, path: Any, *args: Any, **kwargs: Any) -> Any:
         follow = name not in _ON_THE_LINK and kwargs.get("follow_symlinks", True)
@@ -130,14 +126,17 @@ class FileGuard:
 
     def _listdir(self, path: Any = ".") -> Any:
         path = "." if path is None else path
-        if not _is_path(path):
+        if self._shadow.is_empty or not _is_path(path):
             return real.listdir(path)
         names = _under_name(path, self._shadow.names, self._locate(path))
         return list(map(os.fsencode, names)) if isinstance(os.fspath(path), bytes) else names
 
     def _scandir(self, path: Any = ".") -> Any:
         path = "." if path is None else path
-        if not _is_path(path) or (self.to_read(path) is path and not self._shadow.is_changed(self._locate(path))):
+        if self._shadow.is_empty or not _is_path(path):
+            return real.scandir(path)
+        place, direct = self._shadow.find(os.fsdecode(path))
+        if direct and not self._shadow.is_changed(place):
             return real.scandir(path)
         return Listing(os.fspath(path), self._listdir(path))
 
@@ -208,6 +207,11 @@ def _under_name(shown: Any, function: Callable[..., Any], *args: Any, **kwargs: 
         if _is_path(shown):
             error.filename = os.fspath(shown)
         raise
+
+
+def _from_folder(path: Any, dir_fd: int | None) -> str:
+    text = os.fsdecode(path)
+    return text if dir_fd is None or os.path.isabs(text) else os.path.join(_folder_of(dir_fd), text)
 
 
 def _folder_of(descriptor: int) -> str:

@@ -27,25 +27,40 @@ class Shadow:
         self._removed = os.path.join(folder, "removed")
         self._exempt = exempt
 
+    @property
+    def is_empty(self) -> bool:
+        return not real.access(self._files, os.F_OK)
+
     def locate(self, path: str, follow: bool = True) -> str:
         """The path as the program means it: absolute and free of links."""
-        if not os.path.isabs(path):
-            path = os.path.join(real.getcwd(), path)
-        drive, rest = os.path.splitdrive(self.as_seen(path))
+        return self.find(path, follow)[0]
+
+    def find(self, path: str, follow: bool = True) -> tuple[str, bool]:
+        """As `locate`, and whether the system would get there by itself: nothing on the way has been changed."""
+        whole = path if os.path.isabs(path) else os.path.join(real.getcwd(), path)
+        drive, rest = os.path.splitdrive(self.as_seen(whole))
         here, pending, links = drive + os.sep, _parts(rest), 0
+        direct, below_changes = drive + rest == whole, False
         while pending:
             part = pending.pop()
-            step = os.path.dirname(here) if part == os.pardir else os.path.join(here, part)
-            if is_inside(step, "/proc"):  # its links name open files, not paths
-                return os.path.join(step, *reversed(pending))
-            if (pending or follow) and stat.S_ISLNK(_mode(self.source(step))):
+            if part == os.pardir:
+                here, below_changes = os.path.dirname(here), False
+                continue
+            step = source = os.path.join(here, part)
+            if step == "/proc":  # its links name open files, not paths
+                return os.path.join(step, *reversed(pending)), True
+            if not below_changes:
+                source = self.source(step)
+                direct = direct and source == step
+                below_changes = source == step and not self.is_changed(step)
+            if (pending or follow) and stat.S_ISLNK(_mode(source)):
                 links += 1
                 if links > _MOST_LINKS:
                     raise failure(errno.ELOOP, path)
-                drive, rest = os.path.splitdrive(self.as_seen(os.path.join(here, real.readlink(self.source(step)))))
-                step, pending = drive + os.sep, pending + _parts(rest)
+                drive, rest = os.path.splitdrive(self.as_seen(os.path.join(here, real.readlink(source))))
+                step, pending, below_changes = drive + os.sep, pending + _parts(rest), False
             here = step
-        return here
+        return here, direct
 
     def as_seen(self, path: str) -> str:
         if not is_inside(path, self._files):

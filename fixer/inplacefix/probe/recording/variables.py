@@ -62,9 +62,7 @@ class Variables:
             is_users = self._user_code[code.co_filename]
             if is_users and code.co_name != "<module>":
                 scopes.insert(0, (f"{code.co_name}().", dict(frame.f_locals)))
-            elif (
-                not self._user_code[code.co_filename] and "model" in code.co_varnames and not is_tool(code.co_filename)
-            ):
+            elif not is_users and "model" in code.co_varnames and not is_tool(code.co_filename):
                 libraries.insert(0, (f"<{code.co_name}>.", {"model": frame.f_locals.get("model")}))  # a trainer's
             frame = frame.f_back
         found: dict[str, Any] = {}

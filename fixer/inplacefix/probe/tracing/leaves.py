@@ -38,10 +38,8 @@ def _is_update_statement(stack: Stack) -> bool:
         target: ast.expr = statement.target
     elif isinstance(statement, ast.Assign) and isinstance(statement.targets[0], ast.Subscript):
         target = statement.targets[0]
-    elif isinstance(statement, ast.Expr) and isinstance(statement.value, ast.Call):
-        return True
     else:
-        return False
+        return isinstance(statement, ast.Expr) and isinstance(statement.value, ast.Call)
     while isinstance(target, ast.Subscript):
         target = target.value
     return isinstance(target, ast.Attribute) or (isinstance(target, ast.Name) and target.id in loop_variables)

@@ -1,0 +1,104 @@
+"""`with inplacefix.trace():`, the tracer for notebooks and tests."""
+
+from __future__ import annotations
+
+import linecache
+import sys
+from collections.abc import Iterator
+from dataclasses import replace
+from pathlib import Path
+from typing import Any, ClassVar, Self
+
+from inplacefix import pipeline
+from inplacefix.errors import UsageError
+from inplacefix.findings import Finding, Report
+from inplacefix.report.text import TextReport
+from inplacefix.sources.workspace import Workspace
+from inplacefix.verify.conflicts import read_conflicts, unlocated
+
+
+class Trace:
+    """Inside the block, backward gets each tensor as it was saved. Leaving it fills `report`."""
+
+    _active: ClassVar[bool] = False
+
+    def __init__(self, quiet: bool) -> None:
+        self.report = Report()
+        self._quiet = quiet
+        self._text = ""
+
+    @property
+    def findings(self) -> tuple[Finding, ...]:
+        return self.report.findings
+
+    def __str__(self) -> str:
+        return self._text
+
+    def __enter__(self) -> Self:
+        if Trace._active:
+            raise UsageError("inplacefix.trace() cannot be nested")
+        self._messages: list[dict[str, Any]] = []
+        self._tracer = _tracer(self._messages)
+        self._tracer.__enter__()
+        Trace._active = True
+        return self
+
+    def __exit__(self, kind: type[BaseException] | None, *details: object) -> None:
+        Trace._active = False
+        self._tracer.__exit__()
+        del self._tracer
+        seen = [message for message in self._messages if message["kind"] == "conflict"]
+        workspace = _workspace_of(seen)
+        report = pipeline.findings(workspace, read_conflicts(seen, workspace), pipeline.Options())
+        self.report = replace(report, notes=(*report.notes, *unlocated(seen)))
+        self._text = "\n".join(TextReport(self.report, workspace).lines())
+        if not self._quiet and (seen or kind is None):
+            print(self._text, file=sys.stderr)
+
+
+def trace(*, quiet: bool = False) -> Trace:
+    """Name every write in the block that spoils a backward. The report is printed unless `quiet` is set.
+
+    Torch's own error is not raised inside the block, so a test asserts that `findings` is empty.
+    """
+    return Trace(quiet)
+
+
+def _tracer(messages: list[dict[str, Any]]) -> Any:
+    try:
+        from inplacefix.probe.frames import UserCode
+        from inplacefix.probe.tracing.tracer import Tracer
+    except ImportError as error:
+        raise UsageError(f"inplacefix.trace() needs torch 1.13 or newer in this interpreter ({error})") from None
+    return Tracer(UserCode(), messages.append)
+
+
+def _workspace_of(messages: list[dict[str, Any]]) -> Workspace:
+    """The files that the messages name. A notebook's cells become files of their own, and the messages follow."""
+    files: set[Path] = set()
+    cells: dict[Path, str] = {}
+    for position in _positions(messages):
+        name = position["path"]
+        if Path(name).is_file():
+            files.add(Path(name))
+        else:
+            cell = Path.cwd() / _cell_name(position["name"])
+            cells[cell] = "".join(linecache.getlines(position["name"]))
+            position["path"] = str(cell)
+    nothing = Path.cwd() / "<nothing>"  # an empty list of paths would mean the whole folder
+    return Workspace.discover([*files, *cells] or [nothing], overlay=cells if files or cells else {nothing: ""})
+
+
+def _positions(value: Any) -> Iterator[dict[str, Any]]:
+    if isinstance(value, dict) and "scope" in value:
+        yield value
+    elif isinstance(value, dict | list):
+        for part in value.values() if isinstance(value, dict) else value:
+            yield from _positions(part)
+
+
+def _cell_name(filename: str) -> str:
+    """Such as In[3], where IPython knows the file."""
+    shell = getattr(sys.modules.get("IPython"), "get_ipython", lambda: None)()
+    names = getattr(getattr(shell, "compile", None), "format_code_name", lambda name: None)(filename)
+    return str(names[1]) if names else Path(filename).name

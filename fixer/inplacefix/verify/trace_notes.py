@@ -1,0 +1,37 @@
+"""What a trace has covered, in words."""
+
+from __future__ import annotations
+
+import shlex
+from collections.abc import Iterator
+
+from inplacefix.verify.conflicts import unlocated
+from inplacefix.verify.recording import Recording
+
+
+def why_inconclusive(recording: Recording) -> str | None:
+    """Why a trace without findings does not show the command to be healthy."""
+    if version := recording.untraceable_torch:
+        seen = f" The command stops with {recording.error}" if recording.error else ""
+        return f"torch {version} cannot be traced; that needs 1.13. `check` and `explain` work without a run.{seen}"
+    if unlocated(recording.conflicts):
+        return "a saved tensor is overwritten, but not by a line of this project"
+    if recording.run.timed_out:
+        return None if recording.said("process") else f"{recording.error}, before any backward; raise --timeout"
+    return recording.error and f"the command failed, and no harmful write was seen until then: {recording.error}"
+
+
+def notes_on(recording: Recording, command: str, found: bool) -> Iterator[str]:
+    yield from unlocated(recording.conflicts)
+    for assumption in dict.fromkeys(message["text"] for message in recording.said("assumption")):
+        yield f"To carry on, the tracer assumed that {assumption}."
+    if stopped := recording.said("stopped"):
+        passes = stopped[0]["passes"]
+        more = "" if found else " If it fails later than that, raise --steps."
+        yield f"The command was stopped after {passes} backward pass{'' if passes == 1 else 'es'}.{more}"
+    elif recording.error and (found or not why_inconclusive(recording)):
+        yield f"The trace is incomplete: {recording.error}"
+    elif not recording.error and not recording.said("process"):
+        yield "The command ran no backward pass, so there was little to see."
+    if found:
+        yield f"To repair and verify: `inplacefix apply . --run {shlex.quote(command)}`"
