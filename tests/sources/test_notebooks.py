@@ -42,6 +42,7 @@ def code_of(*cells):
         ("y = a \\\n% b", "y = a % b"),
         ('s = """\n%d\n!x\n"""', "s = '\\n%d\\n!x\\n'"),
         ("run = cd = 1\nls - cd\nenv if a else b", "run = cd = 1\nls - cd\nenv if a else b"),
+        pytest.param("#note\r\n" * 100 + " " * 500_000, "", id="would-make-a-pattern-backtrack"),
         ("x = await f()", "x = await f()"),
     ],
 )

@@ -10,6 +10,7 @@ UNREADABLE = {
     "print.py": (b"x = 1\nprint 'loss', x\n", r"looks like Python 2 \(line 2"),
     "except.py": (b"try:\n  pass\nexcept KeyError, e:\n  print e\n", "looks like Python 2"),
     "long.py": (b"n = 10L\n", "looks like Python 2"),
+    "octal.py": (b"os.mkdir(path, 0755)\n", "looks like Python 2"),
     "typo.py": (b"x = 1\ndef f(:\n", "syntax error at line 2"),
     "conflict.py": (b"<<<<<<< HEAD\nx = 1\n", "syntax error at line 1"),
     "binary.py": (b"\x7fELF\x02\x00\x00\x00", "binary file"),

@@ -4,13 +4,14 @@ from __future__ import annotations
 
 import re
 
-_CELL_MAGIC = re.compile(r"(?:[ \t]*(?:#.*)?\n)*[ \t]*%%(\w+)")
+LEADING_COMMENTS = r"(?:[ \t\r]*+(?:#.*+)?\n)*+"
+_CELL_MAGIC = re.compile(rf"{LEADING_COMMENTS}[ \t]*%%(\w+)")
 _RUN_PYTHON = frozenset({"time", "timeit", "capture", "prun", "debug", "memit"})
 
 _REST = r"(?:\\\r?\n|[^\r\n])*"
 _SHELL_WORDS = "cat|cd|conda|cp|env|load_ext|ls|matplotlib|mkdir|mv|pip|pwd|rm|run"
 _MAGIC = re.compile(
-    rf"""[ \t]*(?:
+    rf"""[ \t]*+(?:
         (?P<timer>%time[ \t]+)(?!(?:for|while|with|if)\b)(?=\w)
       | (?:[\w.,()\[\] \t]+=[ \t]*)?(?P<escape>[%!](?!=){_REST})
       | (?P<help>\?{_REST}|[\w.*\[\]]+\?\??(?=[ \t]*\r?$))

@@ -10,7 +10,7 @@ from itertools import pairwise
 from typing import Any
 
 from inplacefix.sources.limits import MAX_CODE_BYTES, UnreadableSource, too_large
-from inplacefix.sources.magics import blank, mask_magics
+from inplacefix.sources.magics import LEADING_COMMENTS, blank, mask_magics
 from inplacefix.sources.parsing import parse
 
 NEWLINE = re.compile(r"\r\n|\r|\n")
@@ -18,7 +18,7 @@ NEWLINE = re.compile(r"\r\n|\r|\n")
 _AFTER_CELL = "\n\n"
 # IPython dedents a cell. Left as it is, the cell would join the last block of the one before.
 _BEFORE_INDENTED_CELL = "if True:\n"
-_INDENTED = re.compile(r"(?:[ \t]*(?:#.*)?\r?\n)*[ \t]+[^\s#]")
+_INDENTED = re.compile(rf"{LEADING_COMMENTS}[ \t]+[^\s#]")
 
 
 @dataclass(frozen=True)

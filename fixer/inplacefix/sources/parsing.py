@@ -12,7 +12,8 @@ from typing import Any
 from inplacefix.sources.limits import MAX_DEPTH, UnreadableSource
 
 _PYTHON_2 = re.compile(
-    r"""^\s*(?:print|exec)\s+[\w"'>]|^\s*except\s+[\w.]+\s*,\s*[a-z]\w*\s*:|^\s*raise\s+\w+\s*,|<>|\bur["']|\b\d+L\b"""
+    r"""^\s*(?:print|exec)\s+[\w"'>]|^\s*except\s+[\w.]+\s*,\s*[a-z]\w*\s*:|\braise\s+[\w.]+\s*,|<>|\bur["']"""
+    r"|\b(?:\d+|0x[\da-fA-F]+)L\b|(?<![\w.])0[1-7][0-7]+\b|\blambda\s*\("
 )
 _NEWER_PYTHON = re.compile(
     r"""^\s*type\s+\w+.*=|^\s*(?:async\s+def|def|class)\s+\w+\[|\b(?:[ft]r?|r[ft])["']|^\s*except\*?\s+[\w.]+\s*,"""
@@ -38,7 +39,7 @@ def parse(code: str | bytes, describe_line: Callable[[int], str]) -> ast.Module:
 
 
 def _explain(error: SyntaxError, place: str) -> str:
-    line = error.text or ""
+    line = (error.text or "")[:1000]
     if error.msg.startswith("too many"):
         return f"it is nested deeper than Python allows ({place})"
     if error.msg.startswith("(unicode error) 'utf-8'"):
