@@ -25,7 +25,6 @@ class Reproduce:
     """Meet the given conflicts, with all their saves, and no conflict that the project is not known to have."""
 
     rehearsal: Rehearsal
-    steps: int
     targets: list[dict[str, Any]]  # each with its "write", its "saves" and its "harm"
     known: list[Lines]
 
@@ -36,7 +35,7 @@ class Reproduce:
         could_be_late = any(each["harm"] == errors.SILENT or each["crosses_steps"] for each in self.targets)
         if not (attempt.raises_in_place or could_be_late):
             return attempt, 0
-        attempt = self.rehearsal.traced(attempt.plan, self.steps)
+        attempt = self.rehearsal.traced(attempt.plan, 2)
         if not attempt.runs:
             return attempt, 0
         found = attempt.conflicts
@@ -60,12 +59,22 @@ class Discover:
 
 
 def _share(target: dict[str, Any], found: list[dict[str, Any]]) -> float:
-    met = [each for each in found if _is_at(each["write"], target["write"])]
+    met = [each for each in found if _is_at(each["write"], target["write"]) and _is_alike(each["harm"], target["harm"])]
     saves = [each["save"] for each in met if each["save"]]
     missed = [lines for lines in target["saves"] if not any(_is_at(save, lines) for save in saves)]
     return bool(met) * (1 - _SHARE_OF_SAVES * len(missed) / max(len(target["saves"]), 1))
 
 
+def _is_alike(harm: str, other: str) -> bool:
+    """A write to a leaf is another fault than the one reported, and so is a write to anything else."""
+    return (harm == errors.LEAF) == (other == errors.LEAF)
+
+
 def _is_at(site: dict[str, Any], lines: Lines) -> bool:
     path, first, last = lines
-    return any(frame["path"] == path and first <= frame["line"] <= last for frame in site["frames"])
+    return any(each["path"] == path and first <= each["line"] <= last for each in places_of(site))
+
+
+def places_of(site: dict[str, Any]) -> list[dict[str, Any]]:
+    """Innermost first. A layer in a bare `Sequential` runs in none of the user's frames, and only its flag names it."""
+    return [*site["frames"], *filter(None, [site.get("flag")])]

@@ -51,6 +51,7 @@ class Request:
     plan: Plan
     wanted_settings: tuple[str, ...] = ()  # optional, but the conflict needs them
     wanted_inputs: dict[str, dict[str, object]] = field(default_factory=dict)  # "dtype", "grad", "leaf", "truthy"
+    guards: tuple[str, ...] = ()  # names in the tests around the write: arguments worth changing first
     given_model: bool = False  # by the user, and so never changed
     given_inputs: bool = False
 

@@ -13,8 +13,8 @@ import torch
 
 from .excerpts import Excerpt
 from .guessing import vocabulary
-from .loading.definitions import OnDemand
 from .loading.loader import Project
+from .loading.surroundings import OnDemand
 from .plan import Plan
 from .shapes import Shape, rewrite
 from .tensors import random_tensor

@@ -111,7 +111,8 @@ class Exercise:
     def _descend(self, loss: float) -> None:
         """Plain gradient descent with a step too short to overshoot. Inputs move only where there are no weights."""
         trained = self._trained()
-        self._note("gradients", [each.grad for each in trained])
+        if not self.reached_backward:  # the code's own optimizers do not vouch for what its caller may consume
+            self._note("gradients", [each.grad for each in trained])
         inputs = {id(each) for each in self._batch.values()}
         reached = [each for each in trained if each.grad is not None]
         if not math.isfinite(loss + _norm([each.grad for each in reached])):

@@ -79,10 +79,11 @@ def _train(job: Message, send: Send, device: str) -> None:
 def _search(job: Message, scope: Scope, operations: Operations) -> Message:
     request = Request(**dict(job["request"], plan=Plan(**job["request"]["plan"])))
     rehearsal = Rehearsal(scope, operations, job["seconds_each"])
-    imported_before = set(sys.modules)
+    rehearsal.keeps_small = not request.given_inputs
+    search, imported_before = Search(rehearsal, request, job["seconds"]), set(sys.modules)
     try:
-        attempt, merit = Search(rehearsal, request, job["seconds"]).run(_judge(job, rehearsal))
-    except (Exception, SystemExit) as error:  # the file does not load, or lacks the name
+        attempt, merit = search.run(_judge(job, rehearsal))
+    except BaseException as error:  # the file does not load, or lacks the name
         attempt, merit = Attempt(request.plan, -1, failure=Failure(error, None, scope.project)), 0
     failure = attempt.failure
     return {
@@ -90,8 +91,10 @@ def _search(job: Message, scope: Scope, operations: Operations) -> Message:
         "plan": asdict(attempt.plan),
         "merit": merit,
         "stage": attempt.stage,
+        "was_cut": search.was_cut,
+        "classes": sorted(attempt.classes),
         "error": failure and {"kind": failure.kind, "text": str(failure), "place": failure.place},
-        "writes": [each["write"]["frames"][:1] for each in attempt.conflicts],
+        "writes": [goals.places_of(each["write"])[:1] for each in attempt.conflicts],
         "stood_in_for": sorted(scope.project.surroundings.stood_in_for),
         "skipped_weights": bool(weights.skipped),
         "libraries": _libraries(imported_before, scope),
@@ -100,7 +103,7 @@ def _search(job: Message, scope: Scope, operations: Operations) -> Message:
 
 def _judge(job: Message, rehearsal: Rehearsal) -> Judge:
     if job["goal"] == "reproduce":
-        return goals.Reproduce(rehearsal, job["steps"], job["targets"], job["known"])
+        return goals.Reproduce(rehearsal, job["targets"], job["known"])
     return goals.Discover(rehearsal) if job["goal"] == "discover" else goals.just_run
 
 

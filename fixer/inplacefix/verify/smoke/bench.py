@@ -16,11 +16,13 @@ from inplacefix.runner.process import Run
 from inplacefix.runner.worker import Worker
 from inplacefix.sources.source_file import UnreadableSource
 from inplacefix.sources.workspace import Workspace
+from inplacefix.verify.command import COMPILERS_OFF
 from inplacefix.verify.smoke.catalogue import Catalogue
 from inplacefix.verify.trial import RunOptions
 
 USUAL_STEPS = 3
 USUAL_TIMEOUT_S = 120.0
+_VARIABLES = COMPILERS_OFF | {"THP_MEM_ALLOC_ENABLE": "1"}  # huge pages: large weights are filled sooner
 
 
 @dataclass(frozen=True)
@@ -33,6 +35,8 @@ class Found:
     error: str | None = None
     error_kind: str | None = None  # the exception's class, "timeout" or "crash"
     writes: tuple[Span, ...] = ()  # the lines of the conflicts that it met
+    classes: frozenset[tuple[Path, str]] = frozenset()  # the project's modules that it called
+    was_cut: bool = False  # more time might have found a better one
 
 
 class Bench:
@@ -49,7 +53,8 @@ class Bench:
 
     @cached_property
     def worker(self) -> Worker:
-        return self._closing.enter_context(Worker("smoke.worker", python=self.options.python, root=self.workspace.root))
+        worker = Worker("smoke.worker", python=self.options.python, root=self.workspace.root, variables=_VARIABLES)
+        return self._closing.enter_context(worker)
 
     def close(self) -> None:
         self._closing.close()
@@ -69,9 +74,9 @@ class Bench:
         writes = tuple(Span(Path(frame["path"]), frame["line"]) for frames in answer["writes"] for frame in frames)
         error = answer["error"]
         kind = error and {"TooSlow": "timeout"}.get(error["kind"], error["kind"])
-        return Found(
-            Plan(**answer["plan"]), answer["merit"], answer["stage"], error and self._told(error), kind, writes
-        )
+        classes = frozenset((Path(path), name) for path, name in answer["classes"])
+        outcome = (answer["merit"], answer["stage"], error and self._told(error), kind)
+        return Found(Plan(**answer["plan"]), *outcome, writes, classes, answer["was_cut"])
 
     def train(self, plan: Plan, settings: Mapping[str, Any]) -> Run:
         return self._ask({"plan": asdict(plan), "settings": settings})

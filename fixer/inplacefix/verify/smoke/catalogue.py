@@ -1,4 +1,4 @@
-"""The model classes of a project and the values that it gives them, read from the text alone so that it is quick."""
+"""The values that a project gives its models: at call sites, as argparse defaults and in configuration files."""
 
 from __future__ import annotations
 
@@ -7,7 +7,6 @@ import contextlib
 import re
 from collections import defaultdict
 from collections.abc import Iterator
-from dataclasses import dataclass
 from functools import cached_property
 from itertools import islice
 from pathlib import Path
@@ -16,9 +15,8 @@ from inplacefix.probe.smoke.guessing.vocabulary import unique
 from inplacefix.probe.smoke.loading.statements import dotted
 from inplacefix.sources.source_file import UnreadableSource
 from inplacefix.sources.workspace import Workspace
+from inplacefix.verify.smoke.outline import Outline
 
-_CLASS = re.compile(r"^class[ \t]+(\w+)\s*\(([^:]*?)\)\s*:.*?(?=^(?:class|def|if)\b|\Z)", re.MULTILINE | re.DOTALL)
-_TORCH_BASE = re.compile(r"\bnn\.\w|\b(Module|Sequential|LightningModule)\b")
 _LITERAL = r"""(-?\d[\d.e-]*|[Tt]rue|[Ff]alse|'[\w.-]+'|"[\w.-]+"|\[[\d., ]+\])"""
 _OPTION = re.compile(rf"""add_argument\([^)]*?['"]--([\w-]+)['"][^)]*?default\s*=\s*{_LITERAL}""")
 _SWITCH = re.compile(r"""add_argument\([^)]*?['"]--([\w-]+)['"][^)]*?store_(true|false)""")
@@ -31,36 +29,13 @@ _MOST_FILES = 40
 _LARGEST_CONFIG = 100_000
 
 
-@dataclass(frozen=True)
-class ModelClass:
-    path: Path
-    name: str
-    bases: tuple[str, ...]
-    text: str
-
-
 class Catalogue:
     def __init__(self, workspace: Workspace) -> None:
         self._workspace = workspace
 
     @cached_property
-    def models(self) -> list[ModelClass]:
-        """The classes that derive from one of torch's modules, or that look as if they did."""
-        classes = [
-            (ModelClass(path, found[1], tuple(re.findall(r"(\w+)\s*(?:,|$)", found[2])), found[0]), found[2])
-            for path, text in self._texts.items()
-            for found in (_CLASS.finditer(text) if "class " in text else ())
-        ]
-        names = {each.name for each, bases in classes if _TORCH_BASE.search(bases) or _has_forward(each)}
-        while heirs := {each.name for each, _ in classes if names.intersection(each.bases)} - names:
-            names |= heirs
-        return [each for each, bases in classes if each.name in names and not bases.endswith("Function")]
-
-    def users_of(self, name: str) -> list[ModelClass]:
-        """The models that inherit from a class, then those that build or call it."""
-        call = re.compile(rf"\b{re.escape(name)}\b")
-        users = [each for each in self.models if each.name != name and name in each.text and call.search(each.text)]
-        return sorted(users, key=lambda each: (name not in each.bases, len(each.text)))
+    def outline(self) -> Outline:
+        return Outline(self._texts)
 
     @cached_property
     def values(self) -> dict[str, list[str]]:
@@ -127,10 +102,6 @@ class Catalogue:
         if isinstance(key, str) and not dotted(node).startswith("self."):
             return next(iter(self.values.get(key, ())), None)
         return _as_python(ast.unparse(node))
-
-
-def _has_forward(model: ModelClass) -> bool:
-    return "def forward(self" in model.text and model.bases != ("object",)
 
 
 def _as_python(text: str) -> str | None:

@@ -58,7 +58,13 @@ def line_to_try(plan: Plan | None, workspace: Workspace) -> str:
     if plan is None or plan.title:
         return f"{shlex.join(command)} {RUN_HINT}"
     command += ["--model", f"{_shown(Path(plan.file))}:{plan.model_flag()}"]
-    return shlex.join([*command, *(word for text in as_arguments(plan.inputs) for word in ("--input", text))])
+    command += [word for text in as_arguments(plan.inputs) for word in ("--input", text)]
+    return " ".join(map(_quoted, command))
+
+
+def _quoted(word: str) -> str:
+    """Double quotes read better around a word that holds single ones."""
+    return f'"{word}"' if "'" in word and not re.search(r'["$`\\!]', word) else shlex.quote(word)
 
 
 def _shown(path: Path) -> str:

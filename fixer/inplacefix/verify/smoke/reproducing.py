@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import math
 import time
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from itertools import islice
 from typing import Any
 
 from inplacefix.errors import UsageError
@@ -13,7 +15,7 @@ from inplacefix.verify.smoke import flags
 from inplacefix.verify.smoke.bench import Bench, Found
 from inplacefix.verify.trial import Baseline
 
-_GUESSING_S = 6.0
+_SHORT_TURN_S, _LONG_TURN_S = 1.5, 8.0
 _ONE_GUESS_S = 12.0
 _ALL_SUBJECTS_S = 30.0
 _MOST_SUBJECTS = 10
@@ -35,7 +37,7 @@ def goal_for(conflicts: Sequence[Conflict], known: Collection[Conflict]) -> dict
 
 
 def try_users_model(bench: Bench, request: Request, goal: dict[str, Any]) -> Found:
-    found = bench.search(request, goal, _GUESSING_S, bench.timeout)
+    found = bench.search(request, goal, _LONG_TURN_S, bench.timeout)
     is_misnamed = found.stage < 0 or (found.stage == 0 and found.error_kind not in ("timeout", "crash"))
     if is_misnamed:
         advice = "; pass --python if it lives in another environment" if found.error_kind in _MISSING_PACKAGE else ""
@@ -44,18 +46,25 @@ def try_users_model(bench: Bench, request: Request, goal: dict[str, Any]) -> Fou
 
 
 def best_of(bench: Bench, requests: Iterable[Request], goal: dict[str, Any]) -> Found | None:
-    """The first subject that meets all the conflicts, or else the most telling one."""
-    deadline = time.monotonic() + (bench.options.timeout or _ALL_SUBJECTS_S)
-    tried: list[Request] = []
-    results: list[Found] = []
-    tries_left = _MOST_SUBJECTS
-    for request in (each for each in requests if each not in tried):
-        tried.append(request)
-        results.append(bench.search(request, goal, _GUESSING_S, bench.options.timeout or _ONE_GUESS_S))
-        tries_left = min(tries_left - 1, _TRIES_TO_IMPROVE if results[-1].merit else _MOST_SUBJECTS)
-        if results[-1].merit >= 1 or not tries_left or time.monotonic() > deadline:
+    """The first subject that meets all the conflicts, or else the most telling. Each gets a short turn first."""
+    seconds = bench.options.timeout or _ALL_SUBJECTS_S
+    deadline = math.inf
+    results: list[tuple[Request, Found]] = []
+
+    def turns() -> Iterator[tuple[Request, float]]:
+        distinct = (each for each in requests if all(each != tried for tried, _ in results))
+        yield from ((each, _SHORT_TURN_S) for each in islice(distinct, _MOST_SUBJECTS))
+        yield from [(each, _LONG_TURN_S) for each, found in results if found.was_cut]
+
+    tries_to_improve = _TRIES_TO_IMPROVE
+    for request, turn in turns():
+        found = bench.search(request, goal, turn, bench.options.timeout or _ONE_GUESS_S)
+        results.append((request, found))
+        deadline = min(deadline, time.monotonic() + seconds)
+        tries_to_improve -= any(each.merit for _, each in results)
+        if found.merit >= 1 or tries_to_improve < 0 or time.monotonic() > deadline:
             break
-    return max(results, key=lambda each: each.merit, default=None)
+    return max((found for _, found in results), key=lambda each: each.merit, default=None)
 
 
 def unproved(bench: Bench, found: Found | None) -> Baseline:

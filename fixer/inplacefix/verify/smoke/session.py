@@ -10,7 +10,7 @@ from typing import Self
 
 from inplacefix.errors import UsageError
 from inplacefix.findings import Conflict, Span
-from inplacefix.probe.smoke.plan import Request
+from inplacefix.probe.smoke.plan import Plan, Request
 from inplacefix.sources.settings import RunRecipe
 from inplacefix.sources.workspace import Workspace
 from inplacefix.verify.smoke import flags, reproducing
@@ -69,7 +69,7 @@ class SmokeSession:
         groups: dict[object, list[Conflict]] = {}
         for conflict in conflicts:
             self._known.append(conflict)
-            first = self._swept.get(_line(conflict.write.at)) or repr(next(self._requests([conflict]), conflict))
+            first = self._swept.get(_line(conflict.write.at)) or repr(self._first_plan(conflict) or conflict)
             groups.setdefault(None if self._model else first, []).append(conflict)
         return [tuple(group) for group in groups.values()]
 
@@ -125,6 +125,9 @@ class SmokeSession:
             inputs = self._inputs or self._saved_inputs(conflicts)
             requests = (flags.with_inputs(each, inputs) for each in requests)
         return reproducing.best_of(self._bench, requests, goal)
+
+    def _first_plan(self, conflict: Conflict) -> Plan | None:
+        return next((each.plan for each in self._requests([conflict])), None)
 
     def _requests(self, conflicts: Sequence[Conflict]) -> Iterator[Request]:
         for conflict in conflicts:

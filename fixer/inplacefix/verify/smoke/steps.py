@@ -28,6 +28,16 @@ def definitions_around(workspace: Workspace, span: Span) -> list[Definition]:
     return found
 
 
+def guards_of(workspace: Workspace, span: Span) -> tuple[str, ...]:
+    """The names that the `if` statements around a line test."""
+    tests = (
+        each.test
+        for each in ast.walk(workspace.source(span.path).tree)
+        if isinstance(each, ast.If) and _holds(each, span)
+    )
+    return tuple(word for test in tests for word in re.findall(r"\w+", ast.unparse(test)))
+
+
 def is_entry_point(workspace: Workspace, path: Path, name: str, method: str | None) -> bool:
     """Whether calling a function would start a whole training run."""
     try:
@@ -51,7 +61,9 @@ def steps_holding(conflict: Conflict, workspace: Workspace) -> Iterator[Request]
         (depth, loop)
         for depth, level in enumerate(levels[: shared + 1])
         for loop in routes.alike(level.scope, routes.LOOP)
-        if _holds(loop, level.span) and all(_holds(loop, stack[depth]) for stack in others)
+        if _holds(loop, level.span)
+        and (conflict.backward_at or _trains(loop))
+        and all(_holds(loop, stack[depth]) for stack in others)
     ]
     over_batches = [each for each in loops if routes.reads_batches(each[1])]
     for depth, loop in over_batches[-1:] or dict.fromkeys([*loops[:1], *loops[-1:]]):
@@ -107,6 +119,10 @@ def _all_pass(stacks: Sequence[Sequence[Span]], depth: int, span: Span) -> bool:
     return all(
         len(each) > depth + 1 and (each[depth].path, each[depth].line) == (span.path, span.line) for each in stacks
     )
+
+
+def _trains(loop: ast.AST) -> bool:
+    return any(routes.alike(loop, name) for name in ("backward", "step", "grad"))
 
 
 def _counts_epochs(loop: ast.AST) -> bool:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import ast
 import contextlib
 from collections.abc import Iterator
+from dataclasses import replace
 from pathlib import Path
 
 from inplacefix.findings import Conflict, Span
@@ -14,26 +15,30 @@ from inplacefix.sources.source_file import UnreadableSource
 from inplacefix.sources.workspace import Workspace
 from inplacefix.verify.smoke.catalogue import Catalogue
 from inplacefix.verify.smoke.recipes import member_for, requests_for
-from inplacefix.verify.smoke.steps import Definition, definitions_around, is_entry_point, steps_holding
-
-_MOST_USERS = 4
+from inplacefix.verify.smoke.steps import Definition, definitions_around, guards_of, is_entry_point, steps_holding
 
 
 def requests_to_try(conflict: Conflict, workspace: Workspace, catalogue: Catalogue) -> Iterator[Request]:
-    """Code that calls backward itself comes after the step around it, which has the project's real optimizers."""
     with contextlib.suppress(UnreadableSource):
-        seen = [each for each in conflict.subjects if not is_entry_point(workspace, each.path, each.name, each.method)]
-        for subject in (each for each in seen if not each.runs_backward):
-            yield from requests_for(subject, workspace.root)
-        if not any(each.method == "forward" and not each.runs_backward for each in seen):
-            yield from steps_holding(conflict, workspace)
-        for subject in (each for each in seen if each.runs_backward):
-            yield from requests_for(subject, workspace.root)
-        for span in (conflict.write.at, *reversed(conflict.write.callers)):
-            yield from _around(span, workspace, catalogue)
-        for span in filter(None, (conflict.write.flag_at, conflict.write.at)):
-            for owner in definitions_around(workspace, span)[:1]:
-                yield from _users(owner.name, catalogue, depth=2)
+        guards = guards_of(workspace, conflict.write.at)
+        yield from (replace(each, guards=guards) for each in _requests(conflict, workspace, catalogue))
+
+
+def _requests(conflict: Conflict, workspace: Workspace, catalogue: Catalogue) -> Iterator[Request]:
+    """Code that calls backward itself comes after the step around it, which has the project's real optimizers."""
+    seen = [each for each in conflict.subjects if not is_entry_point(workspace, each.path, each.name, each.method)]
+    for subject in (each for each in seen if not each.runs_backward):
+        yield from requests_for(subject, workspace.root)
+    if not any(each.method == "forward" and not each.runs_backward for each in seen):
+        yield from steps_holding(conflict, workspace)
+    for subject in (each for each in seen if each.runs_backward):
+        yield from requests_for(subject, workspace.root)
+    for span in (conflict.write.at, *reversed(conflict.write.callers)):
+        yield from _around(span, workspace, catalogue)
+    for span in filter(None, (conflict.write.flag_at, conflict.write.at)):
+        for owner in definitions_around(workspace, span)[:1]:
+            for each in catalogue.outline.builders_of(span.path, owner.name):
+                yield from requests_for_class(each.path, each.name, catalogue)
 
 
 def requests_for_class(path: Path, name: str, catalogue: Catalogue, member: str = "") -> list[Request]:
@@ -59,11 +64,3 @@ def _members(owner: Definition, method: Definition) -> Iterator[str]:
         yield ""
     if method.name != "__init__":
         yield member_for(owner.name, method.name)
-
-
-def _users(name: str, catalogue: Catalogue, depth: int) -> Iterator[Request]:
-    users = catalogue.users_of(name)[:_MOST_USERS]
-    for each in users:
-        yield from requests_for_class(each.path, each.name, catalogue)
-    for each in users if depth > 1 else ():
-        yield from _users(each.name, catalogue, depth - 1)

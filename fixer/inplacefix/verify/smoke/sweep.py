@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import re
 import time
 from collections.abc import Collection, Iterator
@@ -12,7 +13,7 @@ from inplacefix.findings import Conflict
 from inplacefix.probe.smoke.guessing import vocabulary
 from inplacefix.probe.smoke.plan import Plan, Request
 from inplacefix.verify.smoke.bench import Bench, Found
-from inplacefix.verify.smoke.catalogue import ModelClass
+from inplacefix.verify.smoke.outline import Definition
 from inplacefix.verify.smoke.subjects import requests_for_class
 
 DISCOVER = {"goal": "discover"}
@@ -41,26 +42,31 @@ def sweep_models(
     bench: Bench, covered: Collection[tuple[Path, str]], suspects: Collection[Conflict], seconds: float
 ) -> Tally:
     files = set(bench.workspace.files)
-    models = [each for each in bench.catalogue.models if each.path in files and (each.path, each.name) not in covered]
+    models = [
+        each for each in bench.catalogue.outline.models if each.path in files and (each.path, each.name) not in covered
+    ]
     named = {(subject.path, subject.name) for each in suspects for subject in each.subjects}
-    by_name = {each.name: each for each in bench.catalogue.models}
-    models.sort(key=lambda each: ((each.path, each.name) not in named, -_suspicion(each, by_name), len(each.text)))
-    tally, deadline = Tally(), None
+    by_name = {each.name: each for each in bench.catalogue.outline.models}
+    models.sort(key=lambda each: ((each.path, each.name) not in named, -_suspicion(each, by_name), -len(each.text)))
+    tally, deadline = Tally(), math.inf
+    tried: set[tuple[Path, str]] = set()
+    ran: set[tuple[Path, str]] = set()  # alone, or as a part of another
     for model in models:
-        if deadline is not None and time.monotonic() > deadline:
-            tally.unreached += 1
+        if (model.path, model.name) in ran or time.monotonic() > deadline:
             continue
         request = requests_for_class(model.path, model.name, bench.catalogue)[0]
         found = bench.search(request, DISCOVER, _GUESSING_S, _ONE_GUESS_S)
-        deadline = deadline or time.monotonic() + seconds  # the first also waits for torch
-        tally.tested += bool(found.merit)
-        tally.unrunnable += not found.merit
+        deadline = min(deadline, time.monotonic() + seconds)  # the first also waits for torch
+        tried.add((model.path, model.name))
+        ran |= {(model.path, model.name), *found.classes} if found.merit else set()
         if found.writes and not any(_doubtful_guesses(request, found.plan, bench)):
             tally.failing.append(found)
+    wanted = {(each.path, each.name) for each in models}
+    tally.tested, tally.unrunnable, tally.unreached = len(wanted & ran), len(tried - ran), len(wanted - ran - tried)
     return tally
 
 
-def _suspicion(model: ModelClass, by_name: dict[str, ModelClass]) -> int:
+def _suspicion(model: Definition, by_name: dict[str, Definition]) -> int:
     """A subclass has its bases' code too."""
     text = "".join([model.text, *(by_name[base].text for base in model.bases if base in by_name)])
     return sum(weight for weight, sign in _SIGNS if sign.search(text.replace("__(", "")))

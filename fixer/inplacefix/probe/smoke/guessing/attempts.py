@@ -17,17 +17,19 @@ from ... import errors
 from ...frames import UserCode
 from ..loading.devices import Operations
 from ..loading.loader import Project
+from ..loading.surroundings import Interruption
 from ..plan import Plan
 from ..scope import Scope
 from ..training import Exercise, build
 from .failures import Failure
 
 BUILDING, FORWARD, BACKWARD, DONE = range(4)
-_QUICK_BUILD_S = 0.02
+_QUICK_BUILD_S, _SLOW_BUILD_S = 0.02, 0.5
+_MOST_ELEMENTS = 40_000_000
 
 
-class TooSlow(BaseException):
-    """No Exception, which the code under test might swallow."""
+class TooSlow(Interruption):
+    pass
 
 
 @dataclass
@@ -35,7 +37,7 @@ class Attempt:
     plan: Plan
     stage: int
     distance: int = 0  # lines run and layers entered in that stage
-    lines: frozenset[tuple[str, int]] = frozenset()
+    classes: frozenset[tuple[str, str]] = frozenset()  # the modules that were called, by file and name
     failure: Failure | None = None
     raises_in_place: bool = False
     conflicts: list[dict[str, Any]] = field(default_factory=list)  # once it has been traced
@@ -52,7 +54,8 @@ class Rehearsal:
     def __init__(self, scope: Scope, operations: Operations, seconds_each: float) -> None:
         self.scope, self._operations, self._seconds_each = scope, operations, seconds_each
         self._built: tuple[object, Any, dict[str, str]] | None = None
-        self._is_quick_to_build = False
+        self._build_seconds = 0.0
+        self.keeps_small = True  # unless the user has chosen the sizes
 
     def model(self, plan: Plan) -> Any:
         key = (plan.file, plan.model, plan.imports_everything)
@@ -61,7 +64,7 @@ class Rehearsal:
             started = time.process_time()
             model = build(self.scope, plan)
             self._built = (key, model, dict(self.scope.fields))
-            self._is_quick_to_build = time.process_time() - started < _QUICK_BUILD_S
+            self._build_seconds = time.process_time() - started
         self.scope.enter(plan.with_fields(self._built[2]))
         return self._built[1]
 
@@ -77,10 +80,12 @@ class Rehearsal:
         if not built.runs:
             return built
         odometer, exercise = _Odometer(self.scope.project), Exercise(self.scope, plan, self.model(plan))
+        self._operations.most_elements = _MOST_ELEMENTS if self.keeps_small else None
         with self._outcome(plan, odometer) as attempt, odometer.running():
             exercise.train(steps)
+        self._operations.most_elements = None
         attempt.stage = DONE if attempt.runs else BACKWARD if exercise.reached_backward else FORWARD
-        if self._is_quick_to_build or not _is_reusable(exercise.model):
+        if self._build_seconds < _QUICK_BUILD_S or not _is_reusable(exercise.model):
             self._built = None
         return attempt
 
@@ -88,6 +93,8 @@ class Rehearsal:
         """The tracer carries on past in-place errors, and so may meet a failure that they hid."""
         from ...tracing.tracer import Tracer
 
+        if self._build_seconds < _SLOW_BUILD_S:
+            self._built = None  # the tracer sees where a layer is made in-place only if it watches the building
         messages: list[dict[str, Any]] = []
         with Tracer(UserCode([str(self.scope.project.root)]), messages.append):
             attempt = self.attempt(plan, steps)
@@ -99,13 +106,13 @@ class Rehearsal:
         try:
             with _time_limit(self._seconds_each):
                 yield attempt
-        except (Exception, SystemExit, TooSlow) as error:
+        except BaseException as error:
             if errors.describe(error)["in_place"] and self._built is not None:
                 attempt.raises_in_place = True
             else:
                 attempt.failure = Failure(error, self._operations.failed, self.scope.project)
         attempt.plan = plan.with_fields(self.scope.fields)
-        attempt.distance, attempt.lines = odometer.distance, frozenset(odometer.lines)
+        attempt.distance, attempt.classes = odometer.distance, odometer.classes
 
 
 def _agrees(plan: Plan, answered: dict[str, str]) -> bool:
@@ -149,14 +156,20 @@ class _Odometer:
     """Counts the distinct lines of the project that run, and the layers that are entered."""
 
     def __init__(self, project: Project) -> None:
-        self.lines: set[tuple[str, int]] = set()
-        self._layers: set[int] = set()
+        self._lines: set[tuple[str, int]] = set()
+        self._layers: dict[int, type] = {}
         self._project = project
         self._at_raise: int | None = None
 
     @property
     def distance(self) -> int:
-        return self._at_raise or len(self.lines) + len(self._layers)
+        return self._at_raise or len(self._lines) + len(self._layers)
+
+    @property
+    def classes(self) -> frozenset[tuple[str, str]]:
+        files = {module.__name__: path for path, module in self._project.loaded.items()}
+        kinds = set(self._layers.values())
+        return frozenset((files[each.__module__], each.__name__) for each in kinds if each.__module__ in files)
 
     @contextlib.contextmanager
     def running(self) -> Iterator[None]:
@@ -170,16 +183,17 @@ class _Odometer:
         if self._project.loading:
             return None
         if frame.f_code.co_name == "forward":
-            self._layers.add(id(frame.f_locals.get("self")))
+            layer = frame.f_locals.get("self")
+            self._layers[id(layer)] = type(layer)
         return self._on_line if frame.f_code.co_filename in self._project.loaded else None
 
     def _on_line(self, frame: FrameType, event: str, argument: object) -> Any:
         place = (frame.f_code.co_filename, frame.f_lineno)
-        if event == "line" and place not in self.lines:
+        if event == "line" and place not in self._lines:
             # Composing an error message is no progress.
             if self._at_raise is None and linecache.getline(*place).lstrip().startswith("raise "):
                 self._at_raise = self.distance
-            self.lines.add(place)
+            self._lines.add(place)
         elif event == "return" and argument is not None:
             self._at_raise = None
         return self._on_line

@@ -26,6 +26,7 @@ _KIND_WANTED = [
     (r"object has no attribute|must be a mapping|not subscriptable", "dict Module"),
     (r"'(list|tuple|float|NoneType|str|Identity|AnyConfig)'|must be (tuple of )?int|invalid combination", "int"),
 ]
+_OTHER_WIDTHS = ((-1, "64"), (0, "96"), (0.5, "256"), (1, "768"))
 _NOT_A_TENSOR = r"'Tensor' object|not Tensor|only integer tensors|value of Tensor|to Scalar|must be (tuple of )?int"
 _NOT_ONE_TENSOR = r"to unpack|must be tuple of Tensors|list|tuple|len\(|out of bounds for dimension 0|[Ss]equence"
 
@@ -33,7 +34,7 @@ _NOT_ONE_TENSOR = r"to unpack|must be tuple of Tensors|list|tuple|len\(|out of b
 def corrected_settings(attempt: Attempt, guessed: list[Parameter], fields: list[Parameter]) -> Corrections:
     plan, failure = attempt.plan, attempt.failure
     assert failure is not None
-    detour = 0 if attempt.stage == BUILDING else 4
+    detour = 0 if attempt.stage == BUILDING else 2
     groups = ((guessed, plan.settings or {}, plan.with_settings), (fields, plan.fields, plan.with_fields))
     for parameters, current, change in groups:
         for cost, changes in _other_settings(failure, parameters, current):
@@ -119,10 +120,17 @@ def _other_settings(
     pairs = resizing.size_pairs(failure)
     for each in parameters:
         value, nearness = current.get(each.name), failure.nearness(each.name)
-        if value is None and (nearness is None or each.default != "None"):
+        if value is None and each.default == "None" and failure.says("NoneType") and nearness is None:
+            yield 3, {each.name: _opposite(each)}
+        if value is None and each.default != "..." and (nearness is None or each.default is None):
             continue
-        kind = kind_of(value or "None")
+        if value is None and each.default == "...":
+            if f"'{each.name}'" in failure.message:  # a base class requires it after all
+                yield 0, {each.name: each.values[0]}
+            continue
+        kind = kind_of(value or each.default or "None")
         blame = (4.0 if nearness is None else min(nearness / 2, 2)) + 5 * each.is_known
+        blame += 2 * (value is None and kind != "None")
         blame += 2 if wanted and culprit and not _is_of_type(kind, culprit[1]) and "object" in failure.message else 0
         fitting = [other for other in each.values if kind_of(other) in wanted]
         choices = offered if kind == "str" or failure.says("KeyError") else []
@@ -132,6 +140,10 @@ def _other_settings(
         for cost, found, size in pairs if kind in ("int", "list") and value else ():
             if re.search(rf"\b{found}\b", value or ""):
                 yield blame / 2 + cost + 1, {each.name: re.sub(rf"\b{found}\b", str(size), value or "")}
+    widths = {each.name: current[each.name] for each in parameters if current.get(each.name) in ("16", "64")}
+    if widths and not wanted:  # heads, groups and reductions divide them
+        too_narrow = failure.says(r"divisible|\b0\b|[Zz]ero|Assert")
+        yield from ((cost + 4 * (not too_narrow), dict.fromkeys(widths, size)) for cost, size in _OTHER_WIDTHS)
     yield from _lists_of_one_length(failure, current, {each.name for each in parameters})
 
 
@@ -227,7 +239,10 @@ def _other_kinds(plan: Plan, failure: Failure, parameter: Parameter, is_first: b
     for cost, found, wanted in resizing.size_pairs(failure) if not shapes else ():
         for size in (wanted, round((wanted / found) ** 0.5 * int((re.findall(r"\d+", text) or [0])[0]))):
             if size and (cost == 0 or re.search(rf"\b{found}\b", text)):
-                yield cost + 1, plan.with_inputs(_plain_sizes(plan, text, size))
+                yield (
+                    cost + (1 if text != "0" and re.search(r"\d\d", text) else 1 + blame),
+                    plan.with_inputs(_plain_sizes(plan, text, size)),
+                )
     key = re.search(r"string indices|too many indices|invalid data type 'str'|KeyError", str(failure) + failure.message)
     if key and shapes:
         keys = unique(

@@ -81,11 +81,12 @@ def setting_values(scope: Scope, owner: Any, parameter: Parameter) -> list[str]:
 def main_input(model: Any) -> Shape:
     """Sized for the first layer that cares."""
     layers = [layer for each in contents(model, torch.nn.Module) for layer in each.modules()]
-    side = next(filter(None, map(_declared_side, layers)), SIDE)
+    side = next(filter(None, map(_declared_side, layers)), None)
     for layer in layers:
-        shape = _shape_for(layer, side)
+        shape = _shape_for(layer, side or SIDE)
         if shape is not None:
-            return shape
+            is_feature_map = side is None and len(shape.sizes) > 3 and shape.sizes[1] > 4
+            return shape.sized(*shape.sizes[:2], *(each // 2 for each in shape.sizes[2:])) if is_feature_map else shape
     return Shape((BATCH, WIDTH if layers else 1, SIDE, SIDE))
 
 

@@ -14,7 +14,7 @@ from .first_guess import BATCH, LENGTH, SIDE
 
 Proposals = Iterator[Tuple[float, Shape]]
 
-_MOST_ELEMENTS = 6_000_000
+_CHEAP_ELEMENTS, _MOST_ELEMENTS = 300_000, 6_000_000
 _WRONG_RANK = (
     r"to unpack|Dimension out of range|index out of range|too many indices|number of (dim|subscripts|sizes)|ndim"
     r"|\d-?[dD]\b|dimensions?\b(?! \d)|dims|must be a matrix|rank|spatial|Wrong shape"
@@ -66,11 +66,14 @@ def resized(shape: Shape, failure: Failure, pairs: list[tuple[float, int, int]])
         _larger(shape, failure, pairs),
         _other_values(shape, failure),
     )
-    return ((cost, each) for cost, each in proposals if each != shape and 0 < _count(each.sizes) <= _MOST_ELEMENTS)
+    fitting = ((cost, each) for cost, each in proposals if each != shape and 0 < _count(each.sizes) <= _MOST_ELEMENTS)
+    return ((cost + max(math.log2(_count(each.sizes) / _CHEAP_ELEMENTS), 0) / 2, each) for cost, each in fitting)
 
 
 def like_neighbours(shape: Shape, failure: Failure) -> Proposals:
     """For a second input: the shapes of the tensors that it meets, whole or in part."""
+    if len(shape.sizes) > 2 and failure.says("must match|broadcast|Sizes of"):  # one value for each channel
+        yield 0.2, shape.sized(*shape.sizes[:2], *[1] * len(shape.sizes[2:]))
     for met in dict.fromkeys([*failure.operands, *failure.shapes]):
         parts = [met, met[:-1], (*met[:1], *met[2:]), (*met[:1], *met[-1:]), (*met[:1], 1, *met[2:]), met[-2:], met[:1]]
         for rank, sizes in enumerate(dict.fromkeys(parts)):

@@ -39,11 +39,11 @@ class Search:
         self._rehearsal, self._request, self._seconds = rehearsal, request, seconds
         self._settings: list[Parameter] = []
         self._inputs: list[Parameter] = []
-        self._first_inputs: dict[str, str] | None = None
         self._options: list[_Option] = []
         self._levels: list[tuple[float, ...]] = []
         self._tried: set[str] = set()
         self._attempts_left = _MOST_ATTEMPTS
+        self.was_cut = False  # more time might have found more
 
     def run(self, judge: Judge) -> tuple[Attempt, float]:
         """The first attempt that `judge` rates 1, or else the best. It sees only those that run, and may run more."""
@@ -59,7 +59,8 @@ class Search:
                 best = (progress, attempt)
             variations += attempt.runs
             self._attempts_left = min(self._attempts_left - 1, _MOST_REFINEMENTS if merit else _MOST_ATTEMPTS)
-            if merit >= 1 or not self._attempts_left or variations > _MOST_VARIATIONS or time.process_time() > deadline:
+            self.was_cut = time.process_time() > deadline
+            if merit >= 1 or not self._attempts_left or variations > _MOST_VARIATIONS or self.was_cut:
                 break
             self._suggest(attempt, option, progress)
             option = self._next()
@@ -87,13 +88,11 @@ class Search:
 
     def _attempt(self, plan: Plan) -> Attempt:
         self._tried.add(repr(plan))
-        if self._first_inputs is None:
+        if plan.inputs == self._request.plan.inputs:
             built = self._rehearsal.prepare(plan)
             if not built.runs:
                 return built
-            self._first_inputs = self._guess_inputs(plan, self._rehearsal.model(plan))
-        if plan.inputs == self._request.plan.inputs:
-            plan = plan.with_inputs(self._first_inputs)
+            plan = plan.with_inputs(self._guess_inputs(plan, self._rehearsal.model(plan)))
         attempt = self._rehearsal.attempt(plan)
         self._tried.add(repr(attempt.plan))
         return attempt
@@ -108,7 +107,7 @@ class Search:
         given = [shape for text in plan.inputs.values() for shape in shapes_in(text)]
         layers = callee if isinstance(callee, torch.nn.Module) else holder_of(model)
         main = given[0] if given else first_guess.main_input(layers)
-        guesses = {}
+        guesses, self._inputs = {}, []
         for place, each in list(enumerate(declared))[by_position:]:
             each.values = first_guess.input_values(self._rehearsal.scope, function, each, main, is_first=place == 0)
             each.is_known = each.name in plan.inputs
@@ -140,11 +139,15 @@ class Search:
             if merit:
                 yield from corrections.narrowings(attempt.plan, self._inputs)
             settings = [] if self._request.given_model else self._settings
-            yield from corrections.variations(attempt.plan, self._inputs, settings)
+            for cost, plan in corrections.variations(attempt.plan, self._inputs, settings):
+                yield cost / 10 if _changed(attempt.plan, plan).intersection(self._request.guards) else cost, plan
             return
         values = self._rehearsal.scope.field_values
         fields = [Parameter(name, values=values(name)) for name in attempt.plan.fields]
-        yield from corrections.corrected_settings(attempt, self._settings, fields)
+        for cost, plan in corrections.corrected_settings(attempt, self._settings, fields):
+            yield cost, plan
+            if attempt.stage != BUILDING:  # another model may want other inputs
+                yield cost + 0.1, replace(plan, inputs=self._request.plan.inputs)
         if attempt.stage != BUILDING:
             yield from corrections.corrected_inputs(attempt, self._inputs)
 
@@ -152,6 +155,11 @@ class Search:
         self._options = [each for each in self._options if repr(each.plan) not in self._tried]
         behind = {level: len(self._levels) - place for place, level in enumerate(self._levels)}
         return min(self._options, key=lambda each: each.cost + _COST_OF_FALLING_BACK * behind[each.after], default=None)
+
+
+def _changed(old: Plan, new: Plan) -> set[str]:
+    before, after = ({**(each.settings or {}), **each.inputs, **each.fields} for each in (old, new))
+    return {name for name, value in after.items() if before.get(name) != value}
 
 
 def _takes_varargs(function: Any) -> bool:

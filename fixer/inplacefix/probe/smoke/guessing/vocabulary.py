@@ -31,6 +31,7 @@ _SETTINGS: list[tuple[str, list[str]]] = [
         ["0.5"],
     ),
     (r"heads?$|^nh$", ["2", "1", "4"]),
+    (r"^((embed\w*|emb|model)_)?dims?(_in|_out)?$|^(in|out)_dim$|^d_model$|^hidden_size$|^n_embd$", ["64", "16", "96"]),
     (
         r"(img|image|input|frame|crop|volume|spatial|in)_(shape|res\w*)|(img|image|im)_?size|resolution",
         ["32", "(32, 32)"],
@@ -84,7 +85,9 @@ def setting_values(name: str, annotation: str = "", seen: Sequence[str] = ()) ->
     typed = [each for kind in types for each in (*(v for v in by_name if _fits(v, kind)), *by_type[kind])]
     anything = [each for kind in ("int", "list", "Module", "dict", "None", "float", "bool") for each in by_type[kind]]
     small = [each for each in seen if not (each.isdigit() and int(each) > 4 * WIDTH)]
-    return unique([*small, *literals, *typed[:1], *by_name[: 0 if typed else 1], *typed, *by_name, *seen, *anything])
+    return unique(
+        [*small, *literals, *typed[:1], *by_name[: 0 if typed else 1], *typed, *by_name, str(WIDTH), *seen, *anything]
+    )
 
 
 def is_config_name(name: str) -> bool:

@@ -12,46 +12,16 @@ import contextlib
 import importlib
 import importlib.util
 import sys
-import zlib
-from dataclasses import dataclass
 from types import ModuleType
-from typing import Any, Callable, Collection, ContextManager, Iterable, Iterator, Mapping
-
-import torch
+from typing import Any, Callable, Collection, Iterable, Iterator, Mapping
 
 from . import statements
+from .backlog import Backlog, Deferred
 from .stand_ins import StandIn
+from .surroundings import Interruption, OnDemand, Surroundings, own_random_numbers
 
 _UNBOUND = object()
 _UNEVALUATED_ANNOTATIONS = ast.parse("from __future__ import annotations").body[0]
-
-
-@dataclass
-class Surroundings:
-    """What the definitions of every file share."""
-
-    compile: Callable[[ast.Module, str], Any]
-    while_running: Callable[[], ContextManager[object]]
-    last_resort: Callable[[str], object]  # a value for a name that nothing defines; raises KeyError
-    stood_in_for: set[str]
-    inside_try: int = 0
-
-
-@dataclass(eq=False)
-class _Deferred:
-    statement: ast.stmt
-    names: frozenset[str]
-
-
-class OnDemand(dict):  # type: ignore[type-arg]
-    """A `__builtins__` that is asked for every name which a function's globals lack."""
-
-    def __init__(self, find: Callable[[str], object]) -> None:
-        super().__init__(vars(builtins))
-        self._find = find
-
-    def __missing__(self, name: str) -> object:
-        return self._find(name)
 
 
 class DefinitionsModule(ModuleType):
@@ -77,7 +47,7 @@ class Definitions:
     def __init__(self, names: dict[str, Any], path: str, surroundings: Surroundings) -> None:
         self.names, self._path, self._surroundings = names, path, surroundings
         self._outer: Callable[[str], object] | None = None
-        self._deferred: list[_Deferred] = []
+        self._deferred = Backlog()
         self._withheld: dict[str, object] = {}  # values that a deferred statement is still to change
         self._star_imports: list[str] = []
         self._running: list[ast.stmt] = []
@@ -88,14 +58,14 @@ class Definitions:
         self._admit(body)
 
     def defers(self, name: str) -> bool:
-        return any(name in each.names for each in self._deferred)
+        return name in self._deferred.by_name
 
     def find(self, name: str) -> object:
         """The value of a top-level name, running what defines it. Raises KeyError."""
         self._catch_up(name)
         value = self.names.get(name, _UNBOUND)
         if not self._running:
-            self._withhold({each for deferred in self._deferred for each in deferred.names})
+            self._withhold(self.names.keys() & self._deferred.by_name.keys())
         if value is not _UNBOUND:
             return value
         if name.startswith("__") or name in self._searching:
@@ -120,13 +90,15 @@ class Definitions:
         inner = Definitions(
             {key: self.names[key] for key in ("__name__", "__package__")}, self._path, self._surroundings
         )
-        inner._withhold([*arguments, *self.names, *(name for each in self._deferred for name in each.names)])
+        inner._withhold([*arguments, *self.names, *self._deferred.by_name])
         inner._outer = lambda name: arguments[name]() if name in arguments else self.find(name)
         return inner
 
     def replay(self, body: list[ast.stmt], keeping: Collection[str] = ()) -> None:
         """Take the names to be as these statements leave them, whatever comes later in the file."""
-        self._deferred = [each for each in self._deferred if isinstance(each.statement, statements.IMPORTS)]
+        for each in self._deferred.in_order():
+            if not isinstance(each.statement, statements.IMPORTS):
+                self._deferred.remove(each)
         self.names.update(self._withheld)
         self._withheld.clear()
         for statement in body:
@@ -141,7 +113,7 @@ class Definitions:
 
     def run_imports(self) -> None:
         """Load everything that the file imports, for registries that are filled as a side effect."""
-        for each in list(self._deferred):
+        for each in self._deferred.in_order():
             if isinstance(each.statement, statements.IMPORTS):
                 self._catch_up(min(each.names))
         for module in self._star_imports:
@@ -178,8 +150,7 @@ class Definitions:
         if spare and isinstance(statement, (ast.Assign, ast.ImportFrom)) and any(map(self._is_defined, names)):
             return
         if names:
-            self._deferred.append(_Deferred(statement, names))
-            self._deferred.sort(key=lambda each: each.statement.lineno)
+            self._deferred.add(Deferred(statement, names))
             self._withhold(names)
 
     def _is_defined(self, name: str) -> bool:
@@ -197,7 +168,7 @@ class Definitions:
         while True:
             if name in self._withheld:
                 self.names.setdefault(name, self._withheld.pop(name))
-            about = [each for each in self._deferred if name in each.names]
+            about = self._deferred.about(name)
             if not about or (about[0].statement.lineno > limit and name in self.names):
                 return
             self._deferred.remove(about[0])
@@ -207,7 +178,9 @@ class Definitions:
         with self._at(statement):
             try:
                 self._execute(statement)
-            except (Exception, SystemExit) as error:
+            except Interruption:
+                raise
+            except BaseException as error:  # libraries derive their own from it
                 self._stand_in(statement, error)
 
     @contextlib.contextmanager
@@ -227,13 +200,13 @@ class Definitions:
         else:
             for name in statements.defined_names(statement):
                 self._supersede(name, statement)
-            with _own_random_numbers(statement):
+            with own_random_numbers(statement):
                 self.execute(statement)
 
     def _supersede(self, name: str, statement: ast.stmt) -> None:
         """Keep an earlier statement that is still deferred from overwriting what this one binds."""
-        for each in list(self._deferred):
-            if name in each.names and each.statement.lineno < statement.lineno and each in self._deferred:
+        for each in self._deferred.about(name):
+            if each.statement.lineno < statement.lineno and each in self._deferred.about(name):
                 self._deferred.remove(each)
                 if not isinstance(statement, statements.DEFINITIONS) or len(each.names) > 1:
                     self._run(each.statement)
@@ -253,7 +226,9 @@ class Definitions:
         try:
             for statement in block.body:
                 self._attempt_one(statement)
-        except Exception as error:
+        except Interruption:
+            raise
+        except BaseException as error:
             for handler in block.handlers:
                 if handler.type is None or isinstance(error, self.evaluate(handler.type)):
                     return handler.body
@@ -316,17 +291,3 @@ class Definitions:
                 return importlib.import_module(module, self.names["__package__"])
         except Exception:
             return None
-
-
-@contextlib.contextmanager
-def _own_random_numbers(statement: ast.stmt) -> Iterator[None]:
-    """A constant must come out the same whenever it is first asked for."""
-    if isinstance(statement, (*statements.DEFINITIONS, *statements.IMPORTS)):
-        yield
-        return
-    state = torch.default_generator.get_state()
-    torch.default_generator.manual_seed(zlib.crc32(" ".join(sorted(statements.defined_names(statement))).encode()))
-    try:
-        yield
-    finally:
-        torch.default_generator.set_state(state)

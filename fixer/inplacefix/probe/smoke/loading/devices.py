@@ -17,6 +17,7 @@ class Operations(getattr(torch.overrides, "TorchFunctionMode", object)):  # type
     def __init__(self, device: str) -> None:
         super().__init__()
         self.on_cpu = device == "cpu"
+        self.most_elements: int | None = None  # a guess that makes a larger tensor is given up at once
         self.failed: tuple[str, tuple[Any, ...], dict[str, Any]] | None = None
 
     def install(self) -> None:
@@ -35,10 +36,17 @@ class Operations(getattr(torch.overrides, "TorchFunctionMode", object)):  # type
         if self.on_cpu:
             args, kwargs = _without_cuda(function, args, kwargs)
         try:
-            return function(*args, **kwargs)
+            result = function(*args, **kwargs)
         except Exception:
             self.failed = (getattr(function, "__name__", ""), tuple(args), kwargs)
             raise
+        if self.most_elements and _count(result) > self.most_elements and _count(result) > max(map(_count, [0, *args])):
+            raise MemoryError(f"a tensor of shape {list(result.shape)} is too large for a smoke test")
+        return result
+
+
+def _count(value: Any) -> int:
+    return value.numel() if type(value) in (torch.Tensor, torch.nn.Parameter) else 0
 
 
 def _replace_cuda() -> None:

@@ -19,7 +19,8 @@ import torch
 
 from ...patching import Patches
 from . import statements, weights
-from .definitions import Definitions, DefinitionsModule, Surroundings
+from .definitions import Definitions, DefinitionsModule
+from .surroundings import Surroundings
 
 _PathFinder = importlib.machinery.PathFinder
 

@@ -105,7 +105,9 @@ def _steers_imports(statement: ast.stmt) -> bool:
     if isinstance(statement, ast.Expr):
         return _callee(statement.value).startswith("sys.path.")
     if isinstance(statement, ast.Assign):
-        return dotted(statement.targets[0]) in ("sys.path", "sys.modules")
+        # A package that swaps itself for a lazy one also lists its imports for type checkers, and those will do.
+        is_swap = "'__name__'" in ast.dump(statement.targets[0]) and "Lazy" in _callee(statement.value)
+        return dotted(statement.targets[0]) in ("sys.path", "sys.modules") and not is_swap
     return isinstance(statement, ast.AugAssign) and dotted(statement.target) == "sys.path"
 
 
