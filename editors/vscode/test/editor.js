@@ -37,8 +37,10 @@ async function withEditor({ scratch, folder, vsix }, act) {
   const data = path.join(scratch, "data");
   fs.mkdirSync(path.join(data, "User"), { recursive: true });
   fs.writeFileSync(path.join(data, "User/settings.json"), JSON.stringify(SETTINGS));
-  const own = ["--user-data-dir", data, "--config", path.join(scratch, "config.yaml")];
-  const env = { ...process.env, PASSWORD: randomUUID(), EXTENSIONS_GALLERY: "{}" };
+  const own = ["--user-data-dir", data, "--extensions-dir", `${data}/extensions`, "--config", `${data}/config.yaml`];
+  // conda-forge's code-server needs the Node.js that is installed beside it.
+  const PATH = path.dirname(codeServer) + path.delimiter + process.env.PATH;
+  const env = { ...process.env, PATH, PASSWORD: randomUUID(), EXTENSIONS_GALLERY: "{}" };
   execFileSync(codeServer, [...own, "--install-extension", vsix], { env });
   const offline = ["--bind-addr", "127.0.0.1:0", "--disable-telemetry", "--disable-update-check"];
   const server = spawn(codeServer, [...own, ...offline], { env, detached: true, stdio: ["ignore", "pipe", "inherit"] });

@@ -55,6 +55,34 @@ async function repair(page) {
   await page.locator(".tab.dirty").waitFor({ state: "detached" });
 }
 
+async function repairNotebook(page) {
+  const squiggle = page.locator(".notebook-editor .squiggly-error");
+  await command(page, ">View: Close All Editors");
+  await page.getByRole("treeitem", { name: "cells.ipynb" }).dblclick();
+  await squiggle.waitFor();
+  await page.locator(".notebook-editor .view-line", { hasText: "+=" }).click();
+  await page.keyboard.press("Control+.");
+  await page.locator(".action-widget .monaco-list-row", { hasText: "out = out + 1" }).waitFor();
+  await page.keyboard.press("Enter");
+  await squiggle.waitFor({ state: "detached" });
+  await page.keyboard.press("Control+S");
+  await page.locator(".tab.dirty").waitFor({ state: "detached" });
+  const { cells } = JSON.parse(fs.readFileSync(path.join(folder, "cells.ipynb"), "utf8"));
+  assert.equal(cells[2].source.join(""), "out = out + 1\nout.sum().backward()");
+  console.log("The quick-fix repaired a notebook's cell.");
+}
+
+function writeNotebook() {
+  const code = (source) => ({ cell_type: "code", source, metadata: {}, outputs: [], execution_count: null });
+  const cells = [
+    { cell_type: "markdown", source: "A residual", metadata: {} },
+    code("%matplotlib inline\nimport torch\nout = torch.nn.Linear(4, 4)(torch.ones(4)).relu()"),
+    code("out += 1\nout.sum().backward()"),
+  ];
+  const notebook = { cells, metadata: { language_info: { name: "python" } }, nbformat: 4, nbformat_minor: 4 };
+  fs.writeFileSync(path.join(folder, "cells.ipynb"), JSON.stringify(notebook));
+}
+
 async function main() {
   fs.cpSync(path.join(corpusCase, "project"), folder, { recursive: true });
   fs.symlinkSync(environment, path.join(folder, ".venv"));
@@ -64,7 +92,8 @@ async function main() {
   process.env.PATH = process.env.PATH.split(path.delimiter)
     .filter((place) => !hasServer(place))
     .join(path.delimiter);
-  await withEditor({ scratch, folder, vsix }, repair);
+  writeNotebook();
+  await withEditor({ scratch, folder, vsix }, (page) => repair(page).then(() => repairNotebook(page)));
 
   const trained = train();
   assert.equal(trained.status, 0, trained.stderr);

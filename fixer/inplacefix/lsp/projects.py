@@ -33,7 +33,7 @@ class Projects:
     def snapshot(self, path: Path, documents: Mapping[Path, Document], listing: int) -> Snapshot | None:
         """None for a file that is not to be checked. The files are listed again whenever `listing` changes."""
         self._workspaces = {key: value for key, value in self._workspaces.items() if key in documents}
-        self._parsed = {key: parsed for key, document in documents.items() if (parsed := self._parse(document))}
+        self._parsed = {key: good for key, document in documents.items() if (good := self._parse(document))}
         parsed, stamps = self._parsed, settings_stamps(path)
         overlay = {key: document.content for key, (document, _) in parsed.items()}
         if path not in parsed:

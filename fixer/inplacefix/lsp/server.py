@@ -129,7 +129,9 @@ def _answer_requests(server: Server) -> None:
     async def hover(params: types.HoverParams) -> types.Hover | None:
         return await server.session.hover(params.text_document.uri, params.position)
 
-    @server.feature(types.TEXT_DOCUMENT_CODE_ACTION, types.CodeActionOptions([QUICK_FIX, FIX_ALL], True))
+    kinds = types.CodeActionOptions(code_action_kinds=[QUICK_FIX, FIX_ALL], resolve_provider=True)
+
+    @server.feature(types.TEXT_DOCUMENT_CODE_ACTION, kinds)
     async def code_actions(params: types.CodeActionParams) -> list[types.CodeAction]:
         return await server.actions.offer(params)
 

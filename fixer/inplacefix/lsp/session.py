@@ -4,11 +4,11 @@ from __future__ import annotations
 
 import asyncio
 from dataclasses import dataclass
+from functools import reduce
 from pathlib import Path
 from typing import Any
 
 from lsprotocol import types
-from pygls.capabilities import get_capability
 from pygls.lsp.server import LanguageServer
 
 from inplacefix.findings import Finding
@@ -48,7 +48,7 @@ class Session:
         self._poll: asyncio.TimerHandle | None = None
 
     def client_has(self, capability: str) -> Any:
-        return get_capability(self._capabilities, capability)
+        return reduce(lambda group, name: getattr(group, name, None), capability.split("."), self._capabilities)
 
     def watch_files(self) -> None:
         if self.client_has("workspace.did_change_watched_files.dynamic_registration"):
