@@ -1,11 +1,15 @@
 """`inplacefix check`"""
 
+import shlex
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
 from inplacefix.cli import options
+
+_MOST_PATHS_REPEATED = 3
 
 
 def check(
@@ -28,6 +32,7 @@ def check(
     from inplacefix.cli.inputs import merged_options, open_workspace
     from inplacefix.cli.output import emit
     from inplacefix.cli.progress import TerminalProgress
+    from inplacefix.report.text import TextReport
 
     workspace = open_workspace(paths or [], stdin_filename, force_exclude)
     chosen = merged_options(
@@ -35,4 +40,12 @@ def check(
     )
     with TerminalProgress() as progress:
         report = pipeline.check(workspace, chosen, progress)
-    raise typer.Exit(emit(report, workspace, format, output))
+
+    def with_next_step(text: TextReport) -> Iterator[str]:
+        yield from text.lines()
+        if report.findings and not workspace.overlay:
+            named = [str(path) for path in paths] if paths and len(paths) <= _MOST_PATHS_REPEATED else ["."]
+            command = shlex.join(["inplacefix", "apply", *named, *["--assumed"] * assumed])
+            yield from text.paragraph("", f"To repair and verify: `{command}`")
+
+    raise typer.Exit(emit(report, workspace, format, output, layout=with_next_step))

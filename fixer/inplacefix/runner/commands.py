@@ -17,7 +17,7 @@ _PYTHON = re.compile(r"(python|pypy)[\d.]*w?(\.exe)?")
 _SHELL_SYNTAX = re.compile(r"[|&;<>$`*?~(\n]")
 _QUOTED = re.compile(r"""'[^']*'|"[^"$`]*\"""")
 _SEPARATORS = ("&&", "||", ";", "|", "&")
-_SHELLS = ("sh", "bash", "dash", "zsh", "ksh")
+SHELLS = ("sh", "bash", "dash", "zsh", "ksh")
 _PREFIXES = ("env", "time", "nohup", "nice", "exec", "command", "xvfb-run")
 _ELSEWHERE = {
     **dict.fromkeys(("docker", "podman", "docker-compose", "singularity", "apptainer", "enroot"), "in a container"),
@@ -93,7 +93,7 @@ def _refuse_closed_doors(words: Sequence[str]) -> None:
             )
         if at_start and name == "env" and rest[:1] and rest[0] in ("-i", "-", "--ignore-environment"):
             raise UsageError("`env -i` clears the variables through which the tracer gets in; leave it out")
-        if at_start and name in _SHELLS and len(rest) > 1 and re.fullmatch(r"-\w*c", rest[0]):
+        if at_start and name in SHELLS and len(rest) > 1 and re.fullmatch(r"-\w*c", rest[0]):
             _refuse_closed_doors(re.findall(r"[;|&]+|[^\s;|&]+", rest[1]))
         if _PYTHON.fullmatch(name) and (flag := _isolating_flag(rest)):
             raise UsageError(f"`python -{flag}` ignores the hook through which the tracer gets in; leave out -{flag}")

@@ -19,6 +19,7 @@ from typing import Any
 import psutil
 
 from inplacefix.runner import isolation
+from inplacefix.runner.commands import SHELLS
 from inplacefix.runner.scratch import remove_tree, write_json
 
 _POLL_S = 0.05
@@ -46,16 +47,14 @@ def main(folder: Path) -> None:
 
 
 def _start(job: dict[str, Any], folder: Path) -> subprocess.Popen[bytes]:
-    launch = functools.partial(
-        subprocess.Popen, job["command"], cwd=job["cwd"], env=job["environment"], start_new_session=True
-    )
-    if sys.platform != "linux" or job["isolation"] == "guards":
-        _publish(job, folder, [], locked=False)
-        return launch()
-    if job["isolation"] == "overlay":
-        with contextlib.suppress(subprocess.SubprocessError):
-            return launch(preexec_fn=functools.partial(_isolate, job, folder, mounts=True))
-    return launch(preexec_fn=functools.partial(_isolate, job, folder, mounts=False))
+    command = job["command"]
+    launch = functools.partial(subprocess.Popen, cwd=job["cwd"], env=job["environment"], start_new_session=True)
+    if sys.platform == "linux" and job["isolation"] != "guards":
+        for mounts in (True, False) if job["isolation"] == "overlay" else (False,):
+            with contextlib.suppress(subprocess.SubprocessError):
+                return launch(command, preexec_fn=functools.partial(_isolate, job, folder, mounts))
+    _publish(job, folder, [], locked=False)
+    return launch(_without_clobbering(command))
 
 
 def _isolate(job: dict[str, Any], folder: Path, mounts: bool) -> None:
@@ -66,6 +65,8 @@ def _isolate(job: dict[str, Any], folder: Path, mounts: bool) -> None:
         covered = isolation.overlay([Path(name) for name in job["cover"]], folder)
         os.chdir(job["cwd"])  # into the new mount
     locked = isolation.forbid_writes([folder, *covered, *map(Path, job["caches"])])
+    if not locked and not any(map(Path(job["cwd"]).is_relative_to, covered)):
+        raise OSError("no isolation")
     _publish(job, folder, covered, locked)
 
 
@@ -83,6 +84,11 @@ def _publish(job: dict[str, Any], folder: Path, covered: list[Path], locked: boo
         "guard_shell": not private and not locked,
     }
     write_json(folder / "guards.json", guards)
+
+
+def _without_clobbering(command: list[str]) -> list[str]:
+    """With nothing else to stop it, a shell's `>` is made to fail on a file that exists."""
+    return [command[0], "-C", *command[1:]] if os.path.basename(command[0]) in SHELLS else command
 
 
 def _wait(

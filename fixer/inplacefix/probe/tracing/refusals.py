@@ -13,6 +13,7 @@ from ..frames import line_of
 from . import leaves
 from .calls import Args, Call, Kwargs, storage_of, tensors_in
 from .ledger import Keeper, Ledger
+from .saves import Index, saves_in
 from .sites import Sites, Write, base_of
 from .stand_ins import StandIns, ordinary_view, substitute
 
@@ -24,6 +25,7 @@ _FUNCTION_NAME = re.compile(r"Output \d+ of (\w+?)(?:Backward)? is a view")
 
 class Refusals:
     def __init__(self, sites: Sites, ledger: Ledger) -> None:
+        self.index: Index = {}
         self.stand_ins = StandIns()
         self.view_makers: dict[int, Keeper] = {}  # by storage; only for views that may refuse a write
         self._sites = sites
@@ -108,6 +110,8 @@ class Refusals:
         self.stand_ins.pairs.update({id(each): (each, copies[id(each)]) for each in targets})
         result = perform(*substitute(self.stand_ins.of, args, kwargs))
         for target in targets:
+            for saved in saves_in(self.index, storage_of(target)):
+                saved.set_aside()
             with torch.inference_mode(target.is_inference()), torch.no_grad():
                 target.data.copy_(copies[id(target)])
         return result

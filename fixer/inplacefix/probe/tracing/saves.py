@@ -66,6 +66,11 @@ class Saved:
         if key not in self.writes or (moved_version and not self.writes[key][1]):
             self.writes[key] = (write, moved_version)
 
+    def set_aside(self) -> None:
+        """Keep the present value through a write that the tracer itself makes."""
+        if self.original is None and not self.moved:
+            self._hold(self.tensor.clone())
+
     def follow(self, tensor: Any) -> None:
         """After `tensor.data = ...`: without hooks, autograd keeps an input itself and would read its new data."""
         self.tensor = tensor.detach()
@@ -98,6 +103,9 @@ class SavedElsewhere(Saved):
 
     def note(self, key: Any, write: Write) -> None:
         self._add(key, write, False)
+
+    def set_aside(self) -> None:
+        pass
 
     def follow(self, tensor: Any) -> None:
         pass

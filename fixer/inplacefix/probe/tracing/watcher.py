@@ -13,7 +13,7 @@ from torch.overrides import TorchFunctionMode
 
 from .calls import CALLS, Args, Call, Kwargs, storage_of, tensors_in
 from .refusals import Refusals
-from .saves import Index, Saved, SavedElsewhere, saves_in
+from .saves import Saved, SavedElsewhere, saves_in
 from .sites import Sites
 from .stand_ins import substitute
 
@@ -28,7 +28,7 @@ class _Current(threading.local):
 class Watcher(TorchFunctionMode):  # type: ignore[misc]
     def __init__(self, sites: Sites, refusals: Refusals) -> None:
         super().__init__()
-        self.index: Index = {}
+        self.index = refusals.index
         self._sites = sites
         self._refusals = refusals
         self._stand_ins = refusals.stand_ins

@@ -1,0 +1,243 @@
+"""Evaluates expressions."""
+
+from __future__ import annotations
+
+import ast
+from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING, Any
+
+from inplacefix.analysis.machine import containers, functions, loops, operators, protocol, statements, unknowns
+from inplacefix.analysis.machine.values import MISSING, NO_HINT, SCALARS, Cursor, Kwargs, Thing, Value, key_of, known
+
+if TYPE_CHECKING:
+    from inplacefix.analysis.machine.run import Frame
+
+OPERATORS: dict[type[ast.AST], str] = {
+    ast.Add: "add", ast.Sub: "sub", ast.Mult: "mul", ast.Div: "truediv", ast.FloorDiv: "floordiv", ast.Mod: "mod",
+    ast.Pow: "pow", ast.MatMult: "matmul", ast.LShift: "lshift", ast.RShift: "rshift", ast.BitAnd: "and",
+    ast.BitOr: "or", ast.BitXor: "xor", ast.Eq: "eq", ast.NotEq: "ne", ast.Lt: "lt", ast.LtE: "le", ast.Gt: "gt",
+    ast.GtE: "ge", ast.USub: "neg", ast.UAdd: "pos", ast.Invert: "invert",
+}  # fmt: skip
+
+
+def evaluate(node: ast.expr, frame: Frame) -> Value:
+    return EVALUATORS[type(node)](node, frame)
+
+
+def test(node: ast.expr, frame: Frame, hint: int = NO_HINT) -> bool:
+    """Evaluate a condition. Where it is unknown, `hint` says which way to lean."""
+    if type(node) is ast.BoolOp:
+        stop_at = type(node.op) is ast.Or
+        for part in node.values:
+            if test(part, frame, hint) is stop_at:
+                return stop_at
+        return not stop_at
+    if type(node) is ast.UnaryOp and type(node.op) is ast.Not:
+        return not test(node.operand, frame, -hint)
+    value = EVALUATORS[type(node)](node, frame)
+    return value.truth(frame, hint) if isinstance(value, Thing) else bool(value)
+
+
+def private_name(name: str, frame: Frame) -> str:
+    if frame.class_name and name.startswith("__") and not name.endswith("__"):
+        return f"_{frame.class_name.lstrip('_')}{name}"
+    return name
+
+
+def _name(node: ast.Name, frame: Frame) -> Value:
+    name = node.id
+    value = frame.variables.get(name, MISSING)
+    if value is not MISSING:
+        return value
+    outer = frame.closure
+    while outer is not None:
+        if name in outer.variables:
+            return outer.variables[name]
+        outer = outer.closure
+    value = frame.globals.get(name, MISSING)
+    return frame.namespace.look_up(frame, name) if value is MISSING else value
+
+
+def _attribute(node: ast.Attribute, frame: Frame) -> Value:
+    owner = EVALUATORS[type(node.value)](node.value, frame)
+    name = node.attr if node.attr[0] != "_" else private_name(node.attr, frame)
+    frame.step = (node, (), None, owner)
+    return owner.get(frame, name) if isinstance(owner, Thing) else containers.attribute(frame, owner, name)
+
+
+def _call(node: ast.Call, frame: Frame) -> Value:
+    function, receiver = node.func, None
+    if type(function) is ast.Attribute:
+        receiver = EVALUATORS[type(function.value)](function.value, frame)
+        name = function.attr if function.attr[0] != "_" else private_name(function.attr, frame)
+        callee = receiver.get(frame, name) if isinstance(receiver, Thing) else containers.attribute(frame, receiver, name)
+    else:
+        callee = EVALUATORS[type(function)](function, frame)
+    args = _elements(node.args, frame)
+    kwargs: Kwargs = {}
+    for keyword in node.keywords:
+        value = EVALUATORS[type(keyword.value)](keyword.value, frame)
+        if keyword.arg is not None:
+            kwargs[keyword.arg] = value
+        else:
+            if isinstance(value, unknowns.Unknown):
+                frame.run.observe(value)
+            kwargs.update((key, item) for key, item in containers.as_dict(frame, value).items() if type(key) is str)
+    frame.step = (node, args, kwargs, receiver)
+    return callee.call(frame, args, kwargs) if isinstance(callee, Thing) else protocol.call(frame, callee, args, kwargs)
+
+
+def _elements(nodes: Sequence[ast.expr], frame: Frame) -> list[Value]:
+    values = []
+    for node in nodes:
+        if type(node) is ast.Starred:
+            values += protocol.listed(frame, evaluate(node.value, frame))
+        else:
+            values.append(EVALUATORS[type(node)](node, frame))
+    return values
+
+
+def _subscript(node: ast.Subscript, frame: Frame) -> Value:
+    owner, index = evaluate(node.value, frame), evaluate(node.slice, frame)
+    frame.step = (node, (owner, index), None, None)
+    return protocol.get_item(frame, owner, index)
+
+
+def _slice(node: ast.Slice, frame: Frame) -> Value:
+    return slice(*[bound and evaluate(bound, frame) for bound in (node.lower, node.upper, node.step)])
+
+
+def _binary(node: ast.BinOp, frame: Frame) -> Value:
+    left, right = EVALUATORS[type(node.left)](node.left, frame), EVALUATORS[type(node.right)](node.right, frame)
+    frame.step = (node, (left, right), None, None)
+    return operators.binary(frame, OPERATORS[type(node.op)], left, right)
+
+
+def _unary(node: ast.UnaryOp, frame: Frame) -> Value:
+    value = evaluate(node.operand, frame)
+    if type(node.op) is ast.Not:
+        return unknowns.Truth(value, True) if isinstance(value, unknowns.Unknown) else not protocol.truth(frame, value)
+    frame.step = (node, (value,), None, None)
+    return operators.unary(frame, OPERATORS[type(node.op)], value)
+
+
+def _boolean(node: ast.BoolOp, frame: Frame) -> Value:
+    stop_at = type(node.op) is ast.Or
+    for part in node.values[:-1]:
+        value = evaluate(part, frame)
+        if protocol.truth(frame, value) is stop_at:
+            return value
+    return evaluate(node.values[-1], frame)
+
+
+def _compare(node: ast.Compare, frame: Frame) -> Value:
+    left, result = evaluate(node.left, frame), True
+    for operator, comparator in zip(node.ops, node.comparators, strict=True):
+        if result is not True and not protocol.truth(frame, result):
+            return False
+        right, kind = evaluate(comparator, frame), type(operator)
+        frame.step = (node, (left, right), None, None)
+        if kind is ast.Is or kind is ast.IsNot:
+            result = operators.identical(frame, left, right, kind is ast.IsNot)
+        elif kind is ast.In or kind is ast.NotIn:
+            result = operators.contains(frame, right, left)
+            if kind is ast.NotIn:
+                result = unknowns.Truth(result, True) if isinstance(result, unknowns.Unknown) else not result
+        else:
+            result = operators.binary(frame, OPERATORS[kind], left, right)
+        left = right
+    return result
+
+
+def _dict(node: ast.Dict, frame: Frame) -> Value:
+    table: dict[Value, Value] = {}
+    for key, value in zip(node.keys, node.values, strict=True):
+        if key is None:
+            table.update(containers.as_dict(frame, evaluate(value, frame)))
+        else:
+            name = containers.hashable(frame, evaluate(key, frame))
+            table[name] = evaluate(value, frame)
+    return table
+
+
+def _formatted(node: ast.JoinedStr, frame: Frame) -> Value:
+    parts = []
+    for part in node.values:
+        value = known(frame, evaluate(part.value if isinstance(part, ast.FormattedValue) else part, frame))
+        spec = getattr(part, "format_spec", None)
+        if spec is not None and type(value) is int and ast.unparse(spec) in ("f'02d'", "f'03d'", "f'd'"):
+            value, spec = format(value, ast.unparse(spec)[2:-1]), None
+        parts.append(value if spec is None else (value,))
+    if all(type(part) in SCALARS for part in parts):
+        return "".join(map(str, parts))[:1000]
+    frame.run.observe(parts)
+    return frame.run.unknown(key_of(parts))
+
+
+def _named(node: ast.NamedExpr, frame: Frame) -> Value:
+    value = evaluate(node.value, frame)
+    statements.assign(node.target, value, frame, node)
+    return value
+
+
+def _yield(node: ast.Yield | ast.YieldFrom, frame: Frame) -> Value:
+    value = node.value and evaluate(node.value, frame)
+    if frame.on_yield is not None:
+        body, frame.on_yield = frame.on_yield, None
+        body(value)
+        return None
+    if frame.yielded is None:
+        frame.yielded = []
+    containers.extend(frame.yielded, protocol.listed(frame, value) if type(node) is ast.YieldFrom else [value])
+    frame.run.observe(value)  # the consumer sees it now, not when the generator has ended
+    return None
+
+
+def _dict_comprehension(node: ast.DictComp, frame: Frame) -> Value:
+    def pair() -> tuple[Value, Value]:
+        return containers.hashable(frame, evaluate(node.key, frame)), evaluate(node.value, frame)
+
+    return dict(loops.comprehend(node.generators, pair, frame))
+
+
+def _comprehension(node: ast.ListComp | ast.SetComp | ast.GeneratorExp, frame: Frame) -> Value:
+    items = loops.comprehend(node.generators, lambda: evaluate(node.elt, frame), frame)
+    if type(node) is ast.SetComp:
+        return {containers.hashable(frame, item) for item in items}
+    return items if type(node) is ast.ListComp else Cursor(items)
+
+
+class _Evaluators(dict[type[ast.AST], Callable[[Any, "Frame"], Value]]):
+    def __missing__(self, kind: type[ast.AST]) -> Callable[[Any, Frame], Value]:
+        return lambda node, frame: frame.run.unknown(kind.__name__)  # syntax of a newer Python
+
+
+EVALUATORS = _Evaluators(
+    {
+        ast.Constant: lambda node, frame: node.value,
+        ast.Name: _name,
+        ast.Attribute: _attribute,
+        ast.Call: _call,
+        ast.Subscript: _subscript,
+        ast.Slice: _slice,
+        ast.BinOp: _binary,
+        ast.UnaryOp: _unary,
+        ast.BoolOp: _boolean,
+        ast.Compare: _compare,
+        ast.IfExp: lambda node, frame: evaluate(node.body if statements.branch(node, frame) else node.orelse, frame),
+        ast.Tuple: lambda node, frame: tuple(_elements(node.elts, frame)),
+        ast.List: lambda node, frame: _elements(node.elts, frame),
+        ast.Set: lambda node, frame: {containers.hashable(frame, item) for item in _elements(node.elts, frame)},
+        ast.Dict: _dict,
+        ast.JoinedStr: _formatted,
+        ast.NamedExpr: _named,
+        ast.Lambda: lambda node, frame: functions.Function(node, frame.namespace, frame),
+        ast.Await: lambda node, frame: evaluate(node.value, frame),
+        ast.Yield: _yield,
+        ast.YieldFrom: _yield,
+        ast.ListComp: _comprehension,
+        ast.SetComp: _comprehension,
+        ast.GeneratorExp: _comprehension,
+        ast.DictComp: _dict_comprehension,
+    }
+)

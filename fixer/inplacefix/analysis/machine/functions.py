@@ -1,0 +1,176 @@
+"""The user's functions. Decorators are recognised by name where they matter here, and otherwise left out."""
+
+from __future__ import annotations
+
+import ast
+from collections.abc import Callable
+from typing import TYPE_CHECKING
+
+from inplacefix.analysis.machine import expressions, statements
+from inplacefix.analysis.machine.run import MAX_DEPTH, Frame
+from inplacefix.analysis.machine.values import MISSING, Args, Bound, Cursor, Kwargs, Raised, Thing, Value
+
+if TYPE_CHECKING:
+    from inplacefix.analysis.machine.classes import Class
+    from inplacefix.analysis.machine.namespaces import Namespace
+
+_PROPERTIES = frozenset({"property", "cached_property", "lazy_property", "abstractproperty"})
+_MEMOISING = frozenset({"cache", "lru_cache", "cached_property", "lazy_property"})
+_MAX_RECURSION = 3
+
+
+def decorator_names(node: ast.AST) -> frozenset[str]:
+    """The last part of each decorator's name."""
+    names = set()
+    for decorator in getattr(node, "decorator_list", ()):
+        named = decorator.func if isinstance(decorator, ast.Call) else decorator
+        name = getattr(named, "attr", None) or getattr(named, "id", "")
+        switched_off = any(getattr(value, "value", None) is False for value in getattr(decorator, "args", ()))
+        names.add("no_grad" if name == "set_grad_enabled" and switched_off else name)
+    return frozenset(names)
+
+
+class Function(Thing):
+    def __init__(
+        self, node: ast.FunctionDef | ast.Lambda, namespace: Namespace, closure: Frame | None, owner: Class | None = None
+    ) -> None:
+        self.node = node
+        self.namespace = namespace
+        self.closure = closure
+        self.owner = owner
+        self.name: str = getattr(node, "name", "<lambda>")
+        self.key = hash((self.name, owner and owner.name))
+        self.shared = closure is None
+        self.decorators = decorator_names(node)
+        self.grad_mode = _grad_mode(self.decorators)
+        self.is_property = not self.decorators.isdisjoint(_PROPERTIES)
+        self.class_name = owner.name if owner else closure and closure.class_name
+        spec = node.args
+        self.positional = [parameter.arg for parameter in (*spec.posonlyargs, *spec.args)]
+        self.parameters = dict.fromkeys([*self.positional, *(parameter.arg for parameter in spec.kwonlyargs)])
+        self.defaults = dict(zip(self.positional[::-1], spec.defaults[::-1], strict=False))
+        self.defaults.update((p.arg, node) for p, node in zip(spec.kwonlyargs, spec.kw_defaults, strict=True) if node)
+        self._captured: dict[str, Value] = {}
+        if closure is not None and owner is None:  # `lambda x, i=i:` keeps the value of its own round
+            self._captured = {name: expressions.evaluate(value, closure) for name, value in self.defaults.items()}
+
+    def bind(self, frame: Frame, instance: Value, cls: Value) -> Value:
+        if not self.decorators:
+            return self if instance is MISSING else Bound(self, instance)
+        if "classmethod" in self.decorators:
+            return Bound(self, cls)
+        if instance is MISSING or "staticmethod" in self.decorators:
+            return self
+        return self.call(frame, (instance,), {}) if self.is_property else Bound(self, instance)
+
+    def get(self, frame: Frame, name: str) -> Value:
+        return self.name if name in ("__name__", "__qualname__") else super().get(frame, name)
+
+    def has(self, frame: Frame, name: str) -> Value:
+        return name in ("__call__", "__name__")
+
+    def is_instance(self, frame: Frame, cls: Value) -> Value:
+        return getattr(cls, "name", "").endswith(("Callable", "FunctionType"))
+
+    def call(self, frame: Frame, args: Args, kwargs: Kwargs) -> Value:
+        if not self.decorators:
+            return self.run(frame, args, kwargs)
+        if "contextmanager" in self.decorators:
+            return _Manager(self, args, kwargs)
+        result = self.run(frame, args, kwargs)
+        if not self.decorators.isdisjoint(_MEMOISING):
+            frame.run.escape(result)
+        return result
+
+    def run(self, caller: Frame, args: Args, kwargs: Kwargs, on_yield: Callable[[Value], None] | None = None) -> Value:
+        run = caller.run
+        receiver = args[0] if self.owner and args else None
+        if run.depth >= MAX_DEPTH or run.exhausted or (self in run.entered and self._is_too_deep(caller, receiver)):
+            return run.opaque(self.key, "not followed").call(caller, args, kwargs)
+        run.work += 1
+        run.entered.add(self)
+        frame = Frame(run, self.namespace, {}, caller)
+        frame.function, frame.receiver, frame.given = self, receiver, (args, kwargs)
+        frame.closure, frame.class_name, frame.on_yield = self.closure, self.class_name, on_yield
+        frame.variables = self._variables(frame, args, kwargs)
+        tape = run.tape
+        grad_enabled = tape.grad_enabled
+        if self.grad_mode is not None:
+            tape.grad_enabled = self.grad_mode
+        run.depth += 1
+        try:
+            if isinstance(self.node, ast.Lambda):
+                return expressions.evaluate(self.node.body, frame)
+            if run.ledger:
+                run.ledger.reach(self.namespace.path, self.node)
+            statements.run_block(self.node.body, frame)
+        except Raised:
+            if run.guarded or run.decisions.conditions:
+                raise
+            return run.opaque(self.key, "raised").call(caller, args, kwargs)
+        finally:
+            run.depth -= 1
+            if self.grad_mode is not None:
+                tape.grad_enabled = grad_enabled
+        return frame.result if frame.yielded is None else Cursor(frame.yielded)
+
+    def named_arguments(self, args: Args, kwargs: Kwargs) -> Kwargs:
+        """What a call passes, by parameter name; "*" holds the positional arguments left over."""
+        named = dict(zip(self.positional, args, strict=False)) | kwargs
+        return named | {"*": tuple(args[len(self.positional) :])} if len(args) > len(self.positional) else named
+
+    def default(self, frame: Frame, name: str) -> Value:
+        node = self.defaults[name]
+        if type(node) is ast.Constant:
+            return node.value
+        if name in self._captured:
+            return self._captured[name]
+        if frame.function is not self:
+            frame = Frame(frame.run, self.namespace, {}, frame)
+        return expressions.evaluate(node, frame)
+
+    def _variables(self, frame: Frame, args: Args, kwargs: Kwargs) -> dict[str, Value]:
+        spec = self.node.args
+        variables = dict(zip(self.positional, args, strict=False))
+        if spec.kwarg is None:
+            variables.update(kwargs)
+        else:
+            variables[spec.kwarg.arg] = rest = {}
+            for name, value in kwargs.items():
+                (variables if name in self.parameters else rest)[name] = value
+        if spec.vararg is not None:
+            variables[spec.vararg.arg] = tuple(args[len(self.positional) :])
+        for name in self.parameters:
+            if name not in variables:
+                node = self.defaults.get(name)
+                if type(node) is ast.Constant:
+                    variables[name] = node.value
+                else:
+                    variables[name] = self.default(frame, name) if node else frame.run.opaque(self.key, name)
+        return variables
+
+    def _is_too_deep(self, caller: Frame | None, receiver: Value) -> bool:
+        same = similar = 0
+        while caller is not None:
+            if caller.function is self:
+                similar += 1
+                same += caller.receiver is receiver
+            caller = caller.caller
+        return same >= _MAX_RECURSION or similar >= 2 * _MAX_RECURSION
+
+
+class _Manager(Thing):
+    """A call of a `@contextmanager` function. The body of the `with` runs at its `yield`."""
+
+    def __init__(self, function: Function, args: Args, kwargs: Kwargs) -> None:
+        self._call = (function, args, kwargs)
+
+    def within(self, frame: Frame, body: Callable[[Value], None]) -> None:
+        function, args, kwargs = self._call
+        function.run(frame, args, kwargs, body)
+
+
+def _grad_mode(decorators: frozenset[str]) -> bool | None:
+    if any("no_grad" in name or "inference_mode" in name for name in decorators):
+        return False
+    return True if "enable_grad" in decorators else None

@@ -1,0 +1,115 @@
+"""Code that is not read: what the analysis implements in its place, by dotted name, and `External` for the rest."""
+
+from __future__ import annotations
+
+import sys
+from collections.abc import Callable
+from functools import cache
+from typing import TYPE_CHECKING
+
+from inplacefix.analysis.machine.values import MISSING, Args, Body, Kwargs, Native, Thing, Value, key_of, known
+
+if TYPE_CHECKING:
+    from inplacefix.analysis.machine.run import Frame
+
+PROVIDED: dict[str, Value] = {}
+RESOLVERS: dict[str, Callable[[str], Value]] = {}  # by top-level package; MISSING where they know nothing
+
+# Their results are never tensors.
+_PLAIN_PACKAGES = frozenset({
+    *sys.stdlib_module_names, "numpy", "scipy", "pandas", "sklearn", "skimage", "cv2", "PIL", "matplotlib", "seaborn",
+    "tqdm", "wandb", "tensorboardX", "tensorflow", "keras", "jax", "flax", "paddle", "mxnet", "chainer", "mindspore",
+    "packaging", "loguru", "rich", "h5py", "librosa", "networkx", "requests", "huggingface_hub", "pytest", "cupy",
+}) - {"json", "pickle", "importlib", "copy", "argparse", "queue", "random"}  # fmt: skip
+
+
+class External(Thing):
+    """A module, function or class that is known by name alone."""
+
+    shared = True
+
+    def __init__(self, name: str) -> None:
+        self.name = name
+        self.key = hash(name)
+        self.is_plain = name.partition(".")[0] in _PLAIN_PACKAGES
+        self._members: dict[str, Value] = {}
+
+    def get(self, frame: Frame, name: str) -> Value:
+        value = self._members.get(name, MISSING)
+        if value is MISSING:
+            if name == "__dict__":
+                return self
+            value = self._members[name] = named(f"{self.name}.{name}")
+        return value.resolve(frame) if type(value) is Deferred else value
+
+    def has(self, frame: Frame, name: str) -> Value:
+        return True
+
+    def item(self, frame: Frame, index: Value) -> Value:
+        index = known(frame, index)
+        if type(index) is str and index.isidentifier() and not self.is_plain:
+            return self.get(frame, index)
+        return self if self.name.startswith("typing") else self.result(frame).item(frame, index)
+
+    def call(self, frame: Frame, args: Args, kwargs: Kwargs) -> Value:
+        return self.result(frame).call(frame, args, kwargs)
+
+    def result(self, frame: Frame) -> Thing:
+        value = frame.run.unknown(self.key) if self.is_plain else frame.run.opaque(self.key)
+        value.origin = self.name
+        return value
+
+    def truth(self, frame: Frame, hint: int) -> bool:
+        return self.name != "typing.TYPE_CHECKING" and frame.run.unknown(self.key).truth(frame, hint)
+
+    def binary(self, frame: Frame, operator: str, other: Value, reflected: bool) -> Value:
+        if isinstance(other, Thing) and other.shared:
+            return NotImplemented
+        return frame.run.unknown(self.key).binary(frame, operator, other, reflected)
+
+
+class Deferred:
+    """A provided value that needs a frame to be made."""
+
+    def __init__(self, resolve: Callable[[Frame], Value]) -> None:
+        self.resolve = resolve
+
+
+def provides(*names: str) -> Callable[[Body], Body]:
+    """A decorator that stands a native function in for these dotted names."""
+
+    def register(body: Body) -> Body:
+        PROVIDED.update((name, Native(name, body)) for name in names)
+        return body
+
+    return register
+
+
+@cache
+def named(name: str) -> Value:
+    value = PROVIDED.get(name, MISSING)
+    resolver = RESOLVERS.get(name.partition(".")[0])
+    if value is MISSING and resolver:
+        value = resolver(name)
+    return External(name) if value is MISSING else value
+
+
+def provided(module: Value, name: str) -> Value:
+    """What `from module import *` is known to bring, or MISSING."""
+    value = named(f"{module.name}.{name}") if isinstance(module, External) and not name.islower() else MISSING
+    return MISSING if isinstance(value, (External, Deferred)) else value
+
+
+def builtin(name: str) -> Value:
+    if name == "NotImplemented":
+        return NotImplemented
+    is_pythons = hasattr(sys.modules["builtins"], name)
+    return named(f"builtins.{name}" if is_pythons else f"undefined.{name}")
+
+
+def first_argument(frame: Frame, args: Args, kwargs: Kwargs) -> Value:
+    return args[0] if args else next(iter(kwargs.values()), frame.run.opaque("no argument", key_of(args)))
+
+
+def constant(value: Value) -> Body:
+    return lambda frame, args, kwargs: value

@@ -1,0 +1,245 @@
+"""Modules. A global is evaluated when it is first used, by running only the statements that make it."""
+
+from __future__ import annotations
+
+import ast
+from bisect import bisect_left
+from collections.abc import Iterable, Sequence
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from inplacefix.analysis.machine import expressions, library, protocol, registries, statements
+from inplacefix.analysis.machine.run import Frame
+from inplacefix.analysis.machine.values import MISSING, SCALARS, Raised, Thing, Value
+from inplacefix.analysis.spellings import write_lines
+
+if TYPE_CHECKING:
+    from inplacefix.analysis.project import Project
+
+_FILLING_METHODS = frozenset({"update", "append", "extend", "setdefault", "add", "add_argument", "register"})
+_DEFINITIONS = (ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef)
+_IMPORTS = (ast.Import, ast.ImportFrom)
+
+
+class Namespace(Thing):
+    """`is_users` tells the project's files from dependencies. A folder without `__init__.py` has no text."""
+
+    shared = True
+
+    def __init__(self, project: Project, path: Path, is_users: bool, text: str = "", body: Sequence[ast.stmt] = ()) -> None:
+        self.project = project
+        self.path = path
+        self.is_users = is_users
+        self.text = text
+        self.body = body
+        self.name = path.parent.name if path.stem == "__init__" else path.stem
+        self.key = hash(self.name)
+        self._shared: dict[str, tuple[Value, frozenset[Path]]] = {}
+
+    @cached_property
+    def _makers(self) -> dict[str, list[ast.stmt]]:
+        makers: dict[str, list[ast.stmt]] = {}
+        _index(self.body, makers, guarded=False)
+        return makers
+
+    @cached_property
+    def write_lines(self) -> list[int]:
+        return write_lines(self.text) if self.is_users else []
+
+    def writes_within(self, nodes: Sequence[ast.stmt] | ast.stmt | ast.expr) -> bool:
+        first, last = (nodes, nodes) if isinstance(nodes, ast.AST) else (nodes[0], nodes[-1])
+        position = bisect_left(self.write_lines, first.lineno)
+        return position < len(self.write_lines) and self.write_lines[position] <= (last.end_lineno or last.lineno)
+
+    def look_up(self, frame: Frame, name: str) -> Value:
+        """A name as this module's code sees it."""
+        value = self.find(frame, name)
+        if value is MISSING:
+            value = self.name if name == "__name__" else library.builtin(name)
+            frame.globals[name] = value
+        return value
+
+    def get(self, frame: Frame, name: str) -> Value:
+        value = self.find(frame, name)
+        if value is MISSING:
+            value = self.project.submodule(frame.run, self, name)
+        if value is MISSING and name == "__dict__":
+            return Globals(self)
+        return library.External(f"{self.name}.{name}") if value is MISSING else value
+
+    def set(self, frame: Frame, name: str, value: Value) -> None:
+        frame.run.scopes.setdefault(self, {})[name] = value
+
+    def has(self, frame: Frame, name: str) -> Value:
+        return self.find(frame, name) is not MISSING
+
+    def find(self, frame: Frame, name: str) -> Value:
+        run = frame.run
+        scope = run.scopes.setdefault(self, {})
+        if name in scope:
+            return scope[name]
+        if name in self._shared:
+            value, files = self._shared[name]
+            run.files |= files
+            if value is not MISSING:
+                value = scope[name] = _fresh(value)
+                registries.note_global(frame, value)
+            return value
+        pending = run.scopes.setdefault((self, "pending"), {})
+        if name in pending or run.loading > 40:
+            return MISSING  # an import cycle
+        pending[name] = True
+        outer_files, run.files = run.files, {self.path}
+        is_pristine = "script" not in pending
+        try:
+            value = self._evaluate(frame, name, scope)
+        finally:
+            del pending[name]
+            files, run.files = frozenset(run.files), outer_files | run.files
+        if is_pristine and (_is_shareable(value) or (value is MISSING and not run.loading)):
+            self._shared[name] = (_fresh(value), files)
+        return value
+
+    def _evaluate(self, frame: Frame, name: str, scope: dict[str, Value]) -> Value:
+        run = frame.run
+        inner = Frame(run, self, scope, None)
+        saved = run.work, run.serial, run.depth, run.guarded, run.ledger, run.tape.grad_enabled
+        if run.ledger:
+            for node in self._makers.get(name, ()):
+                run.ledger.reach(self.path, node, loading=True)
+        run.work, run.serial, run.depth, run.guarded, run.ledger = 0, hash(name), 0, 0, None
+        run.tape.grad_enabled = True
+        run.loading += 1
+        run.decisions.frozen += 1
+        try:
+            for node in self._makers.get(name, ()):
+                self._make(inner, node, name)
+            if name not in scope and not name.startswith("_"):
+                self._import_starred(inner, name)
+        finally:
+            run.work, run.serial, run.depth, run.guarded, run.ledger, run.tape.grad_enabled = saved
+            run.loading -= 1
+            run.decisions.frozen -= 1
+        value = scope.get(name, MISSING)
+        if value is not MISSING:
+            registries.note_global(frame, value)
+            if run.ledger:
+                run.ledger.keep_watching(value)
+        return value
+
+    def _make(self, frame: Frame, node: ast.stmt, name: str) -> None:
+        if isinstance(node, _IMPORTS):
+            for alias in node.names:
+                if (alias.asname or alias.name.partition(".")[0]) == name:
+                    frame.variables[name] = self.imported(frame, node, alias)
+            return
+        try:
+            statements.run_block([node], frame)
+        except Raised:
+            frame.variables.setdefault(name, frame.run.opaque(self.key, name))
+
+    def _import_starred(self, frame: Frame, name: str) -> None:
+        for node in reversed(self._makers.get("*", ())):
+            assert isinstance(node, ast.ImportFrom)
+            source = self.project.module(frame.run, self, node.module or "", node.level)
+            value = source.find(frame, name) if isinstance(source, Namespace) else library.provided(source, name)
+            if value is not MISSING:
+                frame.variables[name] = value
+                return
+
+    def imported(self, frame: Frame, node: ast.Import | ast.ImportFrom, alias: ast.alias) -> Value:
+        if isinstance(node, ast.Import):
+            return self.project.module(frame.run, self, alias.name, 0, top=alias.asname is None)
+        source = self.project.module(frame.run, self, node.module or "", node.level, member=alias.name)
+        return protocol.get_attribute(frame, source, alias.name)
+
+    def run_as_script(self, frame: Frame) -> None:
+        frame.run.files.add(self.path)
+        frame.run.scopes.setdefault((self, "pending"), {})["script"] = True
+        inner = Frame(frame.run, self, {}, None)
+        inner.variables = inner.globals
+        inner.variables["__name__"] = "__main__"
+        statements.run_block(self.body, inner)
+
+    def run_decorators(self, frame: Frame, definition: ast.ClassDef | ast.FunctionDef) -> None:
+        inner = Frame(frame.run, self, {}, frame)
+        for decorator in definition.decorator_list:
+            protocol.call(inner, expressions.evaluate(decorator, inner), (self.get(frame, definition.name),), {})
+
+
+class Globals(Thing):
+    """`globals()` or a module's `__dict__`, through which classes are chosen by name."""
+
+    def __init__(self, namespace: Namespace) -> None:
+        self._namespace = namespace
+
+    def item(self, frame: Frame, index: Value) -> Value:
+        name = index.known(frame) if isinstance(index, Thing) else index
+        return self._namespace.get(frame, name) if type(name) is str else frame.run.opaque(self._namespace.key, "global")
+
+
+def is_main_guard(node: ast.stmt) -> bool:
+    test = getattr(node, "test", None)
+    return isinstance(test, ast.Compare) and "__name__" in (getattr(test.left, "id", 0), getattr(test.comparators[0], "id", 0))
+
+
+def _index(body: Iterable[ast.stmt], makers: dict[str, list[ast.stmt]], guarded: bool) -> None:
+    """Of definitions under `if` or `try`, the first is taken: the others are fallbacks."""
+    for node in body:
+        if isinstance(node, (ast.If, ast.Try)) and not is_main_guard(node):
+            arms = [*node.body, *(line for handler in getattr(node, "handlers", ()) for line in handler.body), *node.orelse]
+            inner: dict[str, list[ast.stmt]] = {}
+            _index(arms, inner, guarded=True)
+            for name, nodes in inner.items():
+                if name == "*":
+                    makers.setdefault(name, []).extend(nodes)
+                elif isinstance(nodes[0], (*_DEFINITIONS, *_IMPORTS)):
+                    makers.setdefault(name, []).append(nodes[0])
+                elif isinstance(node, ast.Try) or all(isinstance(one, (ast.Assign, ast.AnnAssign)) for one in arms):
+                    makers.setdefault(name, []).append(nodes[0] if isinstance(node, ast.Try) else node)
+                elif name not in makers:
+                    makers[name] = nodes[:1]
+        else:
+            for name, replaces in _made_by(node):
+                if replaces and not guarded and name != "*":
+                    makers[name] = []
+                makers.setdefault(name, []).append(node)
+
+
+def _made_by(node: ast.stmt) -> Iterable[tuple[str, bool]]:
+    """The globals that a statement binds or fills, and whether earlier statements cease to matter."""
+    if isinstance(node, _DEFINITIONS):
+        return [(node.name, True)]
+    if isinstance(node, _IMPORTS):
+        return [(alias.asname or alias.name.partition(".")[0], True) for alias in node.names]
+    if isinstance(node, (ast.Assign, ast.AugAssign)) or (isinstance(node, ast.AnnAssign) and node.value):
+        targets = node.targets if isinstance(node, ast.Assign) else [node.target]
+        return [(name, False) for target in targets for name in list(statements.bound_names(target)) or _root(target)]
+    if isinstance(node, ast.Expr) and isinstance(node.value, ast.Call):
+        method = node.value.func
+        if isinstance(method, ast.Attribute) and method.attr in _FILLING_METHODS:
+            return [(name, False) for name in _root(method)]
+    return ()
+
+
+def _root(node: ast.expr) -> list[str]:
+    while isinstance(node, (ast.Attribute, ast.Subscript)):
+        node = node.value
+    return [node.id] if isinstance(node, ast.Name) else []
+
+
+def _is_shareable(value: Value, depth: int = 4) -> bool:
+    if isinstance(value, Thing):
+        return value.shared
+    if type(value) in (tuple, list, set, frozenset, dict):
+        parts = [*value, *value.values()] if type(value) is dict else value
+        return depth > 0 and all(_is_shareable(part, depth - 1) for part in parts)
+    return type(value) in SCALARS
+
+
+def _fresh(value: Value) -> Value:
+    """A copy that a run may change."""
+    if type(value) is dict:
+        return {key: _fresh(item) for key, item in value.items()}
+    return type(value)([_fresh(item) for item in value]) if type(value) in (list, tuple, set) else value

@@ -1,0 +1,122 @@
+"""The state of one pass through a program: its frames, budget and decisions."""
+
+from __future__ import annotations
+
+import ast
+from pathlib import Path
+from typing import TYPE_CHECKING, Protocol
+
+from inplacefix.analysis.machine.decisions import Decisions
+from inplacefix.analysis.machine.values import Args, Kwargs, Thing, Value, known
+
+if TYPE_CHECKING:
+    from collections.abc import Callable
+
+    from inplacefix.analysis.machine.functions import Function
+    from inplacefix.analysis.machine.namespaces import Namespace
+    from inplacefix.analysis.machine.unknowns import Unknown
+    from inplacefix.analysis.project import Project
+    from inplacefix.analysis.tensors.graph import Tape
+    from inplacefix.analysis.tensors.ledger import Ledger
+
+Step = tuple[ast.AST, Args, Kwargs | None, Value]
+"""What a frame is doing: the node, its operands, its keywords and the receiver of a method call."""
+
+MAX_DEPTH = 30
+MAX_COUNT = 16
+
+
+class Mystery(Protocol):
+    def __call__(self, key: int) -> Unknown: ...
+
+
+class Run:
+    """`unknown` values are known not to be tensors; `opaque` ones could be anything."""
+
+    def __init__(
+        self,
+        project: Project,
+        decisions: Decisions,
+        tape: Tape,
+        budget: int,
+        ledger: Ledger | None,
+        kinds: tuple[Mystery, Mystery],
+    ) -> None:
+        self.project = project
+        self.decisions = decisions
+        self.tape = tape
+        self.ledger = ledger
+        self.budget = budget  # in units of `work`
+        self.work = 0  # calls and loop rounds; inserting a copy leaves it alone, so edited code is cut at the same place
+        self.depth = 0
+        self.guarded = 0  # enclosing `try` statements with handlers
+        self.loading = 0  # enclosing evaluations of a module's globals
+        self.unknown_length = 3 if ledger else 2
+        self.scopes: dict[object, dict[str, Value]] = {}  # the variables of each module and class
+        self.files: set[Path] = set()
+        self.entered: set[Function] = set()
+        self.registries: dict[int, Value] = {}  # global dicts that decorators may fill, by id
+        self.serial = 0
+        self.is_invented = False  # its arguments are made up, not a script's own
+        self._unknown, self._opaque = kinds
+
+    @property
+    def exhausted(self) -> bool:
+        return self.work > self.budget
+
+    def unknown(self, *parts: object) -> Unknown:
+        return self._unknown(hash(parts))
+
+    def opaque(self, *parts: object) -> Unknown:
+        return self._opaque(hash(parts))
+
+    def count(self, value: Value, expected: int | None = None) -> int:
+        """A number of repetitions. An unknown one is pinned, so that constructor and forward agree."""
+        if isinstance(value, Thing):
+            value = known(Frame.outside(self), value)
+        if isinstance(value, int):
+            return expected or max(0, min(value, MAX_COUNT))
+        size = self.unknown_length if expected is None else expected
+        if isinstance(value, Thing):
+            base, offset = getattr(value, "base", None) or value, getattr(value, "offset", 0)
+            self.decisions.pins[base.key] = size - offset
+        return size
+
+    def observe(self, *values: Value) -> None:
+        """These values reach code that cannot be followed, so an edit must leave them alone."""
+        if self.ledger:
+            self.ledger.observe(values)
+
+    def escape(self, value: Value) -> None:
+        """Code that cannot be followed keeps this value, and so sees later writes to it."""
+        if self.ledger:
+            self.ledger.escape(value)
+
+
+class Frame:
+    function: Function | None = None
+    receiver: Value = None
+    given: tuple[Args, Kwargs] = ((), {})
+    closure: Frame | None = None
+    class_name: str | None = None  # for private names
+    outer_names: dict[str, dict[str, Value]] | None = None  # where `global` and `nonlocal` names live
+    is_guarded = False  # within the body of a `try` of its own
+    result: Value = None
+    yielded: list[Value] | None = None
+    on_yield: Callable[[Value], None] | None = None
+    step: Step | None = None
+    statement: ast.stmt | None = None
+
+    def __init__(self, run: Run, namespace: Namespace, variables: dict[str, Value], caller: Frame | None) -> None:
+        self.run = run
+        self.namespace = namespace
+        self.variables = variables
+        self.caller = caller
+        self.called_at = caller.step if caller else None
+        scope = run.scopes.get(namespace)
+        self.globals = run.scopes.setdefault(namespace, {}) if scope is None else scope
+
+    @classmethod
+    def outside(cls, run: Run) -> Frame:
+        """A frame that belongs to no file, from which entries are called."""
+        return cls(run, run.project.nowhere, {}, None)

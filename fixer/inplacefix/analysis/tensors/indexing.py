@@ -1,0 +1,69 @@
+"""`x[index]`: a view for numbers and slices, a copy that saves the index for masks and index tensors."""
+
+from __future__ import annotations
+
+import ast
+from typing import TYPE_CHECKING
+
+from inplacefix.analysis.machine.unknowns import Unknown
+from inplacefix.analysis.machine.values import Value, key_of, known
+from inplacefix.analysis.tensors import opaque, ops, views, writes
+from inplacefix.findings import Form
+
+if TYPE_CHECKING:
+    from inplacefix.analysis.machine.run import Frame
+    from inplacefix.analysis.tensors.tensor import Tensor
+
+_BASIC, _UNSURE, _ADVANCED = range(3)
+
+
+def get_item(frame: Frame, base: Tensor, index: Value) -> Tensor:
+    parts, kind, index_tensors = _read(frame, index)
+    if kind == _ADVANCED:
+        result = ops.result_of(frame, "index", (base,), index_tensors, parts)
+        result.dtype, result.storage.is_sure = base.dtype, base.storage.is_sure
+        result.key = hash((base.key, key_of(parts)))
+        return result
+    if kind == _UNSURE:
+        return views.maybe_copy(frame, base, "index", parts)
+    result = views.view(frame, base, "index", parts)
+    result.is_strided |= any(part is not None and part is not ... and part != slice(None) for part in parts[1:])
+    # A range cut from a middle dimension cannot be folded into a matrix without a copy.
+    result.is_scrambled |= len(parts) > 1 and parts[0] is not ... and isinstance(parts[1], slice) and parts[1] != slice(None)
+    return result
+
+
+def set_item(frame: Frame, base: Tensor, index: Value, value: Value) -> None:
+    parts, kind, index_tensors = _read(frame, index)
+    source = opaque.tensor_of(value, is_sure=False)
+    ledger = frame.run.ledger
+    is_augmented = isinstance(frame.statement, ast.AugAssign)
+    if is_augmented and kind == _BASIC and base.root.is_leaf and frame.run.tape.grad_enabled:
+        return  # the write to the view has been refused already
+    root = ops.connect(frame, (base, source) if source else (base,))
+    if root.node:
+        for tensor in index_tensors:
+            frame.run.tape.save(frame, root.node, tensor, "index_put", root.grad)
+    form = Form.AUGMENTED if is_augmented else Form.ITEM
+    if ledger and kind == _BASIC:
+        ledger.region = parts
+    digest = ledger.digest(("assign", value) if kind == _BASIC else ("put", base, parts, value)) if ledger else 0
+    writes.write(frame, base, form, "setitem", root, digest, base.dtype)
+
+
+def _read(frame: Frame, index: Value) -> tuple[tuple[Value, ...], int, list[Tensor]]:
+    parts = tuple([known(frame, part) for part in (index if isinstance(index, tuple) else (index,))])
+    if isinstance(index, list) and any(isinstance(part, slice) for part in index):
+        parts = tuple(index)
+    kind, found = _BASIC, []
+    for part in parts:
+        if type(part) is opaque.Opaque and not part.is_sure:
+            kind = max(kind, _UNSURE)
+        elif tensor := opaque.tensor_of(part, is_sure=False):
+            kind = _ADVANCED
+            found.append(tensor)
+        elif isinstance(part, (list, tuple, range)) or part is True:
+            kind = _ADVANCED
+        elif isinstance(part, Unknown) and part.origin.startswith("numpy"):
+            kind = max(kind, _UNSURE)
+    return parts, kind, found

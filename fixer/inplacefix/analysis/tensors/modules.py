@@ -1,0 +1,267 @@
+"""`nn.Module` and its containers."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from typing import TYPE_CHECKING
+
+from inplacefix.analysis.machine import containers, protocol
+from inplacefix.analysis.machine.classes import Class, Instance
+from inplacefix.analysis.machine.library import first_argument
+from inplacefix.analysis.machine.values import Args, Kwargs, NativeProperty, Thing, Value, argument, key_of, known
+from inplacefix.analysis.tensors import views, writes
+from inplacefix.analysis.tensors.graph import Place
+from inplacefix.analysis.tensors.opaque import Opaque, tensor_of
+from inplacefix.analysis.tensors.tensor import Tensor
+from inplacefix.findings import Form, Role
+
+if TYPE_CHECKING:
+    from inplacefix.analysis.machine.run import Frame
+
+
+class Module(Instance):
+    flag_site: Place | None = None  # where `inplace` was set
+    pre_hooks: tuple[Value, ...] = ()
+    hooks: tuple[Value, ...] = ()
+    has_backward_hooks = False
+    buffer_names: tuple[str, ...] = ()
+
+    def __init__(self, frame: Frame, cls: Class, built_with: tuple[Args, Kwargs] = ((), {})) -> None:
+        super().__init__(frame, cls, built_with)
+        self.attributes["training"] = True
+
+    def set(self, frame: Frame, name: str, value: Value) -> None:
+        if type(value) is Opaque and not value.is_data and not value.is_sure:
+            value.holder, value.name = self, value.name or name
+        elif type(value) is Tensor:
+            previous = self.attributes.get(name)
+            if name in self.buffer_names:
+                value.role = value.role or Role.BUFFER
+            elif getattr(previous, "role", None) is Role.PARAMETER and previous is not value and value.role is None:
+                frame.run.observe("torch refuses a tensor in place of a parameter")
+        elif name == "inplace":
+            self.flag_site = (frame, frame.step)
+        super().set(frame, name, value)
+
+    def members(self) -> list[tuple[str, Value]]:
+        """The submodules, unread ones too, in order."""
+        return [(name, value) for name, value in self.attributes.items() if isinstance(value, Module) or _is_unread(value)]
+
+    def walk(self, prefix: str = "", seen: set[int] | None = None) -> Iterator[tuple[str, Module]]:
+        seen = {id(self)} if seen is None else seen
+        yield prefix, self
+        for name, child in list(self.attributes.items()):
+            if isinstance(child, Module) and id(child) not in seen:
+                seen.add(id(child))
+                yield from child.walk(f"{prefix}.{name}" if prefix else name, seen)
+
+    def state(self, role: Role | None) -> list[tuple[str, Tensor]]:
+        """The parameters or the buffers; or both, for None."""
+        found: dict[int, tuple[str, Tensor]] = {}
+        for prefix, module in self.walk():
+            for name, value in module.attributes.items():
+                if type(value) is Tensor:
+                    kind = Role.BUFFER if name in module.buffer_names else not value.is_view and value.role is Role.PARAMETER and value.role
+                elif _is_unread(value):
+                    value, kind = value.parameter(), Role.PARAMETER
+                else:
+                    continue
+                if kind and role in (None, kind):
+                    found.setdefault(id(value), (f"{prefix}.{name}" if prefix else name, value))
+        return list(found.values())
+
+
+class _Members(Thing):
+    """`module._modules`"""
+
+    def __init__(self, module: Module) -> None:
+        self._module = module
+
+    def get(self, frame: Frame, name: str) -> Value:
+        return containers.attribute(frame, dict(self._module.members()), name)
+
+    def item(self, frame: Frame, index: Value) -> Value:
+        return containers.item(frame, dict(self._module.members()), index)
+
+    def set_item(self, frame: Frame, index: Value, value: Value) -> None:
+        add_member(frame, self._module, index, value)
+
+    def items(self, frame: Frame, count: int | None) -> list[Value]:
+        return [name for name, _ in self._module.members()]
+
+    def length(self, frame: Frame) -> Value:
+        return len(self._module.members())
+
+    def contains(self, frame: Frame, value: Value) -> Value:
+        return containers.has_key(frame, dict(self._module.members()), value)
+
+
+def _is_unread(value: Value) -> bool:
+    return type(value) is Opaque and not value.is_sure and (value.is_module or value.weight is not None or (value.holder is not None and bool(value.origin)))
+
+
+def add_member(frame: Frame, module: Module, name: Value, value: Value) -> None:
+    name = known(frame, name)
+    if type(value) is Opaque:
+        value.is_module = True
+    module.set(frame, name if type(name) is str else f"?{key_of(name)}", value)
+
+
+MODULE = Class("Module", instance_type=Module)
+MODULE.members["_modules"] = NativeProperty("_modules", lambda frame, args, kwargs: _Members(args[0]))
+
+
+def module_method(cls: Class, *names: str) -> Callable[[Callable[..., Value]], None]:
+    """Add a method `(frame, module, args, kwargs)`. Called on anything but a module, it gives an unknown."""
+
+    def add(function: Callable[..., Value]) -> None:
+        def body(frame: Frame, args: Args, kwargs: Kwargs) -> Value:
+            if args and isinstance(args[0], Module):
+                return function(frame, args[0], args[1:], kwargs)
+            return Opaque(hash(names)).pass_through(frame, args, kwargs)
+
+        cls.method(*names)(body)
+
+    return add
+
+
+@module_method(MODULE, "__call__", "_call_impl")
+def call_module(frame: Frame, module: Module, args: Args, kwargs: Kwargs) -> Value:
+    run = frame.run
+    tape = run.tape
+    run.work += 1
+    outer = tape.module
+    tape.module = (module, outer)
+    try:
+        for hook in module.pre_hooks:
+            changed = protocol.call(frame, hook, (module, tuple(args)), {})
+            args = args if changed is None else changed if isinstance(changed, tuple) else (changed,)
+        if module.has_backward_hooks:
+            args = _hooked(frame, tuple(args))
+        result = protocol.call(frame, module.get(frame, "forward"), args, kwargs)
+        for hook in module.hooks:
+            changed = protocol.call(frame, hook, (module, tuple(args), result), {})
+            result = result if changed is None or type(changed) is Opaque and not changed.is_sure else changed
+        return _hooked(frame, result) if module.has_backward_hooks else result
+    finally:
+        tape.module = outer
+
+
+def _hooked(frame: Frame, value: Value) -> Value:
+    """A backward hook sends a module's inputs and outputs through a custom Function."""
+    if type(value) is tuple:
+        return tuple([_hooked(frame, item) for item in value])
+    if type(value) is not Tensor or not value.root.grad or not frame.run.tape.grad_enabled:
+        return value
+    return views.function_view(frame, value, "backward hook")
+
+
+def _named(role: Role) -> None:
+    word = f"{role.value}s"
+    module_method(MODULE, f"named_{word}")(lambda frame, module, args, kwargs: module.state(role))
+    module_method(MODULE, word)(lambda frame, module, args, kwargs: [tensor for _, tensor in module.state(role)])
+
+
+_named(Role.PARAMETER)
+_named(Role.BUFFER)
+module_method(MODULE, "named_modules")(lambda frame, module, args, kwargs: list(module.walk()))
+module_method(MODULE, "modules")(lambda frame, module, args, kwargs: [child for _, child in module.walk()])
+module_method(MODULE, "named_children")(lambda frame, module, args, kwargs: module.members())
+module_method(MODULE, "children")(lambda frame, module, args, kwargs: [child for _, child in module.members()])
+module_method(MODULE, "eval")(lambda frame, module, args, kwargs: protocol.call_method(frame, module, "train", False) and module or module)
+module_method(MODULE, "to", "cpu", "float", "double", "half", "bfloat16", "type", "share_memory", "to_empty", "compile")(
+    lambda frame, module, args, kwargs: module
+)
+module_method(MODULE, "add_module", "register_module", "register_parameter")(
+    lambda frame, module, args, kwargs: add_member(frame, module, argument(args, kwargs, 0, "name"), args[1] if args[1:] else kwargs.get("module", kwargs.get("param")))
+)
+
+
+@module_method(MODULE, "cuda")
+def _cuda(frame: Frame, module: Module, args: Args, kwargs: Kwargs) -> Value:
+    frame.run.tape.on_cuda = True
+    return module
+
+
+@module_method(MODULE, "register_buffer")
+def _register_buffer(frame: Frame, module: Module, args: Args, kwargs: Kwargs) -> None:
+    name, value = known(frame, argument(args, kwargs, 0, "name")), argument(args, kwargs, 1, "tensor")
+    name = name if type(name) is str else f"?{key_of(name)}"
+    module.buffer_names += (name,)
+    module.set(frame, name, tensor_of(value, is_sure=True) or value)
+
+
+@module_method(MODULE, "train")
+def _train(frame: Frame, module: Module, args: Args, kwargs: Kwargs) -> Value:
+    module.attributes["training"] = mode = protocol.truth(frame, argument(args, kwargs, 0, "mode", True))
+    for _, child in module.walk():
+        child.attributes["training"] = mode
+    return module
+
+
+@module_method(MODULE, "apply")
+def _apply(frame: Frame, module: Module, args: Args, kwargs: Kwargs) -> Value:
+    function = first_argument(frame, args, kwargs)
+    if "init" not in getattr(getattr(function, "function", function), "name", ""):  # initial values change nothing here
+        for _, child in reversed(list(module.walk())):
+            protocol.call(frame, function, (child,), {})
+    return module
+
+
+@module_method(MODULE, "requires_grad_")
+def _require_grad(frame: Frame, module: Module, args: Args, kwargs: Kwargs) -> Value:
+    for _, parameter in module.state(Role.PARAMETER):
+        parameter.require_grad(frame, argument(args, kwargs, 0, "requires_grad", True))
+    return module
+
+
+@module_method(MODULE, "zero_grad")
+def _zero_grad(frame: Frame, module: Module, args: Args, kwargs: Kwargs) -> None:
+    for _, parameter in module.state(Role.PARAMETER):
+        parameter.root.gradient = False
+
+
+@module_method(MODULE, "state_dict")
+def _state_dict(frame: Frame, module: Module, args: Args, kwargs: Kwargs) -> Value:
+    return {name: views.detached(frame, tensor, tensor.storage) for name, tensor in module.state(None)}
+
+
+@module_method(MODULE, "load_state_dict")
+def _load_state_dict(frame: Frame, module: Module, args: Args, kwargs: Kwargs) -> Value:
+    frame.run.observe(args, kwargs)
+    if kwargs.get("assign") is not True:
+        for _, tensor in module.state(None):
+            writes.write_without_graph(frame, tensor, Form.STEP, "load_state_dict")
+    return frame.run.unknown("incompatible keys")
+
+
+@module_method(MODULE, "get_submodule")
+def _get_submodule(frame: Frame, module: Module, args: Args, kwargs: Kwargs) -> Value:
+    return containers.item(frame, dict(module.walk()), first_argument(frame, args, kwargs))
+
+
+class _Handle(Thing):
+    def __init__(self, module: Module, kind: str, hook: Value) -> None:
+        self._entry = (module, kind, hook)
+        setattr(module, kind, (*getattr(module, kind), hook))
+
+    def get(self, frame: Frame, name: str) -> Value:
+        return self  # `remove` is all that it has
+
+    def call(self, frame: Frame, args: Args, kwargs: Kwargs) -> Value:
+        module, kind, hook = self._entry
+        setattr(module, kind, tuple(other for other in getattr(module, kind) if other is not hook))
+
+
+def _hook_method(kind: str) -> Callable[..., Value]:
+    return lambda frame, module, args, kwargs: _Handle(module, kind, first_argument(frame, args, kwargs))
+
+
+module_method(MODULE, "register_forward_hook")(_hook_method("hooks"))
+module_method(MODULE, "register_forward_pre_hook")(_hook_method("pre_hooks"))
+
+
+@module_method(MODULE, "register_full_backward_hook", "register_full_backward_pre_hook")
+def _backward_hook(frame: Frame, module: Module, args: Args, kwargs: Kwargs) -> Value:
+    module.has_backward_hooks = True
+    return frame.run.unknown("handle")

@@ -1,0 +1,291 @@
+"""A value that could be anything. It becomes a tensor on evidence; as a callee it passes the graph on and no more."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Callable, Iterator, Sequence
+from typing import TYPE_CHECKING
+
+from inplacefix.analysis.machine import operators, registries
+from inplacefix.analysis.machine.unknowns import Unknown, question
+from inplacefix.analysis.machine.values import MISSING, SCALARS, Args, Kwargs, Thing, Value, key_of, known
+from inplacefix.analysis.tensors import ops, table
+from inplacefix.analysis.tensors import tensor as tensors
+from inplacefix.analysis.tensors.graph import NO_GRAD, Mutation, Root, Storage
+from inplacefix.findings import Form, Role
+
+if TYPE_CHECKING:
+    from inplacefix.analysis.machine.run import Frame
+    from inplacefix.analysis.tensors.tensor import Tensor
+
+METHODS: dict[str, Callable[[Frame, Opaque, Args, Kwargs], Value]] = {}
+"""What a method of this name does on an object that cannot be read. MISSING where the call does not fit."""
+
+NEEDS_NO_GRADIENT = re.compile(
+    r"mask|label|target|(^|_)(gt|ids?|idx|y|len|true|adj|pos|t)(_|s?$)|ind(ex|ic|s)|length|truth|token|pad|anno|cache|past"
+    r"|shape|size|step|count|num_|epoch",
+    re.IGNORECASE,
+)
+_HAS_NO_WEIGHTS = re.compile(r"loss|crit|act|drop|pool|transform|aug|metric|tokeni|process|log|fn|func|sampl|match|sched")
+_CONVERSIONS = frozenset({"to", "cuda", "cpu", "float", "half", "double", "bfloat16", "type"})
+_AMBIGUOUS = frozenset({"split", "values", "index", "add", "sort", "size", "item", "tolist", "put", "resize", "apply_"})
+_FACTS = frozenset({"shape", "ndim", "dtype", "device", "is_cuda"})
+_TENSOR_PROPERTIES = frozenset({"requires_grad", "grad", "is_leaf", "grad_fn"})
+_KEEPING = frozenset({"append", "extend", "add", "put", "update", "insert", "push", "store", "setdefault", "appendleft"})
+
+
+class Opaque(Unknown):
+    parent: Opaque | None = None
+    name = ""
+    is_data = False  # it comes from the inputs, not from the configuration
+    is_module = False
+    holder: Value = None
+    root: Root | None = None
+    tensor: Tensor | None = None
+    weight: Tensor | None = None  # stands for all parameters, if this is a module
+    attributes: dict[str, Value] | None = None
+    elements: dict[int, tuple[Value, Value]] | None = None
+
+    @property
+    def is_sure(self) -> bool:
+        return self.tensor is not None and self.tensor.storage.is_sure
+
+    def as_tensor(self, is_sure: bool) -> Tensor:
+        if self.tensor is None:
+            root = Root(self.root.grad, self.root.node) if self.root else Root()
+            self.tensor = tensors.Tensor(self.key, root, Storage(is_sure=False))
+            self.tensor.is_foreign = True
+        self.tensor.storage.is_sure |= is_sure
+        return self.tensor
+
+    def carried(self) -> Iterator[Tensor]:
+        if self.tensor or self.is_data:
+            yield self.as_tensor(is_sure=False)
+        yield from self.tensors_within()
+
+    def tensors_within(self, depth: int = 3) -> Iterator[Tensor]:
+        """The tensors among its attributes and items, as far as the program has used them."""
+        for part in (*(self.attributes or {}).values(), *(item for _, item in (self.elements or {}).values())):
+            tensor = part.tensor if type(part) is Opaque else part
+            if type(tensor) is tensors.Tensor:
+                yield tensor
+            elif type(part) is Opaque and depth:
+                yield from part.tensors_within(depth - 1)
+
+    def parameter(self) -> Tensor:
+        """One weight for the whole of a module, and for the modules within it."""
+        if self.parent and self.parent.is_module:
+            return self.parent.parameter()
+        if self.weight is None:
+            self.weight = tensors.fresh(hash((self.key, "weight")), role=Role.PARAMETER)
+        return self.weight
+
+    def _child(self, part: object, name: str, label: str | None) -> Opaque:
+        child = Opaque(hash((self.key, part)))
+        child.parent, child.name, child.label = self, name, label
+        child.is_data, child.is_module, child.origin = self.is_data, self.is_module, self.origin
+        root = self.tensor.root if self.tensor else self.root
+        if root and root.grad and not (name and NEEDS_NO_GRADIENT.search(name)):
+            child.root = root
+        return child
+
+    def get(self, frame: Frame, name: str) -> Value:
+        if self.tensor and self.tensor.storage.is_sure:
+            return self.tensor.get(frame, name)
+        if self.attributes is None:
+            self.attributes = {}
+        elif name in self.attributes:
+            return self.attributes[name]
+        if self.known(frame) is not self:
+            return super().get(frame, name)
+        if name in _FACTS or name in _TENSOR_PROPERTIES or (name in ("data", "T") and self.is_data):
+            return self.as_tensor(is_sure=name in _TENSOR_PROPERTIES).get(frame, name)
+        child = self.attributes[name] = self._child(name, name, self.label and f"{self.label}.{name}")
+        return child
+
+    def set(self, frame: Frame, name: str, value: Value) -> None:
+        if self.is_sure or name == "requires_grad":
+            self.as_tensor(is_sure=True).set(frame, name, value)
+        else:
+            self.attributes = (self.attributes or {}) | {name: value}
+            frame.run.escape(value)
+
+    def has(self, frame: Frame, name: str) -> Value:
+        if self.tensor and self.is_sure:
+            return self.tensor.has(frame, name)
+        return name in (self.attributes or ()) or question(False, self.key, "has", name)
+
+    def item(self, frame: Frame, index: Value) -> Value:
+        index = known(frame, index)
+        if self.is_sure or (self.is_data and _indexes_an_array(index)):
+            return self.as_tensor(is_sure=self._needs_grad()).item(frame, index)
+        if self.elements is None:
+            self.elements = {}
+        key = key_of(index)
+        if key not in self.elements:
+            if isinstance(index, slice):
+                frame.run.observe(self)
+            label = self.label and type(index) in SCALARS and f"{self.label}[{index!r}]"
+            self.elements[key] = (index, self._child(key, index if type(index) is str else "", label or None))
+        return self.elements[key][1]
+
+    def set_item(self, frame: Frame, index: Value, value: Value) -> None:
+        index = known(frame, index)
+        is_array = _indexes_an_array(index) and self.is_data
+        if self.is_sure or is_array or (self.tensor and self.tensor.storage.saves and type(index) is not str):
+            self.as_tensor(is_sure=self._needs_grad() or bool(self.tensor and self.tensor.storage.saves)).set_item(frame, index, value)
+        else:
+            self.elements = (self.elements or {}) | {key_of(index): (index, value)}
+            frame.run.escape(value)
+
+    def items(self, frame: Frame, count: int | None) -> Sequence[Value]:
+        if self.tensor and self.is_sure:
+            return self.tensor.items(frame, count)
+        if self.is_data or self.is_module or self.label:
+            return super().items(frame, count)
+        # A loader gives new batches on every pass.
+        batches = [self._child(i, "", None) for i in range(frame.run.count(self.length(frame), count))]
+        for batch in batches:
+            batch.is_data = True
+        return batches
+
+    def length(self, frame: Frame) -> Value:
+        return frame.run.unknown(self.key, "shape").item(frame, 0)
+
+    def truth(self, frame: Frame, hint: int) -> bool:
+        return self.tensor.truth(frame, hint) if self.tensor and self.is_sure else super().truth(frame, hint)
+
+    def is_among(self, frame: Frame, options: Sequence[Value], hint: int) -> bool:
+        return not (self.is_sure or self.weight) and super().is_among(frame, options, hint)
+
+    def may_be(self, constant: Value) -> bool:
+        return not self.is_data and super().may_be(constant)
+
+    def is_instance(self, frame: Frame, cls: Value) -> Value:
+        if self.tensor and self.is_sure:
+            return self.tensor.is_instance(frame, cls)
+        if self.known(frame) is not self:
+            return super().is_instance(frame, cls)
+        name = getattr(cls, "name", "") or ""
+        likely = name.endswith(".Tensor") if self.is_data else name in ("int", "Module")
+        return question(likely, self.key, "isinstance", key_of(cls))
+
+    def _needs_grad(self) -> bool:
+        root = self.tensor.root if self.tensor else self.root
+        return root is not None and root.grad > NO_GRAD
+
+    def _acts_as_tensor(self, frame: Frame, other: Value) -> bool:
+        if self.is_sure:
+            return True
+        is_operand = isinstance(other, (int, float, Unknown, tensors.Tensor)) and type(known(frame, other)) is not str
+        return is_operand and self.is_data and self.known(frame) is self
+
+    def unary(self, frame: Frame, operator: str) -> Value:
+        if not self._acts_as_tensor(frame, 0):
+            return super().unary(frame, operator)
+        return _wrapped(self.as_tensor(is_sure=False).unary(frame, operator))
+
+    def binary(self, frame: Frame, operator: str, other: Value, reflected: bool) -> Value:
+        is_test = operator in operators.COMPARISONS and not self.is_sure and not self._needs_grad()
+        if self._acts_as_tensor(frame, other) and not (is_test and _is_tested(frame)):
+            return _wrapped(self.as_tensor(is_sure=False).binary(frame, operator, other, reflected))
+        if type(other) is Opaque and self.known(frame) is self and not other.is_data and not other.is_sure:
+            return self.derive(operator, other, reflected)
+        return super().binary(frame, operator, other, reflected)
+
+    def augment(self, frame: Frame, operator: str, other: Value) -> Value:
+        if not self.is_sure:
+            frame.run.observe("may be a list")
+        if not self._acts_as_tensor(frame, other):
+            return NotImplemented
+        self.as_tensor(is_sure=False).augment(frame, operator, other)
+        return self
+
+    def call(self, frame: Frame, args: Args, kwargs: Kwargs) -> Value:
+        parent, name = self.parent, self.name
+        if parent is not None and name:
+            if parent._takes_as_tensor(name, args):
+                return ops.call(frame, name, (parent.as_tensor(is_sure=True), *args), kwargs, is_method=True)
+            if name in _CONVERSIONS:
+                return parent
+            if name in METHODS and (result := METHODS[name](frame, parent, args, kwargs)) is not MISSING:
+                return result
+            if name in _KEEPING:
+                frame.run.escape(args)
+            if parent.origin and args and name in ("get", "build"):
+                return _from_registry(frame, self, args, kwargs)
+        return self.pass_through(frame, args, kwargs)
+
+    def _takes_as_tensor(self, name: str, args: Args) -> bool:
+        """Whether calling this method shows that the receiver is a tensor."""
+        if self.is_sure:
+            return True
+        if not ops.is_method(name) or self.is_module or self.weight or (name in _AMBIGUOUS and name != "size"):
+            return False
+        if name in table.names("shared"):
+            return self.is_data and (self._needs_grad() or name in ("view", "size")) and name not in ("to", "cuda", "cpu")
+        takes_tensor = bool(args) and isinstance(args[0], (tensors.Tensor, Opaque)) and (tensor_of(args[0], False) is not None)
+        return self.is_data or name.endswith("_") or not (takes_tensor or self.origin)
+
+    def pass_through(self, frame: Frame, args: Args, kwargs: Kwargs) -> Opaque:
+        run = frame.run
+        inputs = list(tensors.tensors_in((args, kwargs), 3))
+        if self.parent and self.is_data:
+            inputs.append(self.parent.as_tensor(is_sure=False))
+        run.observe(self.key, args, kwargs, self.parent if self.is_data else None)
+        result = Opaque(hash((self.key, key_of(args))))
+        result.origin = self.origin
+        if not inputs:
+            if self.label and len(args) in (1, 2) and type(args[0]) is str:
+                result.label = f"{self.label}({args[0]!r})"
+            return result
+        result.is_data = True
+        if frame.step:
+            run.tape.unfollowed.add(frame.step[0])
+        if run.tape.suspects:
+            for tensor in inputs:
+                if tensor.storage.saves:
+                    place = (frame, frame.step)
+                    run.tape.spoil(Mutation(tensor, Form.CALL, "call", place, run.tape.module, True, is_suspected=True))
+        is_layer = self.is_module or self.weight is not None or "training" in getattr(self.holder, "attributes", ())
+        weights = [self.parameter()] if is_layer and not _HAS_NO_WEIGHTS.search(self.name) else []
+        result.root = ops.connect(frame, [*inputs, *weights])
+        if result.root.node and weights:
+            run.tape.save(frame, result.root.node, weights[0], "linear", result.root.grad)
+        return result
+
+
+def tensor_of(value: Value, is_sure: bool) -> Tensor | None:
+    """The value as a tensor, if it is one or may be. `is_sure` says that it is used where only a tensor will do."""
+    if type(value) is tensors.Tensor:
+        return value
+    if type(value) is Opaque and (is_sure or value.is_data or value.tensor):
+        return value.as_tensor(is_sure)
+    return None
+
+
+def _wrapped(result: Value) -> Value:
+    """Arithmetic on what may be a number may give a number."""
+    if type(result) is not tensors.Tensor or result.storage.is_sure:
+        return result
+    wrapper = Opaque(result.key)
+    wrapper.tensor, wrapper.is_data = result, True
+    return wrapper
+
+
+def _is_tested(frame: Frame) -> bool:
+    test = getattr(frame.statement, "test", None)
+    return test is not None and frame.step is not None and frame.step[0].lineno <= test.end_lineno  # type: ignore[attr-defined]
+
+
+def _indexes_an_array(index: Value) -> bool:
+    return isinstance(index, (tuple, tensors.Tensor)) or index is None or index is ... or getattr(index, "is_sure", False)
+
+
+def _from_registry(frame: Frame, method: Opaque, args: Args, kwargs: Kwargs) -> Value:
+    """`REGISTRY.get("Name")` and `REGISTRY.build(dict(type="Name"))`, for a registry that is not installed."""
+    spec = args[0]
+    cls = registries.registered_class(frame, known(frame, spec.get("type") if isinstance(spec, dict) else spec))
+    if not isinstance(cls, Thing):
+        return method.pass_through(frame, args, kwargs)
+    return cls.call(frame, (), {k: v for k, v in spec.items() if k != "type"}) if isinstance(spec, dict) else cls

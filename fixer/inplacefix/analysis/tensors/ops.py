@@ -1,0 +1,237 @@
+"""Applies a torch operation as the table describes it. `special` holds those that the table cannot describe."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
+
+from inplacefix.analysis.machine import protocol
+from inplacefix.analysis.machine.containers import NamedTuple
+from inplacefix.analysis.machine.values import Args, Body, Kwargs, Thing, Value, key_of, known
+from inplacefix.analysis.tensors import dtypes, opaque, table, views, writes
+from inplacefix.analysis.tensors import tensor as tensors
+from inplacefix.analysis.tensors.graph import NO_GRAD, Node, Place, Root, Storage
+from inplacefix.findings import Form
+
+if TYPE_CHECKING:
+    from inplacefix.analysis.machine.run import Frame
+    from inplacefix.analysis.tensors.tensor import Tensor
+
+Slots = dict[int, Value]
+Operands = dict[int, Sequence["Tensor"]]
+
+SPECIAL: dict[str, Body] = {}  # functions and methods alike
+SPECIAL_METHODS: dict[str, Body] = {}
+
+_FIRST_NAMED_SLOT = 100
+_DROPOUTS = frozenset({"dropout", "dropout1d", "dropout2d", "dropout3d", "alpha_dropout", "feature_alpha_dropout"})
+_LABEL_LOSSES = frozenset({"cross_entropy", "nll_loss"})
+
+
+def is_method(name: str) -> bool:
+    return name in table.names("methods") or name in table.names("writers") or name in SPECIAL or name in SPECIAL_METHODS
+
+
+def call(frame: Frame, name: str, args: Args, kwargs: Kwargs, is_method: bool = False) -> Value:
+    """Call a function of torch, or a method of the tensor in `args[0]`."""
+    special = (is_method and SPECIAL_METHODS.get(name)) or SPECIAL.get(name)
+    if special:
+        return special(frame, args, kwargs)
+    if name[-1] == "_" and name in table.names("writers"):
+        return compute(frame, name[:-1], args, kwargs, Form.METHOD)
+    if is_method and name not in table.names("methods"):
+        frame.run.observe(name, args, kwargs)
+        return frame.run.unknown(key_of(args), name)
+    return compute(frame, name, args, kwargs)
+
+
+def compute(
+    frame: Frame, name: str, args: Args, kwargs: Kwargs, form: Form | None = None, flag_place: Place | None = None
+) -> Value:
+    """Run the operation with this out-of-place name; in place, if `form` says how that is spelt."""
+    op = table.operation(name)
+    slots: Slots = dict(enumerate(args))
+    out = None
+    for keyword, value in kwargs.items():
+        if keyword == "out":
+            out = known(frame, value)
+        else:
+            slots[op.slots.get(keyword, _FIRST_NAMED_SLOT + hash(keyword) % 9973)] = value
+    if op.flag_slot in slots and protocol.truth(frame, slots.pop(op.flag_slot), -1):
+        form = Form.FLAG
+    if op.name in _DROPOUTS and not _drops(frame, slots, form):
+        return slots.get(0)
+    operands = _operands(slots, op)
+    if form is not None and 0 not in operands:
+        frame.run.observe(name, args, kwargs)
+        return slots.get(0)
+    return _apply(frame, op, slots, operands, form, flag_place, out)
+
+
+def result_of(frame: Frame, op: str, inputs: Sequence[Tensor], saved: Sequence[Tensor] = (), *details: Value) -> Tensor:
+    """A new tensor that depends on `inputs`, for operations written out by hand."""
+    root = connect(frame, inputs)
+    result = tensors.Tensor(hash((op, inputs[0].key if inputs else 0)), root, Storage())
+    if root.node:
+        for tensor in saved:
+            frame.run.tape.save(frame, root.node, tensor, op, root.grad)
+    if frame.run.ledger:
+        frame.run.ledger.created(result, frame.run.ledger.digest((op, inputs, saved, details)))
+    return result
+
+
+def connect(frame: Frame, inputs: Sequence[Tensor]) -> Root:
+    """The place in the graph of what is computed from these."""
+    grad = NO_GRAD
+    edges = []
+    if frame.run.tape.grad_enabled:
+        for tensor in inputs:
+            root = tensor.root
+            if root.grad:
+                edges.append(root.node or root)
+                if root.grad > grad:
+                    grad = root.grad
+                if tensor.refusal:
+                    writes.check_use(frame, tensor)
+    return Root(grad, Node(edges)) if grad else Root()
+
+
+def _drops(frame: Frame, slots: Slots, form: Form | None) -> bool:
+    if not protocol.truth(frame, slots.get(2, True), 1):
+        return False
+    decisions = frame.run.decisions
+    decisions.latest = None
+    drops = protocol.truth(frame, slots.get(1, True), 1)
+    if form is not None and frame.step:
+        decisions.note_branch(frame.step[0], drops)
+    return drops
+
+
+def _operands(slots: Slots, op: table.Operation) -> Operands:
+    operands: Operands = {}
+    for slot, value in slots.items():
+        if type(value) is tensors.Tensor:
+            operands[slot] = (value,)
+        elif type(value) is opaque.Opaque:
+            if slot in op.tensor_slots or value.is_data:
+                operands[slot] = (value.as_tensor(is_sure=slot in op.required_slots and not op.takes_list),)
+        elif isinstance(value, (list, tuple)) and (slot in op.tensor_slots or not op.tensor_slots):
+            found = [one for item in value if (one := opaque.tensor_of(item, is_sure=op.takes_list))]
+            if found:
+                operands[slot] = found
+        elif op.takes_list and slot == 0 and isinstance(value, Thing):
+            operands[slot] = list(tensors.tensors_in(value))
+    return {slot: found for slot, found in operands.items() if found} if op.takes_list else operands
+
+
+def _apply(
+    frame: Frame, op: table.Operation, slots: Slots, operands: Operands, form: Form | None, flag: Place | None, out: Value
+) -> Value:
+    run = frame.run
+    tape, ledger = run.tape, run.ledger
+    if frame.step:
+        tape.followed.add(frame.step[0])
+    mode = table.mode_of(op.name, {s: known(frame, v) for s, v in slots.items()}, 1 in operands) if op.has_modes else ""
+    behaviour = op.behaviour(tuple(operands), mode, form is not None)
+    first = next(iter(operands.values()))[0] if operands else None
+    if op.returns in ("view", "split") and first and 0 in operands:
+        return views.apply(frame, op, first, slots, form)
+
+    flowing = [tensor for slot, found in operands.items() if slot not in behaviour.constants for tensor in found]
+    dtype = _result_dtype(op, behaviour, slots, flowing or [first] if first else [], tape.autocast)
+    root = connect(frame, flowing) if dtype not in dtypes.INTEGRAL or len(behaviour.outputs) > 1 else Root()
+    value = ledger.computed(op, slots) if ledger else 0
+    if root.node:
+        _save_inputs(frame, op, behaviour, operands, root.node)
+    if form is not None and first:
+        result = writes.write(frame, first, form, f"{op.name}_", root, value, dtype, flag)
+    else:
+        result = _new(op, operands, first, root, dtype, slots)
+        if ledger:
+            ledger.created(result, value)
+        if len(behaviour.outputs) > 1:
+            return _several(frame, op, behaviour, operands, result, out)
+        if target := opaque.tensor_of(out, is_sure=True):
+            result = writes.write(frame, target, Form.OUT, op.name, root, value, dtype)
+    if behaviour.saves_outputs and result.root.node and root.node:
+        _save_outputs(frame, op, behaviour, operands, [result], root.node)
+    return slots[0] if form is not None and result is first else result
+
+
+def _result_dtype(
+    op: table.Operation, behaviour: table.Behaviour, slots: Slots, inputs: Sequence[Tensor], autocast: bool
+) -> str | None:
+    if behaviour.outputs[0] != "same":
+        return behaviour.outputs[0]
+    if autocast and (op.name in dtypes.LOW_PRECISION or op.name in dtypes.FULL_PRECISION):
+        return dtypes.AUTOCAST if op.name in dtypes.LOW_PRECISION else "float32"
+    dtype = inputs[0].dtype if inputs else None
+    for tensor in inputs:
+        if tensor.dtype != dtype:
+            dtype = dtypes.promoted([tensor.dtype for tensor in inputs])
+            break
+    if dtype in dtypes.INTEGRAL:
+        is_closed = op.name in table.CLOSED_ON_INTEGERS and not any(type(value) is float for value in slots.values())
+        return dtype if is_closed else None
+    return dtype
+
+
+def _new(op: table.Operation, operands: Operands, first: Tensor | None, root: Root, dtype: str | None, slots: Slots) -> Tensor:
+    if first is None:
+        return tensors.Tensor(hash((op.name, key_of(tuple(slots.values())))), root, Storage(), dtype)
+    key = first.key if op.keeps_shape else hash((op.name, first.key, key_of(slots.get(1))))
+    is_sure = first.storage.is_sure or any(found[0].storage.is_sure for found in operands.values()) or not op.is_operator
+    result = tensors.Tensor(key, root, Storage(is_sure), dtype)
+    if op.keeps_shape or op.keeps_width:
+        result.sizes = first.sizes
+        result.shape = first.shape if op.keeps_shape and len(operands) == 1 else None
+    return result
+
+
+def _trigger(operands: Operands, slots: tuple[int, ...]) -> int:
+    grad = NO_GRAD
+    for slot in slots:
+        for tensor in operands.get(slot, ()):
+            if tensor.root.grad > grad:
+                grad = tensor.root.grad
+    return grad
+
+
+def _save_inputs(frame: Frame, op: table.Operation, behaviour: table.Behaviour, operands: Operands, node: Node) -> None:
+    tape = frame.run.tape
+    casts = tape.autocast and op.name in dtypes.LOW_PRECISION
+    for slot, needs in behaviour.saves:
+        if slot in operands and (grad := _trigger(operands, needs)):
+            for tensor in operands[slot]:
+                # These save a converted or contiguous copy, which no write can reach.
+                if (casts and tensor.dtype != dtypes.AUTOCAST) or (tensor.is_scrambled and op.name == "linear"):
+                    continue
+                saved = tape.save(frame, node, tensor, op.name, grad)
+                if slot == 1 and op.name in _LABEL_LOSSES:
+                    tape.label_saves.append(saved)
+
+
+def _save_outputs(
+    frame: Frame, op: table.Operation, behaviour: table.Behaviour, operands: Operands, results: Sequence[Tensor], node: Node
+) -> None:
+    for position, needs in behaviour.saves_outputs:
+        if position < len(results) and (grad := _trigger(operands, needs)):
+            frame.run.tape.save(frame, node, results[position], op.name, grad, is_output=True)
+
+
+def _several(
+    frame: Frame, op: table.Operation, behaviour: table.Behaviour, operands: Operands, first: Tensor, out: Value
+) -> Value:
+    ledger = frame.run.ledger
+    results = [first]
+    for position, kind in enumerate(behaviour.outputs[1:], 1):
+        root = Root(first.root.grad, first.root.node) if kind == "same" else Root()
+        results.append(tensors.Tensor(first.key, root, Storage(), first.dtype if kind == "same" else kind))
+        if ledger:
+            ledger.created(results[-1], ledger.digest((first, position)))
+    for result, target in zip(results, out if isinstance(out, (tuple, list)) else (), strict=False):
+        if isinstance(target, tensors.Tensor):
+            writes.write(frame, target, Form.OUT, op.name, result.root, ledger.value(result) if ledger else 0, result.dtype)
+    if first.root.node:
+        _save_outputs(frame, op, behaviour, operands, results, first.root.node)
+    return NamedTuple.of(("values", "indices"), results)

@@ -1,0 +1,214 @@
+"""Optimizers, data-parallel wrappers, collectives, and the training frameworks that pass them through."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+from inplacefix.analysis.machine import containers, protocol
+from inplacefix.analysis.machine.classes import Class, Instance
+from inplacefix.analysis.machine.library import PROVIDED, first_argument, provides
+from inplacefix.analysis.machine.values import MISSING, Args, Body, Kwargs, Value, argument, known
+from inplacefix.analysis.tensors import opaque, writes
+from inplacefix.analysis.tensors.modules import MODULE, Module, module_method
+from inplacefix.analysis.tensors.opaque import Opaque, tensor_of
+from inplacefix.analysis.tensors.tensor import Tensor, tensors_in
+from inplacefix.findings import Form, Role
+
+if TYPE_CHECKING:
+    from inplacefix.analysis.machine.run import Frame
+
+OPTIMIZER = Class("Optimizer")
+_DATA_PARALLEL = Class("DataParallel", [MODULE])
+_DISTRIBUTED = Class("DistributedDataParallel", [MODULE])
+LIGHTNING_MODULE = Class("LightningModule", [MODULE])
+LIGHTNING_MODULE.unread_base = True
+
+
+def _parameters(frame: Frame, optimizer: Value) -> list[Tensor]:
+    groups = protocol.listed(frame, protocol.get_attribute(frame, optimizer, "param_groups"))
+    return list(tensors_in([group.get("params") for group in groups if isinstance(group, dict)]))
+
+
+@OPTIMIZER.method("__init__")
+def _build_optimizer(frame: Frame, args: Args, kwargs: Kwargs) -> None:
+    if not args or not isinstance(args[0], Instance):
+        return
+    given = protocol.listed(frame, argument(args, kwargs, 1, "params"))
+    defaults = argument(args, kwargs, 2, "defaults")
+    state = containers.DefaultDict()
+    state.factory = PROVIDED["builtins.dict"]
+    defaults = defaults if isinstance(defaults, dict) else {}
+    args[0].attributes.update(param_groups=[], state=state, defaults=defaults, fused=kwargs.get("fused"))
+    for group in given if given and isinstance(given[0], dict) else [{"params": given}]:
+        _add_param_group(frame, (args[0], group), {})
+
+
+@OPTIMIZER.method("add_param_group")
+def _add_param_group(frame: Frame, args: Args, kwargs: Kwargs) -> None:
+    if len(args) == 2 and isinstance(args[1], dict) and "defaults" in getattr(args[0], "attributes", ()):
+        given = args[1].get("params")
+        parameters = [given] if isinstance(given, Tensor) else protocol.listed(frame, given)
+        attributes = args[0].attributes
+        if isinstance(attributes["param_groups"], list) and isinstance(attributes["defaults"], dict):
+            attributes["param_groups"].append(attributes["defaults"] | args[1] | {"params": parameters})
+
+
+@OPTIMIZER.method("step")
+def _step(frame: Frame, args: Args, kwargs: Kwargs) -> Value:
+    optimizer, closure = first_argument(frame, args, kwargs), argument(args, kwargs, 1, "closure")
+    step = frame.step
+    loss = None if known(frame, closure) is None else protocol.call(frame, closure, (), {})
+    frame.step = step
+    if getattr(optimizer, "attributes", {}).get("fused") is not True:  # fused kernels leave the versions alone
+        for parameter in _parameters(frame, optimizer):
+            if parameter.root.gradient is not False:
+                writes.write_without_graph(frame, parameter, Form.STEP, "step")
+    return loss
+
+
+@OPTIMIZER.method("zero_grad")
+def _zero_grad(frame: Frame, args: Args, kwargs: Kwargs) -> None:
+    if argument(args, kwargs, 1, "set_to_none") is not False:
+        for parameter in _parameters(frame, first_argument(frame, args, kwargs)):
+            parameter.root.gradient = False
+
+
+def _wrap(frame: Frame, module: Module, args: Args, kwargs: Kwargs) -> None:
+    inner = argument(args, kwargs, 0, "module")
+    if type(inner) is Opaque:
+        inner.is_module = True
+    module.attributes.update(module=inner, broadcast_buffers=kwargs.get("broadcast_buffers", True))
+
+
+def _forward(frame: Frame, module: Module, args: Args, kwargs: Kwargs) -> Value:
+    return protocol.call(frame, module.get(frame, "module"), args, kwargs)
+
+
+module_method(_DATA_PARALLEL, "__init__")(_wrap)
+module_method(_DISTRIBUTED, "__init__")(_wrap)
+module_method(_DATA_PARALLEL, "forward")(_forward)
+
+
+@module_method(_DISTRIBUTED, "forward")
+def _distributed_forward(frame: Frame, module: Module, args: Args, kwargs: Kwargs) -> Value:
+    if known(frame, module.attributes.get("broadcast_buffers")) is True:
+        for _, buffer in module.state(Role.BUFFER):
+            writes.write_without_graph(frame, buffer, Form.BROADCAST, "broadcast")
+    return _forward(frame, module, args, kwargs)
+
+
+@provides("torch.nn.SyncBatchNorm.convert_sync_batchnorm")
+def convert_sync_batchnorm(frame: Frame, args: Args, kwargs: Kwargs) -> Value:
+    model = first_argument(frame, args, kwargs)
+    for _, child in model.walk() if isinstance(model, Module) else ():
+        if "running_mean" in child.buffer_names:
+            child.attributes["converted_to"] = "SyncBatchNorm"
+    return model
+
+
+for _package in ("torch.nn", "torch.nn.parallel", "torch.nn.parallel.data_parallel"):
+    PROVIDED[f"{_package}.DataParallel"] = _DATA_PARALLEL
+for _package in ("torch.nn.parallel", "torch.nn.parallel.distributed"):
+    PROVIDED[f"{_package}.DistributedDataParallel"] = _DISTRIBUTED
+for _package in ("pytorch_lightning", "lightning", "lightning.pytorch", "pytorch_lightning.core.lightning"):
+    PROVIDED[f"{_package}.LightningModule"] = LIGHTNING_MODULE
+
+
+def _collective(name: str) -> Body:
+    """The backends write without counting a version, so a collective changes values and spoils no save."""
+
+    def body(frame: Frame, args: Args, kwargs: Kwargs) -> Value:
+        ledger = frame.run.ledger
+        for tensor in tensors_in(args[:1]) if ledger else ():
+            assert ledger
+            ledger.written(frame, tensor, ledger.digest((name, args)), False)
+        return frame.run.unknown(name)
+
+    return body
+
+
+for _name in ("all_reduce", "broadcast", "reduce", "all_gather", "all_gather_into_tensor", "reduce_scatter_tensor", "recv"):
+    provides(f"torch.distributed.{_name}")(_collective(_name))
+
+
+@provides("torch.multiprocessing.spawn", "torch.multiprocessing.start_processes", "torch.multiprocessing.spawn.spawn")
+def _spawn(frame: Frame, args: Args, kwargs: Kwargs) -> None:
+    protocol.call(frame, argument(args, kwargs, 0, "fn"), (0, *protocol.listed(frame, argument(args, kwargs, 1, "args"))), {})
+
+
+@module_method(LIGHTNING_MODULE, "optimizers")
+def lightning_optimizers(frame: Frame, module: Module, args: Args, kwargs: Kwargs) -> Value:
+    if "configured optimizers" not in module.attributes:
+        step = frame.step
+        module.attributes["configured optimizers"] = _optimizers_in(module.special(frame, "configure_optimizers"))
+        frame.step = step
+    found = module.attributes["configured optimizers"]
+    return found[0] if len(found) == 1 else found or frame.run.opaque("optimizers")
+
+
+def _optimizers_in(value: Value) -> list[Value]:
+    if isinstance(value, (list, tuple, dict)):
+        return [one for part in (value.values() if isinstance(value, dict) else value) for one in _optimizers_in(part)]
+    return [value] if _is_optimizer(value) else []
+
+
+def _is_optimizer(value: Value) -> bool:
+    return isinstance(value, Instance) and OPTIMIZER in value.cls.mro
+
+
+@module_method(LIGHTNING_MODULE, "toggle_optimizer", "untoggle_optimizer")
+def _toggle(frame: Frame, module: Module, args: Args, kwargs: Kwargs) -> None:
+    frozen = module.attributes.pop("toggled off", None)
+    if frozen is None and args:
+        own = _parameters(frame, args[0])
+        others = [p for _, p in module.state(Role.PARAMETER) if p.root.grad and p not in own]
+        module.attributes["toggled off"] = others
+    for parameter in others if frozen is None and args else frozen or ():
+        parameter.require_grad(frame, frozen is not None)
+
+
+def _prepared(frame: Frame, owner: Opaque, args: Args, kwargs: Kwargs) -> Value:
+    if not any(isinstance(value, Module) or _is_optimizer(value) for value in args):
+        return MISSING
+    return args[0] if len(args) == 1 else tuple(args)
+
+
+def _scaled(frame: Frame, owner: Opaque, args: Args, kwargs: Kwargs) -> Value:
+    is_scaler = "Scaler" in owner.origin or "scaler" in (owner.name or owner.label or "")
+    return args[0] if is_scaler and args and tensor_of(args[0], is_sure=False) else MISSING
+
+
+def _stepped(frame: Frame, owner: Opaque, args: Args, kwargs: Kwargs) -> Value:
+    return protocol.call_method(frame, args[0], "step") if args and _is_optimizer(args[0]) else MISSING
+
+
+def _unread_parameters(frame: Frame, owner: Opaque, args: Args, kwargs: Kwargs) -> Value:
+    return [owner.parameter()]
+
+
+def _unread_module(frame: Frame, owner: Opaque, args: Args, kwargs: Kwargs) -> Value:
+    if owner.is_data or len(args) > 1:
+        return MISSING
+    owner.is_module = True
+    return owner
+
+
+def _unread_requires_grad(frame: Frame, owner: Opaque, args: Args, kwargs: Kwargs) -> Value:
+    owner.parameter().require_grad(frame, argument(args, kwargs, 0, "requires_grad", True))
+    return owner
+
+
+def _launch(frame: Frame, owner: Opaque, args: Args, kwargs: Kwargs) -> Value:
+    return protocol.call(frame, args[0], (owner, *args[1:]), kwargs) if args else None
+
+
+opaque.METHODS.update(
+    dict.fromkeys(("prepare", "setup", "setup_module", "setup_optimizers", "initialize", "unwrap_model"), _prepared),
+    scale=_scaled, scale_loss=_scaled, step=_stepped, parameters=_unread_parameters, eval=_unread_module,
+    train=_unread_module, requires_grad_=_unread_requires_grad, launch=_launch,
+    named_parameters=lambda frame, owner, args, kwargs: [(frame.run.unknown("name"), owner.parameter())],
+)  # fmt: skip
+module_method(LIGHTNING_MODULE, "manual_backward")(
+    lambda frame, module, args, kwargs: opaque.METHODS["backward"](frame, Opaque(0), args, kwargs) and None
+)
+module_method(LIGHTNING_MODULE, "freeze")(lambda frame, module, args, kwargs: protocol.call_method(frame, module, "requires_grad_", False))

@@ -1,0 +1,171 @@
+"""Operations whose result shares memory with their input, or may."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from typing import TYPE_CHECKING
+
+from inplacefix.analysis.machine.values import Args, Thing, Value, key_of, known
+from inplacefix.analysis.tensors import ops, writes
+from inplacefix.analysis.tensors import tensor as tensors
+from inplacefix.analysis.tensors.graph import Root, Saved, Storage
+from inplacefix.findings import Form, Harm
+
+if TYPE_CHECKING:
+    from inplacefix.analysis.machine.run import Frame
+    from inplacefix.analysis.tensors.table import Operation
+    from inplacefix.analysis.tensors.tensor import Tensor
+
+_PERMUTING = frozenset({"transpose", "permute", "movedim"})
+_COPY_IF_NEEDED = frozenset({"reshape", "reshape_as", "flatten", "ravel", "contiguous"})
+_STRIDING = frozenset({"narrow", "diagonal", "expand", "expand_as", "broadcast_to", "unfold", "t", "as_strided"})
+_WRITABLE_SPLITS = frozenset({"tensor_split", "hsplit", "vsplit", "dsplit"})
+_EVERYTHING = slice(None)
+
+
+def view(frame: Frame, base: Tensor, op: str, step: Value) -> Tensor:
+    """`step` says which part of the base it shows, and how."""
+    result = tensors.Tensor(hash((base.key, op, key_of(step))), base.root, base.storage, base.dtype)
+    result.is_view, result.role, result.sizes = True, base.role, base.sizes
+    result.is_scrambled, result.is_strided = base.is_scrambled, base.is_strided
+    if frame.run.tape.grad_enabled:
+        if base.refusal:
+            if base.root.grad:
+                writes.check_use(frame, base)
+            result.refusal = base.refusal
+    else:
+        result.root = Root()
+        refuse_writes(frame, result, Harm.NO_GRAD_VIEW, op, base.root.grad)
+    if frame.run.ledger:
+        frame.run.ledger.viewed(result, base, op, step)
+    return result
+
+
+def maybe_copy(frame: Frame, base: Tensor, op: str, step: Value = None) -> Tensor:
+    """Writes are taken to miss the base's saves, and yet to change its values: each is the safe side."""
+    result = tensors.Tensor(base.key, ops.connect(frame, (base,)), Storage(base.storage.is_sure), base.dtype)
+    result.sizes = base.sizes
+    if step is not None:
+        result.key = hash((base.key, op, key_of(step)))
+    if frame.run.ledger:
+        if step is None:
+            result.content = frame.run.ledger.content(base)
+        else:
+            frame.run.ledger.viewed(result, base, op, step)
+    return result
+
+
+def copy(frame: Frame, base: Tensor) -> Tensor:
+    result = tensors.Tensor(base.key, ops.connect(frame, (base,)), Storage(), base.dtype)
+    result.shape, result.sizes, result.is_scrambled = base.shape, base.sizes, base.is_scrambled
+    if frame.run.ledger:
+        frame.run.ledger.copied(result, base)
+    return result
+
+
+def detached(frame: Frame, base: Tensor, storage: Storage) -> Tensor:
+    result = tensors.Tensor(base.key, Root(), storage, base.dtype)
+    result.role, result.shape, result.sizes = base.role, base.shape, base.sizes
+    result.is_scrambled, result.is_strided = base.is_scrambled, base.is_strided
+    if frame.run.ledger:
+        result.content = frame.run.ledger.content(base)
+    return result
+
+
+def refuse_writes(frame: Frame, tensor: Tensor, harm: Harm, op: str, grad: int = 0) -> None:
+    made = Saved(tensor, op, True, grad, (frame, frame.step), frame.run.tape.module)
+    tensor.refusal = (harm, made, tensor.storage.last_write)
+
+
+def apply(frame: Frame, op: Operation, base: Tensor, slots: dict[int, Value], form: Form | None) -> Value:
+    name = op.name
+    details = tuple([known(frame, slots[slot]) for slot in sorted(slots) if slot])
+    if op.returns == "split":
+        pieces = Pieces(frame, base, name, details or (0,))
+        return pieces if pieces.count is None else tuple(pieces.items(frame, pieces.count))
+    if name == "select" and len(details) == 2 and (index := _along(*details)):
+        return view(frame, base, "index", index)
+    if name in _COPY_IF_NEEDED and (base.is_scrambled or base.is_strided):
+        return maybe_copy(frame, base, name, None if name == "contiguous" else details)
+    if name == "contiguous":
+        return base
+    if form is not None:  # squeeze_, transpose_ and the like change this tensor's shape, and no values
+        frame.run.tape.spoil(writes.Mutation(base, form, f"{name}_", (frame, frame.step), frame.run.tape.module, frame.run.tape.grad_enabled))
+    result = view(frame, base, name, details)
+    result.is_scrambled ^= name in _PERMUTING
+    result.is_strided |= name in _STRIDING or base.is_scrambled
+    if form is None:
+        return result
+    base.key, base.content, base.shape = result.key, result.content, None
+    base.is_scrambled, base.is_strided = result.is_scrambled, result.is_strided
+    return slots[0]
+
+
+class Pieces(Thing):
+    """What `chunk`, `split` and `unbind` return. How many there are may show only when they are unpacked."""
+
+    def __init__(self, frame: Frame, base: Tensor, op: str, details: Args) -> None:
+        self.key = hash((base.key, op, key_of(details)))
+        self.count: int | None = None
+        sections = details[0]
+        if op != "unbind" and isinstance(sections, (list, tuple)):
+            self.count = len(sections) + (op in _WRITABLE_SPLITS)
+        elif op.endswith(("chunk", "tensor_split")) and type(sections) is int:
+            self.count = max(1, min(sections, 16))
+        self._base, self._op, self._details = base, op, details
+        self._made: dict[int, Tensor] = {}
+        self._made_at = (frame, frame.step)
+        self._grad_enabled = frame.run.tape.grad_enabled
+        self._last_write = base.storage.last_write
+
+    def item(self, frame: Frame, index: Value) -> Value:
+        index = known(frame, index)
+        if isinstance(index, slice):
+            return tuple(self.items(frame, None))
+        if key_of(index) not in self._made:
+            self._made[key_of(index)] = self._piece(frame, index)
+        return self._made[key_of(index)]
+
+    def items(self, frame: Frame, count: int | None) -> Sequence[Value]:
+        return super().items(frame, self.count or count)
+
+    def length(self, frame: Frame) -> Value:
+        return self._base.length(frame) if self._op == "unbind" and self._details == (0,) else super().length(frame)
+
+    def is_instance(self, frame: Frame, cls: Value) -> Value:
+        return getattr(cls, "python_type", None) is tuple
+
+    def carried(self) -> Iterator[Tensor]:
+        yield self._base
+
+    def _piece(self, frame: Frame, position: Value) -> Tensor:
+        tape = frame.run.tape
+        grad_enabled, tape.grad_enabled = tape.grad_enabled, self._grad_enabled
+        index = _along(self._details[0], position) if self._op == "unbind" else None
+        if index:
+            piece = view(frame, self._base, "index", index)
+        else:
+            piece = view(frame, self._base, "piece", ((self._op, self._details), position))
+        tape.grad_enabled = grad_enabled
+        piece.is_strided |= self._details != (0,)
+        if self._op.startswith("unsafe_"):
+            piece.storage = Storage()
+        elif self._op not in _WRITABLE_SPLITS and self._grad_enabled:
+            made = Saved(piece, self._op, True, 0, self._made_at, tape.module)
+            piece.refusal = (Harm.SPLIT_VIEW, made, self._last_write)
+        return piece
+
+
+def _along(dim: Value, position: Value) -> tuple[Value, ...] | None:
+    """The index that selects a position in a dimension."""
+    if type(dim) is not int or abs(dim) > 8:
+        return None
+    return (*[_EVERYTHING] * dim, position) if dim >= 0 else (..., position, *[_EVERYTHING] * (-dim - 1))
+
+
+def function_view(frame: Frame, base: Tensor, name: str) -> Tensor:
+    """A custom Function's output that shares memory with another tensor."""
+    result = detached(frame, base, base.storage)
+    result.root, result.is_view = ops.connect(frame, (base,)), True
+    refuse_writes(frame, result, Harm.FUNCTION_VIEW, name)
+    return result

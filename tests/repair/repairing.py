@@ -1,0 +1,56 @@
+"""Drives the pipeline in this process, with each source of evidence on its own or both together."""
+
+import difflib
+import sys
+from contextlib import chdir
+from types import SimpleNamespace
+from unittest import mock
+
+from inplacefix import pipeline
+from inplacefix.findings import Coverage
+from inplacefix.sources.workspace import Workspace
+from inplacefix.verify.command import CommandTrial
+from tests.runner.forked import ForkedTrial
+
+# An analysis that could follow nothing, as with a model that is built from a configuration file.
+BLIND = SimpleNamespace(
+    conflicts=(),
+    skipped=(),
+    coverage=Coverage(),
+    cleared=frozenset(),
+    judge=lambda patched: SimpleNamespace(followed=False),
+)
+
+
+def repair_statically(folder, paths=(".",), **options):
+    return _repair(folder, paths, pipeline.Options(verify=False, cache=False, **options))
+
+
+def repair_by_running(folder, paths=(".",), analysis=None, **options):
+    """As `apply --run 'python main.py'`. The report's last note says how many runs that took."""
+    options = pipeline.Options(run=f"{sys.executable} main.py", cache=False, **options)
+    is_special = any(word in text for text in sources(folder).values() for word in (b"torch.compile", b"gloo"))
+    trial = CommandTrial if is_special else lambda *given: ForkedTrial(folder)
+    with mock.patch("inplacefix.verify.command.CommandTrial", trial):
+        return _repair(folder, paths, options, analysis)
+
+
+def _repair(folder, paths, options, analysis=None):
+    with chdir(folder):
+        workspace = Workspace.discover(paths)
+        return pipeline.apply(workspace, pipeline.repair(workspace, options, analysis=analysis))
+
+
+def runs_of(report):
+    count = report.notes[-1].rpartition("` ")[2].split()[0].rstrip(".")
+    return {"once": 1, "twice": 2}.get(count) or int(count)
+
+
+def sources(folder):
+    return {path.relative_to(folder): path.read_bytes() for path in folder.rglob("*") if path.is_file()}
+
+
+def added_lines(before, after):
+    """The lines that are new or changed, stripped."""
+    diffs = (difflib.ndiff(*(files[name].decode().splitlines() for files in (before, after))) for name in sorted(before))
+    return [line[2:].strip() for diff in diffs for line in diff if line.startswith("+ ")]

@@ -1,0 +1,220 @@
+"""A run sees its own changes, the user's files stay as they were, and nothing outlives it. No torch is needed."""
+
+import functools
+import os
+import signal
+import socket
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+import psutil
+import pytest
+
+from inplacefix.errors import UsageError
+from inplacefix.runner.process import Job
+from inplacefix.runner.running import run_command
+from tests.runner.forked import PYTHON
+
+pytestmark = pytest.mark.skipif(os.name != "posix", reason="uses POSIX commands")
+
+FILES = {"runs/a/last.pt": "weights", "runs/notes": "notes", "train.log": "history\n", "data/x": "x", "data/y": "y"}
+WORDS = {"overlay": "overlay mount", "landlock": "Landlock", "guards": "no isolation"}
+
+CHANGES = """
+    import glob, os, pathlib, shutil, sqlite3, subprocess, sys, tarfile, tempfile
+
+    def show(label):
+        names = sorted(str(path) for path in pathlib.Path().rglob("*") if "main" not in path.name)
+        walked = sorted(os.path.join(top, name) for top, _, files in os.walk(".") for name in files)
+        print(label, names, walked, sorted(glob.glob("*/*")))
+
+    def fails(action, *arguments):
+        try:
+            action(*arguments)
+        except OSError as error:
+            print(type(error).__name__, os.path.basename(error.filename))
+
+    shutil.rmtree("runs")
+    show("removed")
+    os.makedirs("runs/a")
+    show("made again")
+    with open("train.log", "a") as log:
+        log.write("more\\n")
+        print(log.name)
+    print(open("train.log").read(), os.path.getsize("train.log"))
+    pathlib.Path("train.log").write_text("new")
+    os.close(os.open("data/x", os.O_WRONLY | os.O_TRUNC))
+    with tempfile.NamedTemporaryFile("w", dir="runs", delete=False) as draft:
+        draft.write("draft")
+    os.replace(draft.name, "runs/a/last.pt")
+    os.rename("data", "moved")
+    os.symlink("moved", "link")
+    open("link/y", "w").write("through a link")
+    os.link("moved/x", "hard")
+    os.chmod("moved/y", 0o600)
+    shutil.copytree("moved", "runs/code")
+    shutil.move(tempfile.mkdtemp(), "runs/from-temp")
+    with tarfile.open("runs/all.tar", "w") as archive:
+        archive.add("moved")
+    sqlite3.connect("runs/study.db").execute("create table trials (loss)")
+    os.chdir("runs/code")
+    print(os.path.basename(os.getcwd()), open("../../moved/y").read(), pathlib.Path("../a/last.pt").read_text())
+    os.chdir("../..")
+    os.remove("link")
+    os.system("rm -rf runs/code; mkdir -p made/by/shell && cp train.log made && mv made/train.log made/old; touch new")
+    subprocess.run([sys.executable, "-c", "import os; print(sorted(os.listdir('made'))); os.remove('new')"])
+    for action, *arguments in [(os.mkdir, "runs"), (os.rmdir, "runs"), (os.remove, "data/x"), (open, "data/z", "w")]:
+        fails(action, *arguments)
+    fails(open, "train.log", "x")
+    show("at the end")
+"""
+
+
+def snapshot(folder):
+    return {path: (path.is_file() and path.read_bytes(), path.stat().st_mode) for path in folder.rglob("*")}
+
+
+def contained(folder, *command, timeout=60, told=lambda text: None, **options):
+    return run_command(Job(command or (PYTHON, "main.py"), folder, folder, **options), timeout, told)
+
+
+@functools.cache
+def is_available(level):
+    heard = []
+    contained(Path(__file__).parent, "true", told=heard.append)
+    return WORDS[level] in heard[0]
+
+
+@pytest.fixture(params=WORDS)
+def isolation(request, monkeypatch):
+    monkeypatch.setenv("INPLACEFIX_ISOLATION", request.param)
+    if not is_available(request.param):
+        pytest.skip(f"this system has no {request.param}")
+    return request.param
+
+
+def is_gone(process_id):
+    try:
+        return psutil.Process(process_id).status() == psutil.STATUS_ZOMBIE
+    except psutil.NoSuchProcess:
+        return True
+
+
+def wait_for(condition):
+    deadline = time.monotonic() + 60
+    while not (result := condition()):
+        assert time.monotonic() < deadline
+        time.sleep(0.05)
+    return result
+
+
+def test_the_program_behaves_as_on_real_files_and_changes_none(project, isolation):
+    folder = project(FILES | {"main.py": CHANGES})
+    before = snapshot(folder)
+    run = contained(folder)
+    assert snapshot(folder) == before
+    real = subprocess.run([PYTHON, "main.py"], cwd=folder, capture_output=True, text=True, check=True)
+    assert (run.status, run.errors, run.output) == (0, real.stderr, real.stdout)
+
+
+def test_files_outside_the_project_are_safe_too(project, tmp_path, isolation):
+    outside = tmp_path / "checkpoints"
+    outside.mkdir()
+    (outside / "best.pt").write_text("best")
+    folder = project({"main.py": "import shutil; open('out/best.pt', 'w'); shutil.rmtree('../checkpoints')"})
+    (folder / "out").symlink_to(outside)
+    assert contained(folder).status == 0
+    assert (outside / "best.pt").read_text() == "best"
+
+
+def test_a_shell_cannot_remove_or_truncate(project, isolation):
+    script = f"rm -rf runs\nmkdir -p runs/b\necho gone > train.log\n{PYTHON} main.py | tee runs/notes\n"
+    folder = project(FILES | {"train.sh": script, "main.py": "import os; os.system('echo > data/x'); print('ran')"})
+    before = snapshot(folder)
+    assert contained(folder, "sh", "train.sh").output == "ran\n"
+    assert snapshot(folder) == before
+
+
+def test_the_system_stops_what_python_cannot_see(project, isolation):
+    if isolation == "guards":
+        pytest.skip("needs the system's isolation")
+    folder = project(FILES | {"main.py": "import ctypes; ctypes.CDLL(None).unlink(b'train.log')"})
+    assert contained(folder).status == 0
+    assert (folder / "train.log").exists()
+
+
+def test_stdin_is_closed_and_trackers_are_off(project, monkeypatch):
+    monkeypatch.setenv("WANDB_MODE", "online")
+    run = contained(
+        project({"main.py": "import os, sys; breakpoint(); print([sys.stdin.read(), os.environ['WANDB_MODE']])"})
+    )
+    assert run.output == "['', 'disabled']\n"
+
+
+def test_the_users_own_sitecustomize_still_runs(project):
+    folder = project(
+        {"site/sitecustomize.py": "print('mine')", "main.py": "import sitecustomize as s; print(s.__file__)"}
+    )
+    run = contained(folder, variables={"PYTHONPATH": str(folder / "site")})
+    assert run.output.split() == ["mine", str(folder / "site/sitecustomize.py")]
+
+
+@pytest.mark.parametrize("offline", [True, False])
+def test_only_an_offline_run_is_kept_from_a_server(project, isolation, offline):
+    with socket.create_server(("127.0.0.1", 0)) as server:
+        folder = project({"main.py": f"import socket; socket.socket().connect({server.getsockname()})"})
+        run = contained(folder, offline=offline)
+    assert (run.status, "off the network" in run.errors) == (int(offline), offline)
+
+
+STUBBORN = """
+    import os, signal, subprocess, sys, time
+    signal.signal(signal.SIGTERM, signal.SIG_IGN), signal.signal(signal.SIGINT, signal.SIG_IGN)
+    daemon = "import os, time; os.fork() and os._exit(0); print(os.getpid()); time.sleep(300)"
+    started = subprocess.Popen([sys.executable, "-c", daemon], start_new_session=True, stdout=subprocess.PIPE)
+    print("ids", os.getpid(), int(started.stdout.readline()), os.environ["INPLACEFIX_RUN"])
+    time.sleep(float(sys.argv[1]))
+"""
+only_linux = pytest.mark.skipif(sys.platform != "linux", reason="elsewhere a daemon can escape between two looks")
+
+
+@only_linux
+def test_a_daemon_ends_with_the_run(project):
+    run = contained(project({"main.py": STUBBORN}), PYTHON, "main.py", "0")
+    _, *ids, folder = run.output.split()
+    assert all(is_gone(int(each)) for each in ids)
+    assert not os.path.exists(folder)
+
+
+@only_linux
+@pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGTERM, signal.SIGKILL], ids=lambda stop: stop.name)
+def test_nothing_is_left_when_the_tool_is_stopped(project, stop):
+    command = [sys.executable, "-P", "-m", "inplacefix", "trace", "--", PYTHON, "main.py", "300"]
+    with subprocess.Popen(command, cwd=project({"main.py": STUBBORN}), stderr=subprocess.PIPE, text=True) as tool:
+        _, *ids, folder = next(line for line in tool.stderr if line.startswith("ids")).split()
+        tool.send_signal(stop)
+        assert "Traceback" not in tool.stderr.read()
+    if stop == signal.SIGINT:
+        assert tool.returncode == 130
+        assert all(is_gone(int(each)) for each in ids)
+    wait_for(lambda: all(is_gone(int(each)) for each in ids) and not os.path.exists(folder))
+
+
+def test_limits_on_time_and_memory(project):
+    folder = project({"main.py": "import time; kept = b'x' * 2**28; time.sleep(300)"})
+    run = contained(folder, timeout=0.5)
+    assert (run.timed_out, run.problem) == (True, "it was stopped after 0.5 s")
+    assert "more than 0.1 GiB of memory" in contained(folder, memory=2**27).problem
+
+
+def test_a_crash_names_its_signal(project):
+    run = contained(project({"main.py": "import os, signal; os.kill(os.getpid(), signal.SIGKILL)"}))
+    assert "Killed" in run.problem
+
+
+def test_an_unknown_isolation_is_refused(project, monkeypatch):
+    monkeypatch.setenv("INPLACEFIX_ISOLATION", "none")
+    with pytest.raises(UsageError, match="overlay, landlock, guards"):
+        contained(project({}))
