@@ -204,7 +204,9 @@ def build() -> dict[str, Any]:
         "functions": sorted(functions),
         "methods": sorted(name for name in methods if name in rows or returns_tensor(name)),
         "writers": sorted(filter(writes_first_argument, candidates)),
-        "shared": sorted(methods & {*dir(numpy.ndarray), *dir(str), *dir(list), *dir(dict), *dir(set), *dir(nn.Module)}),
+        "shared": sorted(
+            methods & {*dir(numpy.ndarray), *dir(str), *dir(list), *dir(dict), *dir(set), *dir(nn.Module)}
+        ),
         "operations": rows,
         "layers": layers(rows),
     }

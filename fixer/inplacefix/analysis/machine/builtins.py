@@ -158,13 +158,19 @@ _simple("vars", 1)(lambda frame, value: protocol.get_attribute(frame, value, "__
 _simple("pow", 2)(lambda frame, base, power: operators.binary(frame, "pow", base, power))
 _simple("any", 1)(lambda frame, values: any(protocol.truth(frame, v, -1) for v in protocol.listed(frame, values)))
 _simple("all", 1)(lambda frame, values: all(protocol.truth(frame, v, 1) for v in protocol.listed(frame, values)))
-_simple("staticmethod", 1)(lambda frame, function: Native("static", lambda *call: protocol.call(call[0], function, *call[1:])))
+_simple("staticmethod", 1)(
+    lambda frame, function: Native("static", lambda *call: protocol.call(call[0], function, *call[1:]))
+)
 
 
 @_simple("abs", 1)
 def _abs(frame: Frame, value: Value) -> Value:
     value = known(frame, value)
-    return abs(value) if isinstance(value, (int, float)) else operators.unary(frame, "abs" if isinstance(value, Thing) else "neg", value)
+    return (
+        abs(value)
+        if isinstance(value, (int, float))
+        else operators.unary(frame, "abs" if isinstance(value, Thing) else "neg", value)
+    )
 
 
 @_simple("callable", 1)
@@ -212,7 +218,11 @@ def _super(frame: Frame, cls: Value = None, receiver: Value = None) -> Value:
     method: Frame | None = frame
     while method is not None and not (method.function and method.function.owner):
         method = method.closure
-    if method and method.function and (receiver is None or not isinstance(cls, Class) or cls not in _classes_of(receiver)):
+    if (
+        method
+        and method.function
+        and (receiver is None or not isinstance(cls, Class) or cls not in _classes_of(receiver))
+    ):
         cls, receiver = method.function.owner, method.receiver
     return Super(cls, receiver)
 

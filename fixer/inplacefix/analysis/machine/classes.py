@@ -181,7 +181,9 @@ class Instance(Thing):
         if value is not MISSING:
             return value
         if self.payload or not self.attributes:
-            return protocol.get_item(frame, self.invent(frame, "items") if self.payload is None else self.payload, index)
+            return protocol.get_item(
+                frame, self.invent(frame, "items") if self.payload is None else self.payload, index
+            )
         if type(index) is str:  # model outputs and configurations answer to names and positions alike
             return self.get(frame, index)
         return protocol.get_item(frame, [value for value in self.attributes.values() if value is not None], index)
@@ -270,7 +272,9 @@ def define(node: ast.ClassDef, frame: Frame, closure: Frame | None) -> Class:
     others = [base for base in given if not isinstance(base, Class)]
     names = [getattr(base, "name", "?") for base in others]
     methods = [member for member in node.body if isinstance(member, ast.FunctionDef)]
-    container = next((kind for base in others if (kind := getattr(base, "python_type", 0)) in (dict, list, tuple)), None)
+    container = next(
+        (kind for base in others if (kind := getattr(base, "python_type", 0)) in (dict, list, tuple)), None
+    )
     unread = not container and not all(name.endswith(_INERT_BASES) for name in names)
     if unread:
         bases += frame.run.project.likely_bases(names, [method.name for method in methods])

@@ -47,7 +47,9 @@ class Method(Thing):
             if name in ("append", "insert", "add") and len(owner) >= MAX_ITEMS * 4:
                 return None
             stores = name in ("append", "insert")
-            return getattr(owner, name)(*[value if stores and value is args[-1] else known(frame, value) for value in args])
+            return getattr(owner, name)(
+                *[value if stores and value is args[-1] else known(frame, value) for value in args]
+            )
         except PYTHON_ERRORS:
             frame.run.observe(owner, args)
             return frame.run.unknown(name, key_of(owner), key_of(args))
@@ -183,7 +185,9 @@ def _scalar_method(frame: Frame, owner: Value, name: str, args: Args, kwargs: Kw
     is_format = name.startswith("format")
     if name in _PADDING_METHODS or (is_format and not is_modest_template(owner)):
         raise ValueError(name)
-    if is_format and (re.search(r"\{[^}]*[.\[{]\D", owner) or any(type(v) not in SCALARS for v in (*values, *named.values()))):
+    if is_format and (
+        re.search(r"\{[^}]*[.\[{]\D", owner) or any(type(v) not in SCALARS for v in (*values, *named.values()))
+    ):
         raise ValueError(name)
     result = getattr(owner, name)(*values, **named)
     return result[: MAX_ITEMS * 4] if isinstance(result, (str, list)) else result

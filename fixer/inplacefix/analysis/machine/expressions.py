@@ -70,7 +70,9 @@ def _call(node: ast.Call, frame: Frame) -> Value:
     if type(function) is ast.Attribute:
         receiver = EVALUATORS[type(function.value)](function.value, frame)
         name = function.attr if function.attr[0] != "_" else private_name(function.attr, frame)
-        callee = receiver.get(frame, name) if isinstance(receiver, Thing) else containers.attribute(frame, receiver, name)
+        callee = (
+            receiver.get(frame, name) if isinstance(receiver, Thing) else containers.attribute(frame, receiver, name)
+        )
     else:
         callee = EVALUATORS[type(function)](function, frame)
     args = _elements(node.args, frame)

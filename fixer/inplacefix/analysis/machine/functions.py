@@ -32,7 +32,11 @@ def decorator_names(node: ast.AST) -> frozenset[str]:
 
 class Function(Thing):
     def __init__(
-        self, node: ast.FunctionDef | ast.Lambda, namespace: Namespace, closure: Frame | None, owner: Class | None = None
+        self,
+        node: ast.FunctionDef | ast.Lambda,
+        namespace: Namespace,
+        closure: Frame | None,
+        owner: Class | None = None,
     ) -> None:
         self.node = node
         self.namespace = namespace

@@ -31,7 +31,7 @@ class External(Thing):
     def __init__(self, name: str) -> None:
         self.name = name
         self.key = hash(name)
-        self.is_plain = name.partition(".")[0] in _PLAIN_PACKAGES
+        self.is_plain = is_plain(name.partition(".")[0])
         self._members: dict[str, Value] = {}
 
     def get(self, frame: Frame, name: str) -> Value:
@@ -73,6 +73,15 @@ class Deferred:
 
     def __init__(self, resolve: Callable[[Frame], Value]) -> None:
         self.resolve = resolve
+
+
+def is_plain(package: str) -> bool:
+    return package in _PLAIN_PACKAGES
+
+
+@cache
+def provided_packages() -> frozenset[str]:
+    return frozenset(name.partition(".")[0] for name in (*PROVIDED, *RESOLVERS))
 
 
 def provides(*names: str) -> Callable[[Body], Body]:

@@ -27,7 +27,9 @@ class Namespace(Thing):
 
     shared = True
 
-    def __init__(self, project: Project, path: Path, is_users: bool, text: str = "", body: Sequence[ast.stmt] = ()) -> None:
+    def __init__(
+        self, project: Project, path: Path, is_users: bool, text: str = "", body: Sequence[ast.stmt] = ()
+    ) -> None:
         self.project = project
         self.path = path
         self.is_users = is_users
@@ -176,19 +178,28 @@ class Globals(Thing):
 
     def item(self, frame: Frame, index: Value) -> Value:
         name = index.known(frame) if isinstance(index, Thing) else index
-        return self._namespace.get(frame, name) if type(name) is str else frame.run.opaque(self._namespace.key, "global")
+        return (
+            self._namespace.get(frame, name) if type(name) is str else frame.run.opaque(self._namespace.key, "global")
+        )
 
 
 def is_main_guard(node: ast.stmt) -> bool:
     test = getattr(node, "test", None)
-    return isinstance(test, ast.Compare) and "__name__" in (getattr(test.left, "id", 0), getattr(test.comparators[0], "id", 0))
+    return isinstance(test, ast.Compare) and "__name__" in (
+        getattr(test.left, "id", 0),
+        getattr(test.comparators[0], "id", 0),
+    )
 
 
 def _index(body: Iterable[ast.stmt], makers: dict[str, list[ast.stmt]], guarded: bool) -> None:
     """Of definitions under `if` or `try`, the first is taken: the others are fallbacks."""
     for node in body:
         if isinstance(node, (ast.If, ast.Try)) and not is_main_guard(node):
-            arms = [*node.body, *(line for handler in getattr(node, "handlers", ()) for line in handler.body), *node.orelse]
+            arms = [
+                *node.body,
+                *(line for handler in getattr(node, "handlers", ()) for line in handler.body),
+                *node.orelse,
+            ]
             inner: dict[str, list[ast.stmt]] = {}
             _index(arms, inner, guarded=True)
             for name, nodes in inner.items():

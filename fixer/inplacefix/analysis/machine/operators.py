@@ -12,7 +12,21 @@ if TYPE_CHECKING:
     from inplacefix.analysis.machine.run import Frame
 
 COMPARISONS = frozenset({"eq", "ne", "lt", "le", "gt", "ge"})
-_ARITHMETIC = ("add", "sub", "mul", "truediv", "floordiv", "mod", "pow", "matmul", "lshift", "rshift", "and", "or", "xor")
+_ARITHMETIC = (
+    "add",
+    "sub",
+    "mul",
+    "truediv",
+    "floordiv",
+    "mod",
+    "pow",
+    "matmul",
+    "lshift",
+    "rshift",
+    "and",
+    "or",
+    "xor",
+)
 _PYTHON = {name: getattr(python, f"__{name}__") for name in (*_ARITHMETIC, *COMPARISONS, "neg", "pos", "invert")}
 _LARGEST_INTEGER = 1 << 62
 

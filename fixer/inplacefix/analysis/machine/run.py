@@ -47,7 +47,9 @@ class Run:
         self.tape = tape
         self.ledger = ledger
         self.budget = budget  # in units of `work`
-        self.work = 0  # calls and loop rounds; inserting a copy leaves it alone, so edited code is cut at the same place
+        self.work = (
+            0  # calls and loop rounds; inserting a copy leaves it alone, so edited code is cut at the same place
+        )
         self.depth = 0
         self.guarded = 0  # enclosing `try` statements with handlers
         self.loading = 0  # enclosing evaluations of a module's globals

@@ -37,7 +37,9 @@ _PARSER = Class("argparse.ArgumentParser")
 
 for _name in ("sqrt", "ceil", "floor", "log", "log2", "exp", "gcd", "prod"):
     provides(f"math.{_name}")(on_constants(_name, getattr(math, _name)))
-PROVIDED.update({"math.pi": math.pi, "math.inf": math.inf, "math.e": math.e, "numpy.pi": math.pi, "numpy.newaxis": None})
+PROVIDED.update(
+    {"math.pi": math.pi, "math.inf": math.inf, "math.e": math.e, "numpy.pi": math.pi, "numpy.newaxis": None}
+)
 PROVIDED.update({"argparse.Namespace": NAMESPACE, "types.SimpleNamespace": NAMESPACE, _PARSER.name: _PARSER})
 for _name in ("Iterable", "Sequence", "Mapping", "MutableMapping", "Callable", "Sized", "Collection"):
     for _module in ("collections", "collections.abc", "typing", "torch._six.container_abcs"):
@@ -52,9 +54,13 @@ provides("tqdm.tqdm", "tqdm.auto.tqdm", "tqdm.notebook.tqdm", "tqdm.autonotebook
     lambda frame, args, kwargs: args[0] if args else frame.run.unknown("tqdm")
 )
 provides("typing.cast")(lambda frame, args, kwargs: argument(args, kwargs, 1, "val"))
-provides("functools.wraps")(constant(PROVIDED.setdefault("functools.identity", BuiltinType("identity", None, first_argument))))
+provides("functools.wraps")(
+    constant(PROVIDED.setdefault("functools.identity", BuiltinType("identity", None, first_argument)))
+)
 provides("functools.update_wrapper")(first_argument)
-provides("types.MethodType")(lambda frame, args, kwargs: Bound(*args) if len(args) == 2 and isinstance(args[0], Thing) else None)
+provides("types.MethodType")(
+    lambda frame, args, kwargs: Bound(*args) if len(args) == 2 and isinstance(args[0], Thing) else None
+)
 provides("inspect.isclass")(lambda frame, args, kwargs: isinstance(first_argument(frame, args, kwargs), Class))
 provides("collections.deque")(lambda frame, args, kwargs: protocol.listed(frame, args[0]) if args else [])
 provides("itertools.cycle")(lambda frame, args, kwargs: Cursor(protocol.listed(frame, args[0] if args else ()), True))
@@ -85,7 +91,9 @@ class Partial(Thing):
 
 class _Chain(BuiltinType):
     def get(self, frame: Frame, name: str) -> Value:
-        return BuiltinType(name, None, lambda frame, args, kwargs: self.call(frame, protocol.listed(frame, args[0]), {}))
+        return BuiltinType(
+            name, None, lambda frame, args, kwargs: self.call(frame, protocol.listed(frame, args[0]), {})
+        )
 
 
 def _chain(frame: Frame, args: Args, kwargs: Kwargs) -> Value:
@@ -167,7 +175,9 @@ def _field(frame: Frame, args: Args, kwargs: Kwargs) -> Value:
 @provides("easydict.EasyDict", "addict.Dict", "munch.Munch", "yacs.config.CfgNode", "ml_collections.ConfigDict")
 def _attribute_dict(frame: Frame, args: Args, kwargs: Kwargs) -> Value:
     table = make_dict(frame, args, kwargs)
-    return NAMESPACE.call(frame, (), {k: v for k, v in table.items() if type(k) is str}) if type(table) is dict else table
+    return (
+        NAMESPACE.call(frame, (), {k: v for k, v in table.items() if type(k) is str}) if type(table) is dict else table
+    )
 
 
 @provides("importlib.import_module")

@@ -12,6 +12,7 @@ if TYPE_CHECKING:
     from inplacefix.analysis.machine.run import Frame
 
 GIVEN: Value = ("given",)  # the forced answer for an optional argument that is passed
+_OTHER_THAN = "other than "  # makes a string that equals no option
 
 
 class Unknown(Thing):
@@ -37,7 +38,7 @@ class Unknown(Thing):
             if value is not MISSING:
                 decisions.pins[self.key] = value
                 if self.label:
-                    decisions.conditions[~self.key] = f"{self.label}={value!r}"
+                    decisions.conditions[~self.key] = _condition(self.label, value)
         return self if value is MISSING else value
 
     def truth(self, frame: Frame, hint: int) -> bool:
@@ -80,7 +81,7 @@ class Unknown(Thing):
         elif found and abs(hint) != MUST and type(value) is int and self.base is None:
             decisions.offer(~self.key, value + 1)
         elif found and abs(hint) != MUST and type(value) is str and self.label:
-            decisions.offer(~self.key, f"not {value}")
+            decisions.offer(~self.key, _OTHER_THAN + value)
         return found
 
     def may_be(self, constant: Value) -> bool:
@@ -195,7 +196,7 @@ class Setting(Unknown):
             if found and type(self.value) is not str:
                 self.truth(frame, hint)
             elif found:
-                self._offer(frame, f"not {self.value}")
+                self._offer(frame, _OTHER_THAN + self.value)
             elif options[0] is not None:
                 self._offer(frame, options[0])
         return found
@@ -250,6 +251,14 @@ class _Returning(Thing):
         return self._result
 
 
+def is_placeholder(value: Value) -> bool:
+    return type(value) is str and value.startswith(_OTHER_THAN)
+
+
+def _condition(label: str, value: Value) -> str:
+    return f"{label} is not {value.removeprefix(_OTHER_THAN)!r}" if is_placeholder(value) else f"{label}={value!r}"
+
+
 def question(likely: bool, *parts: object) -> Unknown:
     """An unknown boolean with a more likely answer."""
     asked = Unknown(hash(parts))
@@ -270,5 +279,5 @@ def setting(frame: Frame, label: str, default: Value) -> Value:
     if forced is GIVEN:
         decisions.conditions[key] = f"{label} is given"
         return MISSING
-    decisions.conditions[key] = f"{label}={forced!r}"
+    decisions.conditions[key] = _condition(label, forced)
     return Setting(key, label, forced)

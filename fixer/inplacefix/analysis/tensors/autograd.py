@@ -72,7 +72,9 @@ def _autocast(frame: Frame, args: Args, kwargs: Kwargs) -> Value:
     return _Mode("autocast", protocol.truth(frame, enabled, -1))
 
 
-def run_backward(frame: Frame, outputs: Value, retain: Value = None, create: Value = None, inputs: Value = None) -> list[Root]:
+def run_backward(
+    frame: Frame, outputs: Value, retain: Value = None, create: Value = None, inputs: Value = None
+) -> list[Root]:
     frame.run.observe(outputs)
     retain = create if known(frame, retain) is None else retain
     wanted = None if known(frame, inputs) is None else {tensor.root for tensor in tensors_in(_spread(frame, inputs))}
@@ -147,7 +149,9 @@ class _Apply(Thing):
 
         def forward(_: Value) -> None:
             has_setup = cls.owner_of("setup_context")
-            results.append(protocol.call(frame, cls.find(frame, "forward"), given if has_setup else (context, *given), kwargs))
+            results.append(
+                protocol.call(frame, cls.find(frame, "forward"), given if has_setup else (context, *given), kwargs)
+            )
             if has_setup:
                 protocol.call(frame, cls.find(frame, "setup_context"), (context, tuple(given), results[0]), {})
 
@@ -155,7 +159,9 @@ class _Apply(Thing):
         if root.node is None:
             return results[0]
         several = isinstance(results[0], (tuple, list))
-        outputs = [self._output(frame, value, cls, root, inputs, context) for value in (results[0] if several else results)]
+        outputs = [
+            self._output(frame, value, cls, root, inputs, context) for value in (results[0] if several else results)
+        ]
         kept = context.attributes.get("save_for_backward given", ())
         for value in kept:
             if tensor := tensor_of(value, is_sure=False):
@@ -163,7 +169,9 @@ class _Apply(Thing):
         self._prepare_backward(frame, root.node, cls, context, kept, len(outputs))
         return tuple(outputs) if several else outputs[0]
 
-    def _output(self, frame: Frame, value: Value, cls: Class, root: Root, inputs: list[Tensor], context: Instance) -> Value:
+    def _output(
+        self, frame: Frame, value: Value, cls: Class, root: Root, inputs: list[Tensor], context: Instance
+    ) -> Value:
         def marked(how: str) -> bool:
             return any(tensor_of(other, False) is tensor for other in context.attributes.get(f"{how} given", ()))
 
@@ -179,7 +187,9 @@ class _Apply(Thing):
         tensor.root = Root(root.grad, root.node)
         return value
 
-    def _prepare_backward(self, frame: Frame, node: Node, cls: Class, context: Instance, kept: Args, count: int) -> None:
+    def _prepare_backward(
+        self, frame: Frame, node: Node, cls: Class, context: Instance, kept: Args, count: int
+    ) -> None:
         ledger = frame.run.ledger
         snapshots = [views.copy(frame, value) if ledger and type(value) is Tensor else value for value in kept]
 
@@ -210,7 +220,9 @@ def checkpoint(frame: Frame, args: Args, kwargs: Kwargs) -> Value:
     function, *given = args or [None]
     options = {name: value for name, value in kwargs.items() if name not in _CHECKPOINT_OPTIONS}
     node = Node([])
-    saves = [tape.save(frame, node, tensor, "checkpoint", CERTAIN) for value in given if (tensor := tensor_of(value, False))]
+    saves = [
+        tape.save(frame, node, tensor, "checkpoint", CERTAIN) for value in given if (tensor := tensor_of(value, False))
+    ]
     outer, tape.recomputed = tape.recomputed, []
     try:
         result = protocol.call(frame, function, given, options)
@@ -233,7 +245,9 @@ provides("torch.utils.checkpoint.checkpoint_sequential")(
 )
 
 _COMPILED = Class("OptimizedModule", [MODULE])
-module_method(_COMPILED, "__getattr__")(lambda frame, module, args, kwargs: module.attributes["_orig_mod"].get(frame, args[0]))
+module_method(_COMPILED, "__getattr__")(
+    lambda frame, module, args, kwargs: module.attributes["_orig_mod"].get(frame, args[0])
+)
 
 
 @module_method(_COMPILED, "forward")

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING
 from inplacefix.findings import Form, Harm
 
 if TYPE_CHECKING:
+    from inplacefix.analysis.machine.namespaces import Namespace
     from inplacefix.analysis.machine.run import Frame, Step
     from inplacefix.analysis.tensors.modules import Module
     from inplacefix.analysis.tensors.tensor import Tensor
@@ -105,8 +106,8 @@ class Tape:
     label_saves: list[Saved] = field(default_factory=list)
     has_spoiled: bool = False
     recomputed: list[Saved] | None = None  # the saves within a checkpointed block
-    followed: set[ast.AST] = field(default_factory=set)  # calls that received a tensor
-    unfollowed: set[ast.AST] = field(default_factory=set)
+    followed: dict[ast.AST, Namespace] = field(default_factory=dict)  # calls that received a tensor
+    unfollowed: dict[ast.AST, Namespace] = field(default_factory=dict)
 
     def save(self, frame: Frame, node: Node, tensor: Tensor, op: str, grad: int, is_output: bool = False) -> Saved:
         saved = Saved(tensor, op, is_output, grad, (frame, frame.step), self.module)
@@ -134,7 +135,9 @@ class Tape:
             for node in _reachable(roots)[0]:
                 self._report(node, grad, None, only_compiled)
 
-    def backward(self, frame: Frame, roots: Iterable[Root], retain: bool, inputs: Collection[Root] | None = None) -> list[Root]:
+    def backward(
+        self, frame: Frame, roots: Iterable[Root], retain: bool, inputs: Collection[Root] | None = None
+    ) -> list[Root]:
         """Returns the leaves that it reaches."""
         self.backwards += 1
         self.retains_graph |= retain

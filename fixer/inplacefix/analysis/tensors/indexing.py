@@ -29,7 +29,9 @@ def get_item(frame: Frame, base: Tensor, index: Value) -> Tensor:
     result = views.view(frame, base, "index", parts)
     result.is_strided |= any(part is not None and part is not ... and part != slice(None) for part in parts[1:])
     # A range cut from a middle dimension cannot be folded into a matrix without a copy.
-    result.is_scrambled |= len(parts) > 1 and parts[0] is not ... and isinstance(parts[1], slice) and parts[1] != slice(None)
+    result.is_scrambled |= (
+        len(parts) > 1 and parts[0] is not ... and isinstance(parts[1], slice) and parts[1] != slice(None)
+    )
     return result
 
 

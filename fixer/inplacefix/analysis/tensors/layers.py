@@ -21,7 +21,10 @@ if TYPE_CHECKING:
 
 _WIDTHS = ("out_channels", "out_features", "embedding_dim", "num_features", "hidden_size", "embed_dim", "d_model")
 _SWITCHES = ("affine", "elementwise_affine")
-_RECURRENT = {"parameters": ["input_size", "hidden_size", "num_layers", "bias", "batch_first"], "defaults": {"batch_first": False}}
+_RECURRENT = {
+    "parameters": ["input_size", "hidden_size", "num_layers", "bias", "batch_first"],
+    "defaults": {"batch_first": False},
+}
 _ATTENDING = ("MultiheadAttention", "Transformer", "TransformerEncoderLayer", "TransformerDecoderLayer",
               "TransformerEncoder", "TransformerDecoder")  # fmt: skip
 
@@ -92,13 +95,17 @@ class _Layer:
     def forward(self, frame: Frame, module: Module, args: Args, kwargs: Kwargs) -> Value:
         assert self._operation
         attributes = module.attributes
-        given = {name: attributes[name] for name, slot in self._slots.items() if slot >= len(args) and name in attributes}
+        given = {
+            name: attributes[name] for name, slot in self._slots.items() if slot >= len(args) and name in attributes
+        }
         if "SyncBatchNorm" in (module.cls.name, attributes.get("converted_to")):  # its kernels keep no statistics
             given.update(running_mean=None, running_var=None)
         if self._operation in ops.SPECIAL:
             result = ops.call(frame, self._operation, args, given | kwargs)
         else:
-            result = ops.compute(frame, self._operation, args, given | kwargs if kwargs else given, None, module.flag_site)
+            result = ops.compute(
+                frame, self._operation, args, given | kwargs if kwargs else given, None, module.flag_site
+            )
         if self._width and type(result) is Tensor and type(width := attributes.get(self._width)) is int:
             result.sizes = (width,)
         if attributes.get("return_indices") is True and type(result) is Tensor:
@@ -106,7 +113,9 @@ class _Layer:
         return result
 
 
-def _composite(frame: Frame, module: Module, op: str, inputs: list[Tensor], saved: list[Tensor], part: int = 0) -> Tensor:
+def _composite(
+    frame: Frame, module: Module, op: str, inputs: list[Tensor], saved: list[Tensor], part: int = 0
+) -> Tensor:
     weights = [tensor for _, tensor in module.state(Role.PARAMETER)][:1]
     result = ops.result_of(frame, op, [*inputs, *weights], [*saved, *weights], part)
     width = next((module.attributes[name] for name in _WIDTHS if name in module.attributes), None)

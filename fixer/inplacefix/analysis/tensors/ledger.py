@@ -80,7 +80,9 @@ class Ledger:
     def reach(self, path: Path, node: ast.stmt, loading: bool = False) -> None:
         body = getattr(node, "body", None)
         is_compound = isinstance(body, list) and not (loading and isinstance(node, ast.If))
-        self.reached.add((path, node.lineno, max(node.lineno, body[0].lineno - 1) if body and is_compound else node.end_lineno or 0))
+        self.reached.add(
+            (path, node.lineno, max(node.lineno, body[0].lineno - 1) if body and is_compound else node.end_lineno or 0)
+        )
         self._place = (path, node.lineno)
 
     def observe(self, value: Value) -> None:
@@ -138,7 +140,9 @@ class Ledger:
             self.observe("a handler may count on this write failing")
 
     def _step(self, op: str, details: Value) -> ViewStep:
-        region = details if op == "index" else (("piece", self.digest(details[0])), details[1]) if op == "piece" else None
+        region = (
+            details if op == "index" else (("piece", self.digest(details[0])), details[1]) if op == "piece" else None
+        )
         return ViewStep(self.digest((op, details)), region)
 
     def digest(self, value: Value, seen: set[int] | None = None) -> int:
@@ -185,7 +189,9 @@ def _apart(first: tuple[Value, ...] | None, second: tuple[Value, ...] | None) ->
     if first[:1] == second[:1] == (...,) and len(first) == len(second):
         first, second = first[1:], second[1:]
     for one, other in zip(first, second, strict=False):
-        if not all(type(part) in (int, slice) or isinstance(part, Thing) for part in (one, other)) and (one != other or one is ...):
+        if not all(type(part) in (int, slice) or isinstance(part, Thing) for part in (one, other)) and (
+            one != other or one is ...
+        ):
             return False
         (start, stop), (other_start, other_stop) = _bounds(one), _bounds(other)
         if stop <= other_start or other_stop <= start:

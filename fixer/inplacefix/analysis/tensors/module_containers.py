@@ -66,7 +66,9 @@ def _run_in_order(frame: Frame, module: Module, args: Args, kwargs: Kwargs) -> V
 @module_method(_LISTING, "__init__", "extend", "__iadd__")
 def _extend(frame: Frame, module: Module, args: Args, kwargs: Kwargs) -> Value:
     start = len(_entries(module))
-    for position, child in enumerate(protocol.listed(frame, first_argument(frame, args, kwargs)) if args or kwargs else ()):
+    for position, child in enumerate(
+        protocol.listed(frame, first_argument(frame, args, kwargs)) if args or kwargs else ()
+    ):
         add_member(frame, module, str(start + position), child)
     return module
 

@@ -45,7 +45,9 @@ class Module(Instance):
 
     def members(self) -> list[tuple[str, Value]]:
         """The submodules, unread ones too, in order."""
-        return [(name, value) for name, value in self.attributes.items() if isinstance(value, Module) or _is_unread(value)]
+        return [
+            (name, value) for name, value in self.attributes.items() if isinstance(value, Module) or _is_unread(value)
+        ]
 
     def walk(self, prefix: str = "", seen: set[int] | None = None) -> Iterator[tuple[str, Module]]:
         seen = {id(self)} if seen is None else seen
@@ -61,7 +63,11 @@ class Module(Instance):
         for prefix, module in self.walk():
             for name, value in module.attributes.items():
                 if type(value) is Tensor:
-                    kind = Role.BUFFER if name in module.buffer_names else not value.is_view and value.role is Role.PARAMETER and value.role
+                    kind = (
+                        Role.BUFFER
+                        if name in module.buffer_names
+                        else not value.is_view and value.role is Role.PARAMETER and value.role
+                    )
                 elif _is_unread(value):
                     value, kind = value.parameter(), Role.PARAMETER
                 else:
@@ -97,7 +103,11 @@ class _Members(Thing):
 
 
 def _is_unread(value: Value) -> bool:
-    return type(value) is Opaque and not value.is_sure and (value.is_module or value.weight is not None or (value.holder is not None and bool(value.origin)))
+    return (
+        type(value) is Opaque
+        and not value.is_sure
+        and (value.is_module or value.weight is not None or (value.holder is not None and bool(value.origin)))
+    )
 
 
 def add_member(frame: Frame, module: Module, name: Value, value: Value) -> None:
@@ -168,12 +178,19 @@ module_method(MODULE, "named_modules")(lambda frame, module, args, kwargs: list(
 module_method(MODULE, "modules")(lambda frame, module, args, kwargs: [child for _, child in module.walk()])
 module_method(MODULE, "named_children")(lambda frame, module, args, kwargs: module.members())
 module_method(MODULE, "children")(lambda frame, module, args, kwargs: [child for _, child in module.members()])
-module_method(MODULE, "eval")(lambda frame, module, args, kwargs: protocol.call_method(frame, module, "train", False) and module or module)
-module_method(MODULE, "to", "cpu", "float", "double", "half", "bfloat16", "type", "share_memory", "to_empty", "compile")(
-    lambda frame, module, args, kwargs: module
+module_method(MODULE, "eval")(
+    lambda frame, module, args, kwargs: protocol.call_method(frame, module, "train", False) and module or module
 )
+module_method(
+    MODULE, "to", "cpu", "float", "double", "half", "bfloat16", "type", "share_memory", "to_empty", "compile"
+)(lambda frame, module, args, kwargs: module)
 module_method(MODULE, "add_module", "register_module", "register_parameter")(
-    lambda frame, module, args, kwargs: add_member(frame, module, argument(args, kwargs, 0, "name"), args[1] if args[1:] else kwargs.get("module", kwargs.get("param")))
+    lambda frame, module, args, kwargs: add_member(
+        frame,
+        module,
+        argument(args, kwargs, 0, "name"),
+        args[1] if args[1:] else kwargs.get("module", kwargs.get("param")),
+    )
 )
 
 

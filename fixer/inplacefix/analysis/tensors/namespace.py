@@ -101,7 +101,9 @@ provides("torch._assert")(constant(None))
 PROVIDED["torch.jit.ScriptModule"] = layers.layer_class("Module")
 for _size, _name in enumerate(("_single", "_pair", "_triple", "_quadruple"), 1):
     provides(f"torch.nn.modules.utils.{_name}")(
-        lambda frame, args, kwargs, size=_size: args[0] if args and isinstance(args[0], (tuple, list)) else tuple(args[:1]) * size  # type: ignore[misc]
+        lambda frame, args, kwargs, size=_size: (
+            args[0] if args and isinstance(args[0], (tuple, list)) else tuple(args[:1]) * size
+        )  # type: ignore[misc]
     )
 RESOLVERS["torch"] = _resolve_torch
 

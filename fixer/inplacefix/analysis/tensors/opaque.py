@@ -26,12 +26,16 @@ NEEDS_NO_GRADIENT = re.compile(
     r"|shape|size|step|count|num_|epoch",
     re.IGNORECASE,
 )
-_HAS_NO_WEIGHTS = re.compile(r"loss|crit|act|drop|pool|transform|aug|metric|tokeni|process|log|fn|func|sampl|match|sched")
+_HAS_NO_WEIGHTS = re.compile(
+    r"loss|crit|act|drop|pool|transform|aug|metric|tokeni|process|log|fn|func|sampl|match|sched"
+)
 _CONVERSIONS = frozenset({"to", "cuda", "cpu", "float", "half", "double", "bfloat16", "type"})
 _AMBIGUOUS = frozenset({"split", "values", "index", "add", "sort", "size", "item", "tolist", "put", "resize", "apply_"})
 _FACTS = frozenset({"shape", "ndim", "dtype", "device", "is_cuda"})
 _TENSOR_PROPERTIES = frozenset({"requires_grad", "grad", "is_leaf", "grad_fn"})
-_KEEPING = frozenset({"append", "extend", "add", "put", "update", "insert", "push", "store", "setdefault", "appendleft"})
+_KEEPING = frozenset(
+    {"append", "extend", "add", "put", "update", "insert", "push", "store", "setdefault", "appendleft"}
+)
 
 
 class Opaque(Unknown):
@@ -133,7 +137,9 @@ class Opaque(Unknown):
         index = known(frame, index)
         is_array = _indexes_an_array(index) and self.is_data
         if self.is_sure or is_array or (self.tensor and self.tensor.storage.saves and type(index) is not str):
-            self.as_tensor(is_sure=self._needs_grad() or bool(self.tensor and self.tensor.storage.saves)).set_item(frame, index, value)
+            self.as_tensor(is_sure=self._needs_grad() or bool(self.tensor and self.tensor.storage.saves)).set_item(
+                frame, index, value
+            )
         else:
             self.elements = (self.elements or {}) | {key_of(index): (index, value)}
             frame.run.escape(value)
@@ -223,8 +229,12 @@ class Opaque(Unknown):
         if not ops.is_method(name) or self.is_module or self.weight or (name in _AMBIGUOUS and name != "size"):
             return False
         if name in table.names("shared"):
-            return self.is_data and (self._needs_grad() or name in ("view", "size")) and name not in ("to", "cuda", "cpu")
-        takes_tensor = bool(args) and isinstance(args[0], (tensors.Tensor, Opaque)) and (tensor_of(args[0], False) is not None)
+            return (
+                self.is_data and (self._needs_grad() or name in ("view", "size")) and name not in ("to", "cuda", "cpu")
+            )
+        takes_tensor = (
+            bool(args) and isinstance(args[0], (tensors.Tensor, Opaque)) and (tensor_of(args[0], False) is not None)
+        )
         return self.is_data or name.endswith("_") or not (takes_tensor or self.origin)
 
     def pass_through(self, frame: Frame, args: Args, kwargs: Kwargs) -> Opaque:
@@ -241,7 +251,7 @@ class Opaque(Unknown):
             return result
         result.is_data = True
         if frame.step:
-            run.tape.unfollowed.add(frame.step[0])
+            run.tape.unfollowed[frame.step[0]] = frame.namespace
         if run.tape.suspects:
             for tensor in inputs:
                 if tensor.storage.saves:
@@ -279,7 +289,9 @@ def _is_tested(frame: Frame) -> bool:
 
 
 def _indexes_an_array(index: Value) -> bool:
-    return isinstance(index, (tuple, tensors.Tensor)) or index is None or index is ... or getattr(index, "is_sure", False)
+    return (
+        isinstance(index, (tuple, tensors.Tensor)) or index is None or index is ... or getattr(index, "is_sure", False)
+    )
 
 
 def _from_registry(frame: Frame, method: Opaque, args: Args, kwargs: Kwargs) -> Value:

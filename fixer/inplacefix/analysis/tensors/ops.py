@@ -29,7 +29,9 @@ _LABEL_LOSSES = frozenset({"cross_entropy", "nll_loss"})
 
 
 def is_method(name: str) -> bool:
-    return name in table.names("methods") or name in table.names("writers") or name in SPECIAL or name in SPECIAL_METHODS
+    return (
+        name in table.names("methods") or name in table.names("writers") or name in SPECIAL or name in SPECIAL_METHODS
+    )
 
 
 def call(frame: Frame, name: str, args: Args, kwargs: Kwargs, is_method: bool = False) -> Value:
@@ -125,12 +127,18 @@ def _operands(slots: Slots, op: table.Operation) -> Operands:
 
 
 def _apply(
-    frame: Frame, op: table.Operation, slots: Slots, operands: Operands, form: Form | None, flag: Place | None, out: Value
+    frame: Frame,
+    op: table.Operation,
+    slots: Slots,
+    operands: Operands,
+    form: Form | None,
+    flag: Place | None,
+    out: Value,
 ) -> Value:
     run = frame.run
     tape, ledger = run.tape, run.ledger
     if frame.step:
-        tape.followed.add(frame.step[0])
+        tape.followed[frame.step[0]] = frame.namespace
     mode = table.mode_of(op.name, {s: known(frame, v) for s, v in slots.items()}, 1 in operands) if op.has_modes else ""
     behaviour = op.behaviour(tuple(operands), mode, form is not None)
     first = next(iter(operands.values()))[0] if operands else None
@@ -176,11 +184,15 @@ def _result_dtype(
     return dtype
 
 
-def _new(op: table.Operation, operands: Operands, first: Tensor | None, root: Root, dtype: str | None, slots: Slots) -> Tensor:
+def _new(
+    op: table.Operation, operands: Operands, first: Tensor | None, root: Root, dtype: str | None, slots: Slots
+) -> Tensor:
     if first is None:
         return tensors.Tensor(hash((op.name, key_of(tuple(slots.values())))), root, Storage(), dtype)
     key = first.key if op.keeps_shape else hash((op.name, first.key, key_of(slots.get(1))))
-    is_sure = first.storage.is_sure or any(found[0].storage.is_sure for found in operands.values()) or not op.is_operator
+    is_sure = (
+        first.storage.is_sure or any(found[0].storage.is_sure for found in operands.values()) or not op.is_operator
+    )
     result = tensors.Tensor(key, root, Storage(is_sure), dtype)
     if op.keeps_shape or op.keeps_width:
         result.sizes = first.sizes
@@ -212,7 +224,12 @@ def _save_inputs(frame: Frame, op: table.Operation, behaviour: table.Behaviour, 
 
 
 def _save_outputs(
-    frame: Frame, op: table.Operation, behaviour: table.Behaviour, operands: Operands, results: Sequence[Tensor], node: Node
+    frame: Frame,
+    op: table.Operation,
+    behaviour: table.Behaviour,
+    operands: Operands,
+    results: Sequence[Tensor],
+    node: Node,
 ) -> None:
     for position, needs in behaviour.saves_outputs:
         if position < len(results) and (grad := _trigger(operands, needs)):
@@ -231,7 +248,9 @@ def _several(
             ledger.created(results[-1], ledger.digest((first, position)))
     for result, target in zip(results, out if isinstance(out, (tuple, list)) else (), strict=False):
         if isinstance(target, tensors.Tensor):
-            writes.write(frame, target, Form.OUT, op.name, result.root, ledger.value(result) if ledger else 0, result.dtype)
+            writes.write(
+                frame, target, Form.OUT, op.name, result.root, ledger.value(result) if ledger else 0, result.dtype
+            )
     if first.root.node:
         _save_outputs(frame, op, behaviour, operands, results, first.root.node)
     return NamedTuple.of(("values", "indices"), results)

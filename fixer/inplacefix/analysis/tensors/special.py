@@ -47,7 +47,9 @@ def on_tensor(*names: str, methods_only: bool = False) -> Callable[[OnTensor], O
 def made(frame: Frame, name: str, args: Args, kwargs: Kwargs, dtype: str | None, key: int | None = None) -> Tensor:
     """A factory's result."""
     given = known(frame, kwargs.get("dtype"))
-    tensor = fresh(hash((name, key_of(args))) if key is None else key, given.name if isinstance(given, DType) else dtype)
+    tensor = fresh(
+        hash((name, key_of(args))) if key is None else key, given.name if isinstance(given, DType) else dtype
+    )
     _note_device(frame, kwargs.get("device"))
     if "requires_grad" in kwargs:
         tensor.require_grad(frame, kwargs["requires_grad"])
@@ -92,7 +94,9 @@ def _factory(name: str, dtype: str) -> Body:
     def body(frame: Frame, args: Args, kwargs: Kwargs) -> Value:
         values = [known(frame, value) for value in args]
         tensor = made(frame, name, args, kwargs, "float32" if float in map(type, values) else dtype)
-        sizes = next((value for value in values if isinstance(value, (tuple, list))), values if dtype == "float32" else ())
+        sizes = next(
+            (value for value in values if isinstance(value, (tuple, list))), values if dtype == "float32" else ()
+        )
         if sizes and "space" not in name and all(type(size) is int for size in sizes):
             tensor.shape = tuple(sizes)
         return tensor
@@ -129,7 +133,9 @@ on_tensor("dim", "ndimension")(lambda frame, tensor, args, kwargs: tensor.size(f
 on_tensor("is_floating_point")(lambda frame, tensor, args, kwargs: tensor.dtype not in dtypes.INTEGRAL)
 on_tensor("is_complex")(lambda frame, tensor, args, kwargs: question(False, "is_complex"))
 on_tensor("retain_grad", "register_hook", "share_memory_", "pin_memory")(lambda frame, tensor, args, kwargs: tensor)
-on_tensor("unfold", methods_only=True)(lambda frame, tensor, args, kwargs: views.view(frame, tensor, "unfold", tuple(args)))
+on_tensor("unfold", methods_only=True)(
+    lambda frame, tensor, args, kwargs: views.view(frame, tensor, "unfold", tuple(args))
+)
 on_tensor("where", methods_only=True)(
     lambda frame, tensor, args, kwargs: ops.compute(frame, "where", (*args[:1], tensor, *args[1:]), kwargs)
 )
@@ -259,8 +265,17 @@ def _unique(frame: Frame, args: Args, kwargs: Kwargs) -> Value:
 def _foreach(name: str) -> Body:
     def body(frame: Frame, args: Args, kwargs: Kwargs) -> Value:
         rows = range(len(protocol.listed(frame, args[0]))) if args else ()
-        columns = [protocol.listed(frame, value) if i == 0 or isinstance(value, (list, tuple)) else None for i, value in enumerate(args)]
-        picked = [[column[min(row, len(column) - 1)] if column else value for column, value in zip(columns, args, strict=True)] for row in rows]
+        columns = [
+            protocol.listed(frame, value) if i == 0 or isinstance(value, (list, tuple)) else None
+            for i, value in enumerate(args)
+        ]
+        picked = [
+            [
+                column[min(row, len(column) - 1)] if column else value
+                for column, value in zip(columns, args, strict=True)
+            ]
+            for row in rows
+        ]
         return [ops.call(frame, name, one, kwargs) for one in picked]
 
     return body

@@ -103,7 +103,9 @@ class Tensor(Thing):
         other = known(frame, other)
         if other is None or isinstance(other, (str, Instance)):
             return NotImplemented
-        return ops.compute(frame, _OPERATIONS.get(operator, operator), (other, self) if reflected else (self, other), {})
+        return ops.compute(
+            frame, _OPERATIONS.get(operator, operator), (other, self) if reflected else (self, other), {}
+        )
 
     def augment(self, frame: Frame, operator: str, other: Value) -> Value:
         if operator == "matmul":
@@ -177,7 +179,9 @@ _PROPERTIES: dict[str, Callable[[Frame, Tensor], Value]] = {
     "layout": lambda frame, tensor: frame.run.unknown("layout"),
     "data": lambda frame, tensor: views.detached(frame, tensor, Storage(tensor.storage.is_sure)),
     "grad": _gradient,
-    "grad_fn": lambda frame, tensor: frame.run.unknown("grad_fn") if tensor.root.grad and not tensor.root.is_leaf else None,
+    "grad_fn": lambda frame, tensor: (
+        frame.run.unknown("grad_fn") if tensor.root.grad and not tensor.root.is_leaf else None
+    ),
     "requires_grad": lambda frame, tensor: bool(tensor.root.grad),
     "is_leaf": lambda frame, tensor: tensor.root.is_leaf or not tensor.root.grad,
     "is_cuda": lambda frame, tensor: question(frame.run.tape.on_cuda, "is_cuda"),

@@ -127,13 +127,23 @@ def _collective(name: str) -> Body:
     return body
 
 
-for _name in ("all_reduce", "broadcast", "reduce", "all_gather", "all_gather_into_tensor", "reduce_scatter_tensor", "recv"):
+for _name in (
+    "all_reduce",
+    "broadcast",
+    "reduce",
+    "all_gather",
+    "all_gather_into_tensor",
+    "reduce_scatter_tensor",
+    "recv",
+):
     provides(f"torch.distributed.{_name}")(_collective(_name))
 
 
 @provides("torch.multiprocessing.spawn", "torch.multiprocessing.start_processes", "torch.multiprocessing.spawn.spawn")
 def _spawn(frame: Frame, args: Args, kwargs: Kwargs) -> None:
-    protocol.call(frame, argument(args, kwargs, 0, "fn"), (0, *protocol.listed(frame, argument(args, kwargs, 1, "args"))), {})
+    protocol.call(
+        frame, argument(args, kwargs, 0, "fn"), (0, *protocol.listed(frame, argument(args, kwargs, 1, "args"))), {}
+    )
 
 
 @module_method(LIGHTNING_MODULE, "optimizers")
@@ -211,4 +221,6 @@ opaque.METHODS.update(
 module_method(LIGHTNING_MODULE, "manual_backward")(
     lambda frame, module, args, kwargs: opaque.METHODS["backward"](frame, Opaque(0), args, kwargs) and None
 )
-module_method(LIGHTNING_MODULE, "freeze")(lambda frame, module, args, kwargs: protocol.call_method(frame, module, "requires_grad_", False))
+module_method(LIGHTNING_MODULE, "freeze")(
+    lambda frame, module, args, kwargs: protocol.call_method(frame, module, "requires_grad_", False)
+)

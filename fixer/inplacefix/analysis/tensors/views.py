@@ -90,7 +90,11 @@ def apply(frame: Frame, op: Operation, base: Tensor, slots: dict[int, Value], fo
     if name == "contiguous":
         return base
     if form is not None:  # squeeze_, transpose_ and the like change this tensor's shape, and no values
-        frame.run.tape.spoil(writes.Mutation(base, form, f"{name}_", (frame, frame.step), frame.run.tape.module, frame.run.tape.grad_enabled))
+        frame.run.tape.spoil(
+            writes.Mutation(
+                base, form, f"{name}_", (frame, frame.step), frame.run.tape.module, frame.run.tape.grad_enabled
+            )
+        )
     result = view(frame, base, name, details)
     result.is_scrambled ^= name in _PERMUTING
     result.is_strided |= name in _STRIDING or base.is_scrambled

@@ -50,7 +50,9 @@ def write(
     elif grad and not root.is_leaf:
         root.node = Node([root.node or root])
     if ledger:
-        ledger.written(frame, target, ledger.digest((op, target, ledger.draw())) if value is None else value, mutation.promotes)
+        ledger.written(
+            frame, target, ledger.digest((op, target, ledger.draw())) if value is None else value, mutation.promotes
+        )
     return target
 
 

@@ -1,0 +1,68 @@
+"""Describes the faults of a pass as conflicts."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from inplacefix.analysis import locating, recipes
+from inplacefix.analysis.passes import Pass
+from inplacefix.analysis.results import WriteKey, merged, write_key
+from inplacefix.analysis.tensors.dtypes import SPELLINGS
+from inplacefix.analysis.tensors.graph import CERTAIN, Fault
+from inplacefix.findings import Conflict, Evidence, Role, TensorFacts, Write
+
+_REPEATED = "it is called twice with the same labels before one backward"
+
+
+def conflicts_of(done: Pass) -> list[Conflict]:
+    return merged(_described(done))
+
+
+def _described(done: Pass) -> Iterator[Conflict]:
+    seen: set[object] = set()
+    with_subjects: set[tuple[WriteKey, Evidence]] = set()
+    for fault in done.faults:
+        saved = fault.saved
+        identity = (
+            fault.mutation,
+            saved and saved.place[1] and saved.place[1][0],
+            saved and saved.place[0].called_at and saved.place[0].called_at[0],
+            fault.grad,
+        )
+        write = None if identity in seen else locating.write_of(fault.mutation)
+        seen.add(identity)
+        if write is not None:
+            key = (write_key(write), _evidence(done, fault))
+            yield _conflict(done, fault, write, key not in with_subjects)
+            with_subjects.add(key)
+
+
+def _evidence(done: Pass, fault: Fault) -> Evidence:
+    if fault.mutation.is_suspected:
+        return Evidence.SUSPECTED
+    return Evidence.CERTAIN if fault.grad == CERTAIN and done.entry.is_trained else Evidence.ASSUMED
+
+
+def _conflict(done: Pass, fault: Fault, write: Write, with_subjects: bool) -> Conflict:
+    saved = fault.saved
+    save = saved and locating.save_of(saved)
+    tensor = saved.tensor if saved else fault.mutation.tensor
+    role = tensor.role or (Role.ACTIVATION if tensor.root.grad else Role.DATA)
+    backward = locating.spans_of(fault.backward)
+    conditions = [
+        *done.run.decisions.conditions.values(),
+        saved and saved.condition,
+        fault in done.needs_repeat and _REPEATED,
+    ]
+    return Conflict(
+        write,
+        fault.harm,
+        _evidence(done, fault),
+        saves=(save,) if save else (),
+        backward_at=backward[-1] if backward else None,
+        tensor=TensorFacts(role, SPELLINGS.get(tensor.dtype or ""), tensor.shape, tensor.sizes),
+        conditions=tuple(condition for condition in conditions if isinstance(condition, str)),
+        subjects=recipes.subjects_of(fault) if with_subjects else (),
+        only_compiled=fault.only_compiled,
+        backward_callers=backward[:-1],
+    )

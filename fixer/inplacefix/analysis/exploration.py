@@ -1,0 +1,129 @@
+"""Follows an entry with its defaults, and then again with the other answers that could show a fault."""
+
+from __future__ import annotations
+
+import random
+from collections import Counter, deque
+from collections.abc import Callable, Hashable, Iterator
+
+from inplacefix.analysis.machine.decisions import Choices
+from inplacefix.analysis.machine.values import Value
+from inplacefix.analysis.passes import Pass
+from inplacefix.analysis.tensors.graph import Fault, Place
+
+_MAX_DIRECTED = 24  # replays that aim at a write in a branch not taken
+_TRIES_PER_BRANCH = 4
+_MAX_VARIED = 40
+_EFFORT, _SCRIPT_EFFORT = 1_500, 30_000  # the work that one entry's replays may take
+
+
+def explore(follow: Callable[[Choices], Pass]) -> Iterator[Pass]:
+    """Every pass made. One that shows a new fault has no answer that the fault can do without."""
+    return _Exploration(follow).passes()
+
+
+def fault_key(fault: Fault) -> Hashable:
+    def node(place: Place | None) -> object:
+        return place and place[1] and place[1][0]
+
+    return node(fault.mutation.place), node(fault.mutation.flag_place), fault.grad
+
+
+class _Exploration:
+    def __init__(self, follow: Callable[[Choices], Pass]) -> None:
+        self._follow = follow
+        self._tried: set[frozenset[tuple[int, Value]]] = set()
+        self._faults: set[Hashable] = set()
+        self._taken: set[object] = set()
+        self._aimed: Counter[object] = Counter()
+        self._directed: deque[tuple[object, Choices]] = deque()
+        self._spent = 0
+
+    def passes(self) -> Iterator[Pass]:
+        first = self._run({})
+        assert first
+        yield first
+        effort = _EFFORT if first.entry.name else _SCRIPT_EFFORT
+        writer = first if _writes(first) else None
+        for done in self._aim(effort * 2):
+            yield done
+            if _writes(done) and (writer is None or len(done.run.tape.mutations) > len(writer.run.tape.mutations)):
+                writer = done
+        if writer is not None or _may_write(first):
+            self._spent = 0
+            for choices in _variations(writer or first, is_thorough=writer is not None):
+                if self._spent + first.run.work > effort:
+                    break
+                if done := self._run(choices):
+                    yield done
+            yield from self._aim(effort * 2)
+
+    def _aim(self, effort: int) -> Iterator[Pass]:
+        for _ in range(_MAX_DIRECTED):
+            while self._directed and self._directed[0][0] in self._taken:
+                self._directed.popleft()
+            if not self._directed or self._spent > effort:
+                return
+            if done := self._run(self._directed.popleft()[1]):
+                yield done
+
+    def _run(self, choices: Choices) -> Pass | None:
+        if frozenset(choices.items()) in self._tried:
+            return None
+        self._tried.add(frozenset(choices.items()))
+        done = self._follow(choices)
+        self._spent += done.run.work + 10
+        new = {fault_key(fault) for fault in done.faults} - self._faults
+        if new and len(choices) > 1:
+            done = self._minimal(choices, done, new)
+        self._faults.update(map(fault_key, done.faults))
+        decisions = done.run.decisions
+        if not done.raised:
+            self._taken |= decisions.taken
+        for branch, (key, answer) in decisions.towards_writes.items():
+            if branch not in self._taken and self._aimed[branch] < _TRIES_PER_BRANCH:
+                aimed = {**decisions.forced, key: answer}
+                if frozenset(aimed.items()) not in self._tried:
+                    self._aimed[branch] += 1
+                    self._directed.append((branch, aimed))
+        return done
+
+    def _minimal(self, choices: Choices, done: Pass, wanted: set[Hashable]) -> Pass:
+        for key in list(choices):
+            fewer = {other: answer for other, answer in choices.items() if other != key}
+            attempt = self._follow(fewer)
+            if wanted <= set(map(fault_key, attempt.faults)):
+                choices, done = fewer, attempt
+        return done
+
+
+def _writes(done: Pass) -> bool:
+    """Whether it makes a write that other answers could turn harmful."""
+    return any(
+        mutation.tensor.storage.is_sure and mutation.op != "init"
+        for mutation in done.run.tape.mutations[done.built_after :]
+    )
+
+
+def _may_write(done: Pass) -> bool:
+    owner = getattr(done.receiver, "cls", None)
+    node = owner and owner.node
+    return bool(node and owner and owner.namespace.writes_within(node)) or done.entry.name is None
+
+
+def _variations(base: Pass, is_thorough: bool) -> Iterator[Choices]:
+    """All answers turned at once, then each alone, then random halves."""
+    decisions = base.run.decisions
+    options = {key: answers for key, answers in decisions.alternatives.items() if key not in decisions.forced}
+    if not options:
+        return
+    yield {**{key: answers[0] for key, answers in options.items()}, **decisions.forced}
+    singles = [(key, answer) for key, answers in options.items() for answer in answers]
+    chance = random.Random(0)
+    for position in range(_MAX_VARIED if is_thorough else 2):
+        if position < len(singles) and is_thorough:
+            key, answer = singles[position]
+            yield {**decisions.forced, key: answer}
+        if position % 2 == 0 or not is_thorough:
+            half = {key: chance.choice(answers) for key, answers in options.items() if chance.random() < 0.5}
+            yield {**half, **decisions.forced}

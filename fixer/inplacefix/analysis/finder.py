@@ -1,0 +1,139 @@
+"""The static finder's one entrance. The interpreter is imported only if the cache leaves work to do."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Callable, Collection, Sequence
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from inplacefix.analysis.imports import Layout, site_folders
+from inplacefix.analysis.results import STRENGTH, FileResult, Judgement, cleared_writes, triage
+from inplacefix.findings import Conflict, Coverage, Evidence, Skipped, Write
+from inplacefix.sources.source_file import UnreadableSource
+from inplacefix.sources.workspace import Workspace
+
+if TYPE_CHECKING:
+    from inplacefix.analysis.judge import Judge
+
+_SMALL_PROJECT = 120  # files; in a larger one, the callers of a named file are not sought
+_MAX_CALLERS = 24
+
+
+class Cancelled(Exception):
+    """The caller no longer wants the result."""
+
+
+class Analysis:
+    def __init__(
+        self,
+        workspace: Workspace,
+        layout: Layout,
+        evidence: Evidence,
+        wanted: Collection[Path],
+        results: Sequence[FileResult],
+    ) -> None:
+        self._workspace, self._layout, self._results = workspace, layout, results
+        self._wanted = frozenset(wanted)
+        self.cleared = cleared_writes(results)
+        found = [conflict for conflict in triage(results, self.cleared) if self._concerns(conflict)]
+        self.conflicts = tuple(conflict for conflict in found if STRENGTH[conflict.evidence] <= STRENGTH[evidence])
+        self._assumed = len(found) - len(self.conflicts)
+        self.skipped = tuple(
+            Skipped(each.path, each.unreadable) for each in results if each.unreadable and each.path in self._wanted
+        )
+
+    def _concerns(self, conflict: Conflict) -> bool:
+        write = conflict.write
+        spans = (write.at, write.flag_at, *write.callers, *(save.at for save in conflict.saves))
+        return any(span and span.path in self._wanted for span in spans)
+
+    @property
+    def coverage(self) -> Coverage:
+        calls: dict[Path, tuple[int, int]] = {}
+        for path, *counts in (each for result in self._results for each in result.calls if each[0] in self._wanted):
+            calls[path] = max(calls.get(path, (0, 0)), (counts[0], counts[1]))
+        return Coverage(
+            files=len(self._wanted) - len(self.skipped),
+            entries=sum(result.entries for result in self._results),
+            tensor_calls=sum(total for total, _ in calls.values()),
+            unfollowed_calls=sum(unfollowed for _, unfollowed in calls.values()),
+            assumed=self._assumed,
+            internal_errors=tuple(error for result in self._results for error in result.errors),
+        )
+
+    @cached_property
+    def dependencies(self) -> frozenset[Path]:
+        return frozenset(path for result in self._results for path in result.dependencies)
+
+    def harmless_writes(self) -> tuple[Write, ...]:
+        """The writes that were followed and conflict with nothing."""
+        return self._judge.harmless_writes(self._wanted)
+
+    def judge(self, patched: Workspace) -> Judgement:
+        return self._judge.judge(patched)
+
+    @cached_property
+    def _judge(self) -> Judge:
+        from inplacefix.analysis.judge import Judge
+
+        return Judge(self._workspace, self._layout, self._results, self.conflicts)
+
+
+def analyse(
+    workspace: Workspace,
+    *,
+    evidence: Evidence = Evidence.CERTAIN,
+    cache: bool = True,
+    python: Path | None = None,
+    only: Collection[Path] | None = None,
+    progress: Callable[[int, int], None] | None = None,
+    cancelled: Callable[[], bool] | None = None,
+) -> Analysis:
+    """Find the conflicts that concern the workspace's files, or `only` these, down to this strength of evidence."""
+
+    def checkpoint() -> None:
+        if cancelled and cancelled():
+            raise Cancelled
+
+    wanted = list(workspace.files if only is None else only)
+    paths = [*wanted, *_callers(workspace, wanted)]
+    sites = site_folders(python, workspace.root)
+    layout = Layout((*workspace.project_files, *wanted), sites)
+    store = None
+    if cache:
+        from inplacefix.analysis.cache import Cache
+
+        store = Cache(workspace, sites, evidence)
+    results = store.load() if store else {}
+    missing = [path for path in paths if path not in results]
+    if missing:
+        from inplacefix.analysis.workers import Surveyor, survey_all
+
+        for done, result in enumerate(survey_all(Surveyor(workspace, layout, evidence), missing, checkpoint), 1):
+            results[result.path] = result
+            if progress:
+                progress(done, len(missing))
+        if store:
+            store.store(results.values())
+    return Analysis(workspace, layout, evidence, wanted, [results[path] for path in paths])
+
+
+def _callers(workspace: Workspace, wanted: Collection[Path]) -> list[Path]:
+    """The other files that import these, directly or not. They show how the code is built and trained."""
+    files = workspace.project_files
+    if len(files) > _SMALL_PROJECT or len(wanted) >= len(files):
+        return []
+    imported: dict[Path, set[str]] = {}
+    for path in files:
+        try:
+            lines = re.findall(r"^[ \t]*(?:from|import) .*", workspace.source(path).text, re.MULTILINE)
+        except UnreadableSource:
+            continue
+        imported[path] = set(re.findall(r"\w+", " ".join(lines)))
+    found = list(wanted)
+    for path in found:
+        name = path.parent.name if path.stem == "__init__" else path.stem
+        found += [other for other, names in imported.items() if name in names and other not in found]
+    return found[len(wanted) :][:_MAX_CALLERS]

@@ -1,0 +1,63 @@
+"""All that a pass lets the outside see, as digests, so that two passes can be compared."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Iterable
+from dataclasses import dataclass
+from pathlib import Path
+
+from inplacefix.analysis.conflicts import conflicts_of
+from inplacefix.analysis.passes import run_pass
+from inplacefix.analysis.project import Project
+from inplacefix.analysis.survey import Route
+from inplacefix.analysis.tensors.ledger import Ledger
+from inplacefix.analysis.tensors.tensor import Tensor, tensors_in
+from inplacefix.findings import Conflict
+
+
+@dataclass(frozen=True)
+class Outcome:
+    observations: list[tuple[int, Path | None, int]]
+    results: int
+    state: int
+    held_elsewhere: tuple[int, Counter[int]]
+    arguments: Counter[int]
+    reached: set[tuple[Path, int, int]]
+    conflicts: list[Conflict]
+
+    def difference(self, edited: Outcome) -> str | None:
+        """In the user's words; None if the two cannot be told apart, but for their arguments."""
+        for (ours, path, line), (theirs, *_) in zip(self.observations, edited.observations, strict=False):
+            if ours != theirs:
+                return f"the edit could change a value that {f'{path.name}:{line}' if path else 'later code'} uses"
+        if len(self.observations) != len(edited.observations):
+            return "the edit could change what later code does"
+        if self.results != edited.results:
+            return "the edit could change the result"
+        if self.state != edited.state:
+            return "the edit could change what the object keeps between calls"
+        if self.held_elsewhere != edited.held_elsewhere:
+            return "code that cannot be followed may hold the tensor and rely on the write"
+        return None
+
+
+def outcome_of(project: Project, route: Route, training: bool) -> Outcome:
+    ledger = Ledger()
+    done = run_pass(project, route.entry, route.choices, ledger=ledger, training=training)
+    arguments = list(tensors_in(done.arguments))
+    memories = {id(tensor.content[0]) for tensor in arguments if tensor.content}
+    foreign = [tensor for tensor in ledger.foreign if tensor.content and id(tensor.content[0]) not in memories]
+    return Outcome(
+        observations=ledger.observations,
+        results=ledger.digest((done.raised, done.results)),
+        state=ledger.digest((done.receiver, done.state)),
+        held_elsewhere=(ledger.digest(ledger.watched), _written(ledger, foreign)),
+        arguments=_written(ledger, arguments),
+        reached=ledger.reached,
+        conflicts=conflicts_of(done) if training else [],
+    )
+
+
+def _written(ledger: Ledger, tensors: Iterable[Tensor]) -> Counter[int]:
+    return Counter(ledger.value(tensor) for tensor in tensors if tensor.content and tensor.content[0].writes)

@@ -1,0 +1,138 @@
+"""One pass through an entry, under one set of answers."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+
+from inplacefix.analysis import inventing, sketched
+from inplacefix.analysis.entries import LOSS_NAME, Entry
+from inplacefix.analysis.machine import protocol
+from inplacefix.analysis.machine.classes import Class, Instance
+from inplacefix.analysis.machine.decisions import Choices, Decisions
+from inplacefix.analysis.machine.functions import Function
+from inplacefix.analysis.machine.run import Frame, Run
+from inplacefix.analysis.machine.unknowns import Unknown
+from inplacefix.analysis.machine.values import Args, Kwargs, Raised, Value
+from inplacefix.analysis.project import Project
+from inplacefix.analysis.tensors import namespace as torch_model
+from inplacefix.analysis.tensors.graph import ASSUMED, CERTAIN, Fault, Tape
+from inplacefix.analysis.tensors.ledger import Ledger
+from inplacefix.analysis.tensors.modules import Module
+from inplacefix.analysis.tensors.opaque import Opaque
+from inplacefix.analysis.tensors.tensor import Tensor, tensors_in
+
+__all__ = ["Pass", "outside", "run_pass", "torch_model"]
+sketched.plug_in()
+
+# In calls and loop rounds. Past it, calls give unknown values.
+_BUDGET, _SCRIPT_BUDGET = 3_000, 20_000
+
+
+@dataclass(eq=False)
+class Pass:
+    entry: Entry
+    run: Run
+    raised: bool = False
+    receiver: Value = None
+    state: list[Tensor] = field(default_factory=list)  # the receiver's parameters and buffers, before the call
+    arguments: list[Value] = field(default_factory=list)
+    results: list[Value] = field(default_factory=list)
+    built_after: int = 0  # the number of writes that the constructor made
+    needs_repeat: frozenset[Fault] = frozenset()  # faults that only a second call with the same arguments shows
+
+    @property
+    def faults(self) -> list[Fault]:
+        """Settings that the program refuses prove nothing."""
+        if self.raised and self.run.decisions.conditions:
+            return []
+        return [fault for fault in self.run.tape.faults if fault.grad and fault.mutation.tensor.storage.is_sure]
+
+
+def outside(
+    project: Project, choices: Choices | None = None, suspects: bool = False, ledger: Ledger | None = None
+) -> Frame:
+    run = Run(project, Decisions(choices or {}), Tape(suspects), _BUDGET, ledger, (Unknown, Opaque))
+    return Frame.outside(run)
+
+
+def run_pass(
+    project: Project,
+    entry: Entry,
+    choices: Choices,
+    suspects: bool = False,
+    ledger: Ledger | None = None,
+    training: bool = True,
+) -> Pass:
+    frame = outside(project, choices, suspects, ledger)
+    done = Pass(entry, frame.run)
+    namespace = project.namespace(entry.path)
+    frame.run.files.add(entry.path)
+    try:
+        if entry.name is None:
+            frame.run.budget = _SCRIPT_BUDGET
+            namespace.run_as_script(frame)
+        else:
+            frame.run.is_invented = True
+            _call(frame, done, namespace.get(frame, entry.name), training)
+    except Raised:
+        done.raised = True
+    return done
+
+
+def _call(frame: Frame, done: Pass, target: Value, training: bool) -> None:
+    entry, run, tape = done.entry, frame.run, frame.run.tape
+    function = callee = target
+    if entry.method is not None and isinstance(target, Class):
+        done.receiver = receiver = _construct(frame, target)
+        run.work, done.built_after = min(run.work, _BUDGET // 4), len(tape.mutations)
+        function = target.find(frame, entry.method)
+        is_forward = isinstance(receiver, Module) and entry.method == "forward"
+        callee = receiver if is_forward else receiver.get(frame, entry.method)
+        if isinstance(receiver, Module) and run.ledger:
+            done.state = [tensor for _, tensor in receiver.state(None)]
+            if not training:
+                protocol.call_method(frame, receiver, "eval")
+
+    def invent() -> tuple[Args, Kwargs]:
+        if not isinstance(function, Function):
+            return [inventing.data("input", ASSUMED)], {}
+        is_bound = done.receiver is not None and "staticmethod" not in function.decorators
+        is_loss = entry.is_trained and bool(LOSS_NAME.search(str(entry)))
+        return inventing.call_arguments(frame, function, is_bound, is_loss)
+
+    def call(args: Args, kwargs: Kwargs) -> None:
+        done.arguments += (*args, *kwargs.values())
+        done.results.append(protocol.call(frame, callee, args, kwargs))
+        roots = [tensor.root for tensor in tensors_in(done.results[-1])]
+        tape.check(roots, CERTAIN)
+
+    arguments = invent()
+    call(*arguments)
+    if any(saved.tensor.storage.last_write and saved.tensor.is_foreign for saved in tape.label_saves):
+        known = len(tape.faults)
+        call(*arguments)
+        tape.check([tensor.root for tensor in tensors_in(done.results[0])], CERTAIN)
+        done.needs_repeat = frozenset(tape.faults[known:])
+    elif tape.retains_graph or run.ledger:  # the next step meets what this one left behind
+        run.work = min(run.work, _BUDGET // 4)
+        call(*invent())
+
+
+def _construct(frame: Frame, cls: Class) -> Instance:
+    initialiser = cls.find(frame, "__init__")
+    args, kwargs = (
+        inventing.constructor_arguments(frame, initialiser) if isinstance(initialiser, Function) else ((), {})
+    )
+    if isinstance(initialiser, Function) and initialiser.node.args.kwarg and not kwargs:
+        kwargs = _for_base(frame, cls, initialiser)
+    instance: Instance = cls.call(frame, args, kwargs)
+    return instance
+
+
+def _for_base(frame: Frame, cls: Class, initialiser: Function) -> Kwargs:
+    """A constructor that only passes its keywords on needs those that its base cannot do without."""
+    for base in cls.mro:
+        inherited = base.members.get("__init__")
+        if isinstance(inherited, Function) and inherited is not initialiser and "config" in inherited.parameters:
+            return {"config": inventing.constructor_arguments(frame, inherited)[1]["config"]}
+    return {}

@@ -1,0 +1,163 @@
+"""The modules that a run can import, each read once."""
+
+from __future__ import annotations
+
+import ast
+import gc
+import re
+import sys
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from inplacefix.analysis.imports import SKETCHES, Layout
+from inplacefix.analysis.machine import library
+from inplacefix.analysis.machine.classes import Class
+from inplacefix.analysis.machine.namespaces import Namespace
+from inplacefix.analysis.machine.values import MISSING, Value
+from inplacefix.analysis.tensors.modules import MODULE
+from inplacefix.analysis.tensors.training import LIGHTNING_MODULE
+from inplacefix.sources.source_file import UnreadableSource
+from inplacefix.sources.workspace import Workspace
+
+if TYPE_CHECKING:
+    from inplacefix.analysis.machine.run import Run
+
+_MAX_PARSED = 3_000_000  # characters whose trees are held at once; a tree takes about 35 bytes for each
+_DECORATED = re.compile(r"^@(.*[rR]egist.*)\n(?:[@ )].*\n)*?(?:class|def) (\w+)", re.MULTILINE)
+_QUOTED = re.compile(r"""["']([\w./-]+)["']""")
+
+
+class Project:
+    def __init__(self, workspace: Workspace, layout: Layout) -> None:
+        self.workspace = workspace
+        self.layout = layout
+        self.nowhere = Namespace(self, Path(), is_users=False)
+        self.size = 0  # characters parsed
+        self._namespaces: dict[Path, Namespace] = {}
+        self._resolved: dict[tuple[Path, str, int, bool, str], Value] = {}
+        self._registry: dict[str, list[tuple[Path, str]]] | None = None
+
+    def namespace(self, location: Path) -> Namespace:
+        """A file that cannot be read is an empty module, whose every name is unknown."""
+        found = self._namespaces.get(location)
+        if found is None:
+            path = (
+                location
+                if location.suffix in (".py", ".ipynb") or location in self.layout.files
+                else location / "__init__.py"
+            )
+            found = self._namespaces[location] = self._namespaces.setdefault(
+                path, self._namespaces.get(path) or self._read(path)
+            )
+        return found
+
+    def _read(self, path: Path) -> Namespace:
+        is_users = path in self.layout.files
+        try:
+            source = self.workspace.source(path)
+            self.size += len(source.text)
+            return Namespace(self, path, is_users, source.text, source.tree.body)
+        except UnreadableSource:
+            return Namespace(self, path, is_users)
+
+    @property
+    def is_full(self) -> bool:
+        return self.size > _MAX_PARSED
+
+    def renewed(self) -> Project:
+        """The same project with nothing read yet. This one gives back the memory of its syntax trees."""
+        for namespace in self._namespaces.values():
+            if namespace.body:
+                self.workspace.source(namespace.path).release_tree()
+        self._namespaces.clear()
+        self._resolved.clear()
+        project = Project(self.workspace, self.layout)
+        project._registry = self._registry
+        gc.collect()
+        return project
+
+    def module(
+        self, run: Run, importer: Namespace, name: str, level: int, top: bool = False, member: str = ""
+    ) -> Value:
+        """What `import name` means there: with `top` its first package, and if in doubt one that has `member`."""
+        key = (importer.path, name, level, top, member)
+        if key not in self._resolved:
+            self._resolved[key] = self._resolve(importer, name.split(".") if name else [], level, top, member)
+        found = self._resolved[key]
+        if type(found) is library.Deferred:
+            return library.External(name)
+        if isinstance(found, Namespace):
+            run.files.add(found.path)
+        return found
+
+    def _resolve(self, importer: Namespace, names: list[str], level: int, top: bool, member: str) -> Value:
+        if level or not names:
+            parents = importer.path.parents
+            location = self.layout.descend(parents[level - 1], names) if 0 < level <= len(parents) else None
+            return self.namespace(location) if location else library.named(".".join(["unread", *names]))
+        rest = [] if top else names[1:]
+        locations = [found for root in self._roots(importer, names) if (found := self.layout.descend(root, rest))]
+        if len(locations) > 1 and member:
+            locations.sort(key=lambda location: not self._offers(location, member))
+        return self.namespace(locations[0]) if locations else library.named(".".join([names[0], *rest]))
+
+    def _roots(self, importer: Namespace, names: list[str]) -> list[Path]:
+        first = names[0]
+        if first in ("torch", "einops"):
+            return []
+        is_plain = first in sys.stdlib_module_names or library.is_plain(first)
+        installed = None if is_plain else self.layout.installed(first)
+        is_well_known = is_plain or installed is not None or first in library.provided_packages()
+        own = self.layout.in_project(importer.path, names, is_well_known) if importer.is_users else []
+        return own or ([installed] if installed else [])
+
+    def _offers(self, location: Path, member: str) -> bool:
+        return member in self.namespace(location).text or self.layout.child(location, member) is not None
+
+    def submodule(self, run: Run, package: Namespace, name: str) -> Value:
+        location = package.path.name == "__init__.py" and self.layout.child(package.path.parent, name)
+        if not location:
+            return MISSING
+        found = self.namespace(location)
+        run.files.add(found.path)
+        return found
+
+    def sketch(self, name: str) -> Namespace:
+        """Our own outline of a library that is not installed, or is too intricate to follow."""
+        return self.namespace(SKETCHES / f"{name}.py")
+
+    def decorated(self, run: Run, key: str) -> Iterator[tuple[Namespace, ast.ClassDef | ast.FunctionDef]]:
+        """The definitions that a decorator may register under this key."""
+        run.files.add(self.workspace.root)  # any file could add one
+        for path, name in self._registered().get(key.lower(), ())[:4]:
+            namespace = self.namespace(path)
+            run.files.add(path)
+            for node in namespace.body:
+                if isinstance(node, (ast.ClassDef, ast.FunctionDef)) and node.name == name:
+                    yield namespace, node
+
+    def _registered(self) -> dict[str, list[tuple[Path, str]]]:
+        if self._registry is not None:
+            return self._registry
+        found = self._registry = {}
+        for path in self.workspace.project_files:
+            try:
+                text = self.workspace.source(path).text
+            except UnreadableSource:
+                continue
+            for decorator, name in _DECORATED.findall(text) if "egist" in text else ():
+                for key in {name.lower(), *map(str.lower, _QUOTED.findall(decorator))}:
+                    found.setdefault(key, []).append((path, name))
+        return found
+
+    def likely_bases(self, base_names: Sequence[str], method_names: Sequence[str]) -> list[Class]:
+        """What a class is, going by its methods, when its base cannot be read."""
+        if "training_step" in method_names:
+            return [LIGHTNING_MODULE]
+        is_module = "forward" in method_names or any(
+            name.endswith(("Module", "PreTrainedModel")) for name in base_names
+        )
+        return (
+            [MODULE] if is_module and not any(name.endswith(("Function", "DataModule")) for name in base_names) else []
+        )

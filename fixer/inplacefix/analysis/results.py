@@ -1,0 +1,100 @@
+"""What following one file's entries gives, and how the results of many files combine."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Iterable
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from inplacefix.findings import Conflict, Evidence, Span, Write
+
+WriteKey = tuple[Span, Span | None]
+STRENGTH = {evidence: rank for rank, evidence in enumerate(Evidence)}
+_MAX_SAVES = 24
+_MAX_SUBJECTS = 5
+
+
+@dataclass(frozen=True)
+class FileResult:
+    path: Path
+    dependencies: tuple[Path, ...] = ()
+    witnessed: tuple[Conflict, ...] = ()  # met by following a script
+    supposed: tuple[Conflict, ...] = ()  # met by calling an entry with invented arguments
+    harmless: tuple[Span, ...] = ()  # the writes of a script that leaves nothing open
+    trains: bool = False  # that script runs a backward
+    mentions_training: bool = False
+    entries: int = 0
+    calls: tuple[tuple[Path, int, int], ...] = ()  # by file: call sites that received a tensor, and those not followed
+    errors: tuple[str, ...] = ()
+    unreadable: str | None = None
+
+
+@dataclass(frozen=True)
+class Judgement:
+    """What following the edited code shows."""
+
+    followed: bool  # every edited line was reached
+    keeps_values: bool = False
+    reason: str | None = None
+    changes_arguments: bool = False  # a write to an argument of an entry is gone
+    conflicts: tuple[Conflict, ...] = ()  # of the entries that reach the edits, in the edited positions
+    before: tuple[Conflict, ...] = ()  # of the same entries, unedited
+    elsewhere: tuple[Conflict, ...] = ()  # reported conflicts that those entries do not meet
+
+
+def write_key(write: Write) -> WriteKey:
+    return write.at, write.flag_at
+
+
+def merged(conflicts: Iterable[Conflict]) -> list[Conflict]:
+    """One conflict for each write: the best founded, with the saves of all that are as well founded."""
+    groups: dict[WriteKey, list[Conflict]] = {}
+    for conflict in conflicts:
+        groups.setdefault(write_key(conflict.write), []).append(conflict)
+    return [_merged(group) if group[1:] else group[0] for group in groups.values()]
+
+
+def _merged(group: list[Conflict]) -> Conflict:
+    group.sort(
+        key=lambda each: (STRENGTH[each.evidence], each.only_compiled, len(each.conditions), not each.backward_at)
+    )
+    best = group[0]
+    alike = [each for each in group if each.evidence is best.evidence and each.harm is best.harm]
+    saves = {
+        (save.at, save.operand, save.is_output, save.callers[-1:]): save
+        for each in reversed(alike)
+        for save in reversed(each.saves)
+    }
+    order = dict.fromkeys(
+        (save.at, save.operand, save.is_output, save.callers[-1:]) for each in alike for save in each.saves
+    )
+    subjects = []
+    for subject in (subject for each in alike for subject in each.subjects):
+        if subject not in subjects:
+            subjects.append(subject)
+    return replace(
+        best,
+        write=replace(best.write, promotes=any(each.write.promotes for each in group)),
+        saves=tuple(saves[key] for key in order)[:_MAX_SAVES],
+        subjects=tuple(subjects[:_MAX_SUBJECTS]),
+    )
+
+
+def cleared_writes(results: Collection[FileResult]) -> frozenset[Span]:
+    """The writes that a script is seen to make harmlessly, which overrules what invented arguments suggest.
+
+    A script that never trains only counts if nothing else in the project does.
+    """
+    explained = {path for result in results if result.harmless for path in result.dependencies}
+    is_trained = any(result.mentions_training and result.path not in explained for result in results)
+    harmful = {conflict.write.at for result in results for conflict in result.witnessed}
+    spans = {span for result in results if result.trains or not is_trained for span in result.harmless}
+    return frozenset(spans - harmful)
+
+
+def triage(results: Collection[FileResult], cleared: Collection[Span]) -> list[Conflict]:
+    witnessed = [conflict for result in results for conflict in result.witnessed]
+    supposed = [conflict for result in results for conflict in result.supposed if conflict.write.at not in cleared]
+    return sorted(
+        merged((*witnessed, *supposed)), key=lambda each: (each.write.at, each.write.flag_at or each.write.at)
+    )
