@@ -8,6 +8,8 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from inplacefix.analysis.conflicts import conflicts_of
+from inplacefix.analysis.machine.classes import Class
+from inplacefix.analysis.machine.namespaces import Namespace
 from inplacefix.analysis.passes import run_pass
 from inplacefix.analysis.project import Project
 from inplacefix.analysis.survey import Route
@@ -48,11 +50,13 @@ def outcome_of(project: Project, route: Route, training: bool) -> Outcome:
     arguments = list(tensors_in(done.arguments))
     memories = {id(tensor.content[0]) for tensor in arguments if tensor.content}
     foreign = [tensor for tensor in ledger.foreign if tensor.content and id(tensor.content[0]) not in memories]
+    script = project.namespace(route.entry.path) if route.entry.name is None else None
+    module_level = [scope for owner, scope in done.run.scopes.items() if isinstance(owner, (Namespace, Class)) and owner is not script]
     return Outcome(
         observations=ledger.observations,
         results=ledger.digest((done.raised, done.results)),
         state=ledger.digest((done.receiver, done.state)),
-        held_elsewhere=(ledger.digest(ledger.watched), _written(ledger, foreign)),
+        held_elsewhere=(ledger.digest(ledger.watched), _written(ledger, [*foreign, *tensors_in(module_level)])),
         arguments=_written(ledger, arguments),
         reached=ledger.reached,
         conflicts=conflicts_of(done) if training else [],

@@ -15,7 +15,7 @@ from inplacefix.analysis.conflicts import conflicts_of
 from inplacefix.analysis.entries import Entry, entries_of
 from inplacefix.analysis.exploration import explore, fault_key
 from inplacefix.analysis.machine.decisions import Choices
-from inplacefix.analysis.machine.namespaces import Namespace
+from inplacefix.analysis.machine.namespaces import Namespace, is_main_guard
 from inplacefix.analysis.passes import Pass, outside, run_pass
 from inplacefix.analysis.project import Project
 from inplacefix.analysis.results import FileResult, WriteKey, merged, write_key
@@ -125,7 +125,9 @@ class Survey:
         run, tape = done.run, done.run.tape
         if done.raised or run.exhausted or run.decisions.configured or self.project.layout.is_package(self.path.parent):
             return False
-        return tape.backwards > 0 or not any(each.grad_enabled and each.tensor.root.grad for each in tape.mutations)
+        # A forward pass under a main guard is a check of the shapes, unless it says that it needs no gradients.
+        is_guarded = any(map(is_main_guard, self.project.namespace(self.path).body))
+        return tape.backwards > 0 or not is_guarded or not any(each.grad_enabled for each in tape.mutations)
 
     def _keep(self, done: Pass, conflicts: list[Conflict]) -> None:
         run = done.run

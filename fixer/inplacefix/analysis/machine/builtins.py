@@ -194,7 +194,7 @@ def _getattr(frame: Frame, owner: Value, name: Value, default: Value = MISSING) 
     if type(name) is not str:
         frame.run.observe(owner)
         # A name made from an unknown index most likely means what was stored under such a name.
-        stored = getattr(owner, "attributes", {}).get(f"?{key_of(name)}", MISSING)
+        stored = (getattr(owner, "attributes", None) or {}).get(f"?{key_of(name)}", MISSING)
         return frame.run.opaque(key_of(owner), key_of(name)) if stored is MISSING else stored
     if default is not MISSING and not protocol.truth(frame, protocol.has_attribute(frame, owner, name)):
         return default

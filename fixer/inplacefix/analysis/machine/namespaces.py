@@ -126,8 +126,6 @@ class Namespace(Thing):
         value = scope.get(name, MISSING)
         if value is not MISSING:
             registries.note_global(frame, value)
-            if run.ledger:
-                run.ledger.keep_watching(value)
         return value
 
     def _make(self, frame: Frame, node: ast.stmt, name: str) -> None:

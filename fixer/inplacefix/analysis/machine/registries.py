@@ -12,7 +12,7 @@ if TYPE_CHECKING:
 
 def note_global(frame: Frame, value: Value) -> None:
     """Remember the empty dicts that a module-level value holds."""
-    for held in (value, *getattr(value, "attributes", {}).values()):
+    for held in (value, *(getattr(value, "attributes", None) or {}).values()):
         if isinstance(held, dict) and not held:
             frame.run.registries[id(held)] = held
 

@@ -163,7 +163,7 @@ def _attention(frame: Frame, module: Module, args: Args, kwargs: Kwargs) -> Valu
     count = 3 if is_attention else 1 if "Encoder" in module.cls.name else 2
     inputs = [tensor for value in (*args[:count], *named) if (tensor := tensor_of(value, is_sure=True))]
     layer = module.attributes.get("encoder_layer") or module.attributes.get("decoder_layer")
-    settings = getattr(layer, "attributes", module.attributes)
+    settings = getattr(layer, "attributes", None) or module.attributes
     # With the batch first, the projections see a transposed input, and save a copy of it.
     is_copied = known(frame, settings.get("batch_first")) is not False and settings.get("norm_first") is not True
     output = _composite(frame, module, "linear", inputs, [] if is_copied else inputs)

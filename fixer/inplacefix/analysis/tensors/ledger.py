@@ -90,9 +90,6 @@ class Ledger:
 
     def escape(self, value: Value) -> None:
         self.observe(value)
-        self.keep_watching(value)
-
-    def keep_watching(self, value: Value) -> None:
         self.watched.append(value)
 
     def draw(self) -> int:

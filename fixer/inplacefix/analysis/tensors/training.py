@@ -45,7 +45,7 @@ def _build_optimizer(frame: Frame, args: Args, kwargs: Kwargs) -> None:
 
 @OPTIMIZER.method("add_param_group")
 def _add_param_group(frame: Frame, args: Args, kwargs: Kwargs) -> None:
-    if len(args) == 2 and isinstance(args[1], dict) and "defaults" in getattr(args[0], "attributes", ()):
+    if len(args) == 2 and isinstance(args[1], dict) and "defaults" in (getattr(args[0], "attributes", None) or ()):
         given = args[1].get("params")
         parameters = [given] if isinstance(given, Tensor) else protocol.listed(frame, given)
         attributes = args[0].attributes
@@ -59,7 +59,7 @@ def _step(frame: Frame, args: Args, kwargs: Kwargs) -> Value:
     step = frame.step
     loss = None if known(frame, closure) is None else protocol.call(frame, closure, (), {})
     frame.step = step
-    if getattr(optimizer, "attributes", {}).get("fused") is not True:  # fused kernels leave the versions alone
+    if (getattr(optimizer, "attributes", None) or {}).get("fused") is not True:  # fused kernels leave the versions alone
         for parameter in _parameters(frame, optimizer):
             if parameter.root.gradient is not False:
                 writes.write_without_graph(frame, parameter, Form.STEP, "step")
