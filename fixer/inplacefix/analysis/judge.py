@@ -71,9 +71,7 @@ class Judge:
         changes_arguments = False
         for route in routes:
             for training in (True, False) if route.entry.method and not route.choices else (True,):
-                if (route, training) not in self._outcomes:
-                    self._outcomes[route, training] = outcome_of(self._project, route, training)
-                old, new = self._outcomes[route, training], outcome_of(edited, route, training)
+                old, new = self._both(edited, route, training)
                 if reason := old.difference(new):
                     return Judgement(True, reason=reason)
                 changes_arguments |= old.arguments != new.arguments
@@ -90,6 +88,16 @@ class Judge:
         return Judgement(
             not unreached, True, None, changes_arguments, tuple(merged(after)), tuple(merged(before)), elsewhere
         )
+
+    def _both(self, edited: Project, route: Route, training: bool) -> tuple[Outcome, Outcome]:
+        if (route, training) not in self._outcomes:
+            self._outcomes[route, training] = outcome_of(self._project, route, training)
+        old, new = self._outcomes[route, training], outcome_of(edited, route, training)
+        if new.tensor_arguments and old.difference(new):
+            # A copy shows early that an argument is a tensor, and that alone makes the passes differ.
+            tensors = old.tensor_arguments | new.tensor_arguments
+            return outcome_of(self._project, route, training, tensors), outcome_of(edited, route, training, tensors)
+        return old, new
 
     def _change(self, path: Path, patched: Workspace) -> Change:
         new = patched.source(path)

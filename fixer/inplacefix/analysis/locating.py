@@ -16,7 +16,7 @@ from inplacefix.findings import Save, Span, Write
 
 def write_of(mutation: Mutation) -> Write | None:
     """None where no code of the user's leads to it."""
-    steps = users_steps(mutation.place)
+    steps = users_steps(mutation.place) or _built_at(mutation.module)
     if not steps:
         return None
     frame, step = mutation.place
@@ -40,7 +40,7 @@ def write_of(mutation: Mutation) -> Write | None:
 
 
 def save_of(saved: Saved) -> Save | None:
-    steps = users_steps(saved.place)
+    steps = users_steps(saved.place) or _built_at(saved.module)
     if not steps:
         return None
     operand = None if saved.is_output else _operand(*steps[-1], saved.tensor)
@@ -61,6 +61,11 @@ def users_steps(place: Place) -> list[tuple[Path, Step]]:
             found.append((frame.namespace.path, step))
         frame, step = frame.caller, frame.called_at
     return found[::-1]
+
+
+def _built_at(chain: ModuleChain) -> list[tuple[Path, Step]]:
+    """A `Sequential` calls its layers from no line of the user's, so the line that builds the layer stands in."""
+    return users_steps(chain[0].built_at)[-1:] if chain else []
 
 
 def _span(path: Path, step: Step | tuple[ast.AST]) -> Span:

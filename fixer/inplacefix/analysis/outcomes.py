@@ -25,6 +25,7 @@ class Outcome:
     state: int
     held_elsewhere: tuple[int, Counter[int]]
     arguments: Counter[int]
+    tensor_arguments: frozenset[int]  # those that turned out to be tensors
     reached: set[tuple[Path, int, int]]
     conflicts: list[Conflict]
 
@@ -44,8 +45,8 @@ class Outcome:
         return None
 
 
-def outcome_of(project: Project, route: Route, training: bool) -> Outcome:
-    ledger = Ledger()
+def outcome_of(project: Project, route: Route, training: bool, tensor_arguments: frozenset[int] = frozenset()) -> Outcome:
+    ledger = Ledger(tensor_arguments)
     done = run_pass(project, route.entry, route.choices, ledger=ledger, training=training)
     arguments = list(tensors_in(done.arguments))
     memories = {id(tensor.content[0]) for tensor in arguments if tensor.content}
@@ -58,8 +59,9 @@ def outcome_of(project: Project, route: Route, training: bool) -> Outcome:
         state=ledger.digest((done.receiver, done.state)),
         held_elsewhere=(ledger.digest(ledger.watched), _written(ledger, [*foreign, *tensors_in(module_level)])),
         arguments=_written(ledger, arguments),
+        tensor_arguments=frozenset(value.key for value in done.arguments if getattr(value, "is_sure", False)),
         reached=ledger.reached,
-        conflicts=conflicts_of(done) if training else [],
+        conflicts=conflicts_of(run_pass(project, route.entry, route.choices)) if training else [],
     )
 
 

@@ -102,13 +102,16 @@ def _call(frame: Frame, done: Pass, target: Value, training: bool) -> None:
 
     def call(args: Args, kwargs: Kwargs) -> None:
         done.arguments += (*args, *kwargs.values())
+        for value in done.arguments if run.ledger else ():
+            if run.ledger and type(value) is Opaque and value.key in run.ledger.tensor_arguments:
+                value.as_tensor(is_sure=True)
         done.results.append(protocol.call(frame, callee, args, kwargs))
         roots = [tensor.root for tensor in tensors_in(done.results[-1])]
         tape.check(roots, CERTAIN)
 
     arguments = invent()
     call(*arguments)
-    if any(saved.tensor.storage.last_write and saved.tensor.is_foreign for saved in tape.label_saves):
+    if not run.ledger and any(saved.tensor.storage.last_write and saved.tensor.is_foreign for saved in tape.label_saves):
         known = len(tape.faults)
         call(*arguments)
         tape.check([tensor.root for tensor in tensors_in(done.results[0])], CERTAIN)

@@ -67,7 +67,8 @@ Content = tuple[Memory, Route]
 
 
 class Ledger:
-    def __init__(self) -> None:
+    def __init__(self, tensor_arguments: frozenset[int] = frozenset()) -> None:
+        self.tensor_arguments = tensor_arguments  # the keys of the invented arguments that are tensors from the start
         self.observations: list[tuple[int, Path | None, int]] = []  # digest, file, line
         self.reached: set[tuple[Path, int, int]] = set()  # the lines of the statements that ran
         self.region: tuple[Value, ...] | None = None  # the index of the item assignment under way
@@ -145,8 +146,9 @@ class Ledger:
     def digest(self, value: Value, seen: set[int] | None = None) -> int:
         if type(value) in SCALARS:
             return key_of(value)
-        if type(value) is Opaque and value.tensor and (value.is_sure or value.tensor.content):
-            value = value.tensor
+        if type(value) is Opaque and (value.tensor or value.is_data):
+            own, parts = self.digest(value.as_tensor(is_sure=False)), tuple(value.tensors_within())
+            return hash((own, self.digest(parts, seen))) if parts and not value.is_sure else own
         if isinstance(value, Tensor):
             return hash((self.value(value), value.dtype or "float32", bool(value.root.grad)))
         if isinstance(value, slice):

@@ -29,6 +29,7 @@ class Module(Instance):
     def __init__(self, frame: Frame, cls: Class, built_with: tuple[Args, Kwargs] = ((), {})) -> None:
         super().__init__(frame, cls, built_with)
         self.attributes["training"] = True
+        self.built_at: Place = (frame, frame.step)
 
     def set(self, frame: Frame, name: str, value: Value) -> None:
         if type(value) is Opaque and not value.is_data and not value.is_sure:

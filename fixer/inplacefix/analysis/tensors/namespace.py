@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 from inplacefix.analysis.machine import builtins, protocol, stdlib
 from inplacefix.analysis.machine.library import PROVIDED, RESOLVERS, constant, first_argument, provides
 from inplacefix.analysis.machine.unknowns import Unknown, question
-from inplacefix.analysis.machine.values import MISSING, Args, Kwargs, Native, Value, argument, known
+from inplacefix.analysis.machine.values import MISSING, Args, Kwargs, Native, Value, argument, key_of, known
 from inplacefix.analysis.tensors import autograd, dtypes, layers, ops, special, table, training, views, writes
 from inplacefix.analysis.tensors.opaque import Opaque, tensor_of
 from inplacefix.analysis.tensors.tensor import Tensor, fresh
@@ -131,6 +131,21 @@ def _reduce(frame: Frame, args: Args, kwargs: Kwargs) -> Value:
     name = {"max": "amax", "min": "amin", "prod": "prod"}.get(how, "sum") if type(how) is str else "sum"
     result = ops.compute(frame, name, (first_argument(frame, args, kwargs), argument(args, kwargs, 1, "pattern")), {})
     return result if isinstance(result, Tensor) else Opaque(0)
+
+
+@provides("einops.pack")
+def _pack(frame: Frame, args: Args, kwargs: Kwargs) -> Value:
+    parts = protocol.listed(frame, first_argument(frame, args, kwargs))
+    return ops.compute(frame, "cat", (parts, *args[1:]), {}), [Unknown(hash(("packed", key_of(part)))) for part in parts]
+
+
+@provides("einops.unpack")
+def _unpack(frame: Frame, args: Args, kwargs: Kwargs) -> Value:
+    tensor = tensor_of(first_argument(frame, args, kwargs), is_sure=True)
+    if tensor is None:
+        return Opaque(0).pass_through(frame, args, kwargs)
+    shapes = protocol.listed(frame, argument(args, kwargs, 1, "packed_shapes"))
+    return [views.view(frame, tensor, "unpack", (position, *args[1:])) for position in range(len(shapes))]
 
 
 provides("einops.einsum")(lambda frame, args, kwargs: ops.call(frame, "einsum", (*args[-1:], *args[:-1]), {}))
