@@ -52,5 +52,7 @@ def sources(folder):
 
 def added_lines(before, after):
     """The lines that are new or changed, stripped."""
-    diffs = (difflib.ndiff(*(files[name].decode().splitlines() for files in (before, after))) for name in sorted(before))
+    diffs = (
+        difflib.ndiff(*(files[name].decode().splitlines() for files in (before, after))) for name in sorted(before)
+    )
     return [line[2:].strip() for diff in diffs for line in diff if line.startswith("+ ")]

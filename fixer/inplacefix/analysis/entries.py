@@ -17,7 +17,7 @@ from inplacefix.analysis.tensors.module_containers import SEQUENTIAL
 from inplacefix.analysis.tensors.modules import MODULE
 
 LOSS_NAME = re.compile(r"loss|criterion|penalty", re.IGNORECASE)
-_TRAINING_NAME = re.compile(r"(^|_)(forward|train|training)(_|$)")
+_TRAINING_NAME = re.compile(r"forward_train|train_forward|train_step|^loss$")
 _NOT_FOR_TRAINING = re.compile(
     r"infer|predict|generat|sampl|eval|test|valid|val_|post_?process|visual|plot|show|export|onnx|init|reset|load|save"
     r"|fuse|merge|param|deploy|convert|prune|resize|update|set_|decod|search|stream|cache|detect|bbox|result|weight"
@@ -87,7 +87,7 @@ class _File:
             return
         if self._runs_backward(node):
             yield Entry(self._namespace.path, node.name)
-        elif takes_arguments and not is_helper and self._namespace.writes_within(node):
+        elif takes_arguments and not is_helper and self._writes(node):
             yield Entry(
                 self._namespace.path, node.name, is_trained=_is_loss(node.name) and not self._is_used(node.name)
             )
@@ -110,7 +110,7 @@ class _File:
                 yield Entry(path, node.name, name)
             elif is_called or (name.startswith("_") and name != "__call__"):
                 continue
-            elif (is_module and _TRAINING_NAME.search(name)) or self._namespace.writes_within(method.node):
+            elif (is_module and _TRAINING_NAME.search(name)) or self._writes(method.node):
                 is_loss = _is_loss(name) or (name in ("__call__", "forward") and _is_loss(node.name))
                 yield Entry(path, node.name, name, is_loss or (is_module and not _NOT_FOR_TRAINING.search(name)))
 
@@ -120,9 +120,26 @@ class _File:
             for line in self._backward_lines
         )
 
+    def _writes(self, node: ast.FunctionDef | ast.Lambda) -> bool:
+        """Entries of dicts and additions to lists do not count."""
+        return self._namespace.writes_within(node) and any(map(_may_write_tensor, ast.walk(node)))
+
     def _is_used(self, name: str, prefix: str = "") -> bool:
         """Code that this file calls is judged with the arguments that it gets there."""
         return self._namespace.text.count(f"{prefix}{name}(") > (not prefix)
+
+
+def _may_write_tensor(node: ast.AST) -> bool:
+    if isinstance(node, ast.AugAssign):
+        return not isinstance(node.value, (ast.List, ast.Tuple, ast.ListComp, ast.JoinedStr))
+    if isinstance(node, ast.Subscript):
+        return isinstance(node.ctx, ast.Store) and type(getattr(node.slice, "value", 0)) is not str
+    if isinstance(node, ast.Call):
+        name = getattr(node.func, "attr", "")
+        return (
+            name.endswith("_") or name == "step" or any(keyword.arg in ("inplace", "out") for keyword in node.keywords)
+        )
+    return False
 
 
 def _is_loss(name: str) -> bool:

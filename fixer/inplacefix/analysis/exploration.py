@@ -14,7 +14,8 @@ from inplacefix.analysis.tensors.graph import Fault, Place
 _MAX_DIRECTED = 24  # replays that aim at a write in a branch not taken
 _TRIES_PER_BRANCH = 4
 _MAX_VARIED = 40
-_EFFORT, _SCRIPT_EFFORT = 1_500, 30_000  # the work that one entry's replays may take
+_CHEAP_PASS = 60
+_EFFORT, _TRAINING_EFFORT = 500, 8_000  # the work that one entry's replays may take; more where it runs a backward
 
 
 def explore(follow: Callable[[Choices], Pass]) -> Iterator[Pass]:
@@ -43,7 +44,9 @@ class _Exploration:
         first = self._run({})
         assert first
         yield first
-        effort = _EFFORT if first.entry.name else _SCRIPT_EFFORT
+        effort = (
+            _TRAINING_EFFORT if first.run.tape.backwards else _EFFORT if first.entry.name else _TRAINING_EFFORT // 4
+        )
         writer = first if _writes(first) else None
         for done in self._aim(effort * 2):
             yield done
@@ -80,8 +83,10 @@ class _Exploration:
         decisions = done.run.decisions
         if not done.raised:
             self._taken |= decisions.taken
-        for branch, (key, answer) in decisions.towards_writes.items():
-            if branch not in self._taken and self._aimed[branch] < _TRIES_PER_BRANCH:
+        for branch, (key, answer, path) in decisions.towards_writes.items():
+            # Another file's branches are opened more cheaply from its own entries.
+            is_worthwhile = path == done.entry.path or done.run.work < _CHEAP_PASS or done.run.tape.backwards
+            if is_worthwhile and branch not in self._taken and self._aimed[branch] < _TRIES_PER_BRANCH:
                 aimed = {**decisions.forced, key: answer}
                 if frozenset(aimed.items()) not in self._tried:
                     self._aimed[branch] += 1

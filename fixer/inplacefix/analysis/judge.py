@@ -32,6 +32,7 @@ class Judge:
         self._surveys: dict[Path, tuple[list[Route], dict[WriteKey, Write]]] = {}
         self._outcomes: dict[tuple[Route, bool], Outcome] = {}
         self._changes: dict[tuple[Path, int], Change] = {}
+        self._harmless_lines: set[tuple[Path, int]] = set()
 
     def harmless_writes(self, paths: Collection[Path]) -> tuple[Write, ...]:
         harmful = {write_key(conflict.write) for conflict in self._conflicts}
@@ -44,6 +45,7 @@ class Judge:
                     and (key not in found or write.promotes)
                 ):
                     found[key] = write
+        self._harmless_lines = {(span.path, span.line) for key in found for span in key if span}
         return tuple(found.values())
 
     def judge(self, patched: Workspace) -> Judgement:
@@ -69,10 +71,16 @@ class Judge:
         before: list[Conflict] = []
         after: list[Conflict] = []
         changes_arguments = False
+        rewrites_harmless = not any(route.faults for route in routes) or any(
+            (path, line) in self._harmless_lines for path, change in changes.items() for line in change.old_lines
+        )
         for route in routes:
             for training in (True, False) if route.entry.method and not route.choices else (True,):
                 old, new = self._both(edited, route, training)
-                if reason := old.difference(new):
+                # Invented arguments can leave a layer unknown that the pass with the fault knows.
+                if reason := old.difference(
+                    new, is_strict=rewrites_harmless or bool(route.faults) or not route.entry.name
+                ):
                     return Judgement(True, reason=reason)
                 changes_arguments |= old.arguments != new.arguments
                 before += old.conflicts

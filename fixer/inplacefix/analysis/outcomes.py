@@ -24,12 +24,13 @@ class Outcome:
     results: int
     state: int
     held_elsewhere: tuple[int, Counter[int]]
+    made_elsewhere: Counter[int]  # the written tensors that unread code returned
     arguments: Counter[int]
     tensor_arguments: frozenset[int]  # those that turned out to be tensors
     reached: set[tuple[Path, int, int]]
     conflicts: list[Conflict]
 
-    def difference(self, edited: Outcome) -> str | None:
+    def difference(self, edited: Outcome, is_strict: bool = True) -> str | None:
         """In the user's words; None if the two cannot be told apart, but for their arguments."""
         for (ours, path, line), (theirs, *_) in zip(self.observations, edited.observations, strict=False):
             if ours != theirs:
@@ -40,24 +41,31 @@ class Outcome:
             return "the edit could change the result"
         if self.state != edited.state:
             return "the edit could change what the object keeps between calls"
-        if self.held_elsewhere != edited.held_elsewhere:
+        if self.held_elsewhere != edited.held_elsewhere or (is_strict and self.made_elsewhere != edited.made_elsewhere):
             return "code that cannot be followed may hold the tensor and rely on the write"
         return None
 
 
-def outcome_of(project: Project, route: Route, training: bool, tensor_arguments: frozenset[int] = frozenset()) -> Outcome:
+def outcome_of(
+    project: Project, route: Route, training: bool, tensor_arguments: frozenset[int] = frozenset()
+) -> Outcome:
     ledger = Ledger(tensor_arguments)
     done = run_pass(project, route.entry, route.choices, ledger=ledger, training=training)
     arguments = list(tensors_in(done.arguments))
     memories = {id(tensor.content[0]) for tensor in arguments if tensor.content}
     foreign = [tensor for tensor in ledger.foreign if tensor.content and id(tensor.content[0]) not in memories]
     script = project.namespace(route.entry.path) if route.entry.name is None else None
-    module_level = [scope for owner, scope in done.run.scopes.items() if isinstance(owner, (Namespace, Class)) and owner is not script]
+    module_level = [
+        scope
+        for owner, scope in done.run.scopes.items()
+        if isinstance(owner, (Namespace, Class)) and owner is not script
+    ]
     return Outcome(
         observations=ledger.observations,
         results=ledger.digest((done.raised, done.results)),
         state=ledger.digest((done.receiver, done.state)),
-        held_elsewhere=(ledger.digest(ledger.watched), _written(ledger, [*foreign, *tensors_in(module_level)])),
+        held_elsewhere=(ledger.digest(ledger.watched), _written(ledger, tensors_in(module_level))),
+        made_elsewhere=_written(ledger, foreign),
         arguments=_written(ledger, arguments),
         tensor_arguments=frozenset(value.key for value in done.arguments if getattr(value, "is_sure", False)),
         reached=ledger.reached,

@@ -111,7 +111,9 @@ def _call(frame: Frame, done: Pass, target: Value, training: bool) -> None:
 
     arguments = invent()
     call(*arguments)
-    if not run.ledger and any(saved.tensor.storage.last_write and saved.tensor.is_foreign for saved in tape.label_saves):
+    if not run.ledger and any(
+        saved.tensor.storage.last_write and saved.tensor.is_foreign for saved in tape.label_saves
+    ):
         known = len(tape.faults)
         call(*arguments)
         tape.check([tensor.root for tensor in tensors_in(done.results[0])], CERTAIN)

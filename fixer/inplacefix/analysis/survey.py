@@ -16,6 +16,7 @@ from inplacefix.analysis.entries import Entry, entries_of
 from inplacefix.analysis.exploration import explore, fault_key
 from inplacefix.analysis.machine.decisions import Choices
 from inplacefix.analysis.machine.namespaces import Namespace, is_main_guard
+from inplacefix.analysis.machine.unknowns import is_placeholder
 from inplacefix.analysis.passes import Pass, outside, run_pass
 from inplacefix.analysis.project import Project
 from inplacefix.analysis.results import FileResult, WriteKey, merged, write_key
@@ -117,7 +118,10 @@ class Survey:
             if entry.name is None and not run.decisions.forced and self._is_conclusive(done):
                 self._trains = run.tape.backwards > 0
                 self._harmless = {write.at for each in run.tape.mutations if (write := locating.write_of(each))}
-            if self.keeps_routes and not (done.raised and run.decisions.conditions):
+            is_made_up = (done.raised and run.decisions.conditions) or any(
+                map(is_placeholder, run.decisions.forced.values())
+            )
+            if self.keeps_routes and (conflicts or not is_made_up):
                 self._keep(done, conflicts)
 
     def _is_conclusive(self, done: Pass) -> bool:

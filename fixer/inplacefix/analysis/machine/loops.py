@@ -29,7 +29,9 @@ def rounds(frame: Frame, items: Sequence[Value]) -> Iterator[Value]:
         kind = _kind(item)
         seen[kind] = repeats = seen.get(kind, 0) + 1
         # A written-out list of plain layers is kept whole, because code picks from it by position.
-        if repeats <= 2 or run.work - start <= CHEAP_LOOP + (position if type(item) in (str, int) and type(items) is not range else 0):
+        if repeats <= 2 or run.work - start <= CHEAP_LOOP + (
+            position if type(item) in (str, int) and type(items) is not range else 0
+        ):
             yield item
     if last >= 0:
         yield items[last]

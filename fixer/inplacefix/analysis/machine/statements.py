@@ -63,10 +63,10 @@ def branch(node: ast.If | ast.IfExp, frame: Frame) -> bool:
     taken = expressions.test(node.test, frame, hint)
     if hint == -MUST and taken and not decisions.forced and not frame.run.guarded and not getattr(node, "orelse", 0):
         return False  # with the defaults, a validator that fails has been misjudged
-    if decisions.latest is not None or decisions.forced:
+    if (decisions.latest is not None or decisions.forced) and frame.namespace.writes_within(node):
         for arm, is_taken in ((node.body, taken), (node.orelse, not taken)):
             if arm and frame.namespace.writes_within(arm):
-                decisions.note_branch((node, arm is node.body), is_taken)
+                decisions.note_branch((node, arm is node.body), frame.namespace.path, is_taken)
     return taken
 
 

@@ -136,7 +136,9 @@ def _reduce(frame: Frame, args: Args, kwargs: Kwargs) -> Value:
 @provides("einops.pack")
 def _pack(frame: Frame, args: Args, kwargs: Kwargs) -> Value:
     parts = protocol.listed(frame, first_argument(frame, args, kwargs))
-    return ops.compute(frame, "cat", (parts, *args[1:]), {}), [Unknown(hash(("packed", key_of(part)))) for part in parts]
+    return ops.compute(frame, "cat", (parts, *args[1:]), {}), [
+        Unknown(hash(("packed", key_of(part)))) for part in parts
+    ]
 
 
 @provides("einops.unpack")

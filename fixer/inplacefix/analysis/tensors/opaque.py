@@ -200,7 +200,7 @@ class Opaque(Unknown):
         return super().binary(frame, operator, other, reflected)
 
     def augment(self, frame: Frame, operator: str, other: Value) -> Value:
-        if not self.is_sure:
+        if not self.is_sure and type(other) is not tensors.Tensor and not self._needs_grad():
             frame.run.observe("may be a list")
         if not self._acts_as_tensor(frame, other):
             return NotImplemented

@@ -61,7 +61,7 @@ def compute(
             slots[op.slots.get(keyword, _FIRST_NAMED_SLOT + hash(keyword) % 9973)] = value
     if op.flag_slot in slots and protocol.truth(frame, slots.pop(op.flag_slot), -1):
         form = Form.FLAG
-    if op.name in _DROPOUTS and not _drops(frame, slots, form):
+    if op.name in _DROPOUTS and not _drops(frame, slots, form, flag_place):
         return slots.get(0)
     operands = _operands(slots, op)
     if form is not None and 0 not in operands:
@@ -98,14 +98,18 @@ def connect(frame: Frame, inputs: Sequence[Tensor]) -> Root:
     return Root(grad, Node(edges)) if grad else Root()
 
 
-def _drops(frame: Frame, slots: Slots, form: Form | None) -> bool:
+def _drops(frame: Frame, slots: Slots, form: Form | None, flag_place: Place | None) -> bool:
     if not protocol.truth(frame, slots.get(2, True), 1):
         return False
     decisions = frame.run.decisions
     decisions.latest = None
     drops = protocol.truth(frame, slots.get(1, True), 1)
     if form is not None and frame.step:
-        decisions.note_branch(frame.step[0], drops)
+        decisions.note_branch(
+            (frame.step[0], flag_place and flag_place[1] and flag_place[1][0]),
+            (flag_place or (frame,))[0].namespace.path,
+            drops,
+        )
     return drops
 
 

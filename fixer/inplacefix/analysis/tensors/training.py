@@ -59,7 +59,9 @@ def _step(frame: Frame, args: Args, kwargs: Kwargs) -> Value:
     step = frame.step
     loss = None if known(frame, closure) is None else protocol.call(frame, closure, (), {})
     frame.step = step
-    if (getattr(optimizer, "attributes", None) or {}).get("fused") is not True:  # fused kernels leave the versions alone
+    if (getattr(optimizer, "attributes", None) or {}).get(
+        "fused"
+    ) is not True:  # fused kernels leave the versions alone
         for parameter in _parameters(frame, optimizer):
             if parameter.root.gradient is not False:
                 writes.write_without_graph(frame, parameter, Form.STEP, "step")
