@@ -100,6 +100,13 @@ def fails_in_place(model, batch, function, text):
     return False
 
 
+def lines_of(conflict):
+    """The planted operation may be the one that saves, for a write that was harmless before."""
+    return {
+        (span.path, span.line) for span in (conflict.write.at, *(save.at for save in conflict.saves if save.is_output))
+    }
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--seed", type=int, default=0)
@@ -119,7 +126,7 @@ def main():
             path = Path(function.__code__.co_filename).resolve()
             users = {Path(inspect.getfile(type(model))).resolve(), path}
             analysis = analyse(Workspace.discover(users, overlay={path: text}), cache=False)
-            found = [each for each in analysis.conflicts if (each.write.at.path, each.write.at.line) == (path, line)]
+            found = [each for each in analysis.conflicts if (path, line) in lines_of(each)]
             outcome = ("found" if found else "missed") if fails else ("reported, runs here" if found else "quiet")
             tally[outcome] += 1
             if outcome not in ("found", "quiet"):

@@ -16,7 +16,10 @@ from inplacefix.analysis.spellings import TRAINING
 from inplacefix.analysis.tensors.module_containers import SEQUENTIAL
 from inplacefix.analysis.tensors.modules import MODULE
 
-LOSS_NAME = re.compile(r"loss|criterion|penalty", re.IGNORECASE)
+_LOSS_NAME = re.compile(r"loss|criterion|penalty", re.IGNORECASE)
+_INNER_LAYER = re.compile(
+    r"(Act|Activation|LU|[SM]w?ish|Block|Bottleneck|Attention|Attn|Gate|Unit|Cell|Mlp|MLP|FFN)(\d[dD])?$"
+)
 _TRAINING_NAME = re.compile(r"forward_train|train_forward|train_step|^loss$")
 _NOT_FOR_TRAINING = re.compile(
     r"infer|predict|generat|sampl|eval|test|valid|val_|post_?process|visual|plot|show|export|onnx|init|reset|load|save"
@@ -24,17 +27,24 @@ _NOT_FOR_TRAINING = re.compile(
     r"|prepare|tie_|freeze",
     re.IGNORECASE,
 )
+_MAX_FACTORIES = 3
 _NEVER_CALLED_DIRECTLY = frozenset({"property", "setter", "overload", "abstractmethod", "fixture", "contextmanager"})
 
 
 @dataclass(frozen=True)
 class Entry:
-    """A script has no `name`, and a function no `method`."""
+    """A script has no `name`, and a function no `method`, unless it is a factory, whose result is called."""
 
     path: Path
     name: str | None = None
     method: str | None = None
     is_trained: bool = True  # a backward is to be expected, so that its faults are certain
+
+    @property
+    def follows_layers(self) -> bool:
+        """Going by its name it is a loss or an inner layer, so that what it is given needs a gradient."""
+        is_inner = self.method == "forward" and _INNER_LAYER.search(self.name or "")
+        return self.is_trained and bool(is_inner or _LOSS_NAME.search(str(self)))
 
     def __str__(self) -> str:
         return ".".join(filter(None, (self.name, self.method))) or "the script"
@@ -49,6 +59,25 @@ def entries_of(frame: Frame, namespace: Namespace) -> Iterator[Entry]:
             yield from file.function_entries(node)
         elif file.may_be_entered(node) and isinstance(cls := namespace.get(frame, node.name), Class):
             yield from file.class_entries(node, cls)
+
+
+def factory_entries(namespace: Namespace) -> list[Entry]:
+    """Functions such as `resnet18()`, which know the blocks that a class leaves open. Look-alikes count once."""
+    classes = {node.name for node in namespace.body if isinstance(node, ast.ClassDef)}
+    lines = namespace.text.splitlines()
+    found: dict[frozenset[str], Entry] = {}
+    for node in namespace.body:
+        if (
+            not isinstance(node, ast.FunctionDef)
+            or not isinstance(node.body[-1], ast.Return)
+            or node.name.startswith("_")
+        ):
+            continue
+        text = " ".join(lines[node.body[0].lineno - 1 : node.end_lineno])
+        mentioned = frozenset(classes.intersection(re.findall(r"\w+", text)))
+        if mentioned or (len(node.args.defaults) == len(node.args.args) and "pretrained" in text):
+            found.setdefault(mentioned, Entry(namespace.path, node.name, "forward"))
+    return list(found.values())[:_MAX_FACTORIES]
 
 
 def _definitions(body: Sequence[ast.stmt]) -> Iterator[ast.FunctionDef | ast.ClassDef]:
@@ -143,6 +172,6 @@ def _may_write_tensor(node: ast.AST) -> bool:
 
 
 def _is_loss(name: str) -> bool:
-    return bool(LOSS_NAME.search(name)) and not re.search(
+    return bool(_LOSS_NAME.search(name)) and not re.search(
         r"plot|log_|print|save|eval|test|meter|_np|numpy", name, re.IGNORECASE
     )

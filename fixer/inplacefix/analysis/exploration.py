@@ -103,11 +103,16 @@ class _Exploration:
 
 
 def _writes(done: Pass) -> bool:
-    """Whether it makes a write that other answers could turn harmful."""
-    return any(
-        mutation.tensor.storage.is_sure and mutation.op != "init"
-        for mutation in done.run.tape.mutations[done.built_after :]
-    )
+    """Whether its own file makes a write, which other answers could turn harmful."""
+    for mutation in done.run.tape.mutations[done.built_after :]:
+        files = [place[0].namespace.path for place in (mutation.place, mutation.flag_place) if place]
+        if (
+            mutation.tensor.storage.is_sure
+            and mutation.op != "init"
+            and (done.entry.path in files or done.run.tape.backwards)
+        ):
+            return True
+    return False
 
 
 def _may_write(done: Pass) -> bool:

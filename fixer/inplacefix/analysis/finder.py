@@ -111,7 +111,12 @@ def analyse(
     if missing:
         from inplacefix.analysis.workers import Surveyor, survey_all
 
-        for done, result in enumerate(survey_all(Surveyor(workspace, layout, evidence), missing, checkpoint), 1):
+        for done, result in enumerate(
+            survey_all(
+                Surveyor(workspace, layout, evidence), missing, checkpoint, may_fork=only is None and cancelled is None
+            ),
+            1,
+        ):
             results[result.path] = result
             if progress:
                 progress(done, len(missing))

@@ -25,11 +25,11 @@ _INPUT_NAME = re.compile(r"input_ids|inputs?|x|pixel_values|hidden_states|input_
 
 
 def constructor_arguments(frame: Frame, initialiser: Function) -> tuple[Args, Kwargs]:
-    return _arguments(frame, initialiser, 1, is_call=False, is_loss=False)
+    return _arguments(frame, initialiser, int(initialiser.owner is not None), is_call=False, follows_layers=False)
 
 
-def call_arguments(frame: Frame, function: Function, is_bound: bool, is_loss: bool) -> tuple[Args, Kwargs]:
-    return _arguments(frame, function, int(is_bound), is_call=True, is_loss=is_loss)
+def call_arguments(frame: Frame, function: Function, is_bound: bool, follows_layers: bool) -> tuple[Args, Kwargs]:
+    return _arguments(frame, function, int(is_bound), is_call=True, follows_layers=follows_layers)
 
 
 def data(name: str, grad: int) -> Opaque:
@@ -40,7 +40,7 @@ def data(name: str, grad: int) -> Opaque:
     return value
 
 
-def _arguments(frame: Frame, function: Function, skip: int, is_call: bool, is_loss: bool) -> tuple[Args, Kwargs]:
+def _arguments(frame: Frame, function: Function, skip: int, is_call: bool, follows_layers: bool) -> tuple[Args, Kwargs]:
     spec = function.node.args
     values: Kwargs = {}
     parameters = [*spec.posonlyargs, *spec.args, *spec.kwonlyargs][skip:]
@@ -53,7 +53,7 @@ def _arguments(frame: Frame, function: Function, skip: int, is_call: bool, is_lo
             )
             value = MISSING if is_main_input else setting(frame, name, default)
         if value is MISSING:
-            is_prediction = is_loss and (position == 0 or bool(_PREDICTION_NAME.search(name)))
+            is_prediction = follows_layers and (position == 0 or bool(_PREDICTION_NAME.search(name)))
             value = _invented(name, _annotation(parameter), is_call, is_prediction)
             if name in function.defaults:
                 frame.run.decisions.answers.update({hash((value.key, key_of(None))): False, value.key: True})

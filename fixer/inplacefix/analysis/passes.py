@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass, field
 
 from inplacefix.analysis import inventing, sketched
-from inplacefix.analysis.entries import LOSS_NAME, Entry
+from inplacefix.analysis.entries import Entry
 from inplacefix.analysis.machine import protocol
 from inplacefix.analysis.machine.classes import Class, Instance
 from inplacefix.analysis.machine.decisions import Choices, Decisions
@@ -82,10 +82,12 @@ def run_pass(
 def _call(frame: Frame, done: Pass, target: Value, training: bool) -> None:
     entry, run, tape = done.entry, frame.run, frame.run.tape
     function = callee = target
-    if entry.method is not None and isinstance(target, Class):
+    if entry.method is not None:
         done.receiver = receiver = _construct(frame, target)
+        if not isinstance(receiver, Instance if isinstance(target, Class) else Module):
+            return
         run.work, done.built_after = min(run.work, _BUDGET // 4), len(tape.mutations)
-        function = target.find(frame, entry.method)
+        function = receiver.cls.find(frame, entry.method)
         is_forward = isinstance(receiver, Module) and entry.method == "forward"
         callee = receiver if is_forward else receiver.get(frame, entry.method)
         if isinstance(receiver, Module) and run.ledger:
@@ -97,8 +99,7 @@ def _call(frame: Frame, done: Pass, target: Value, training: bool) -> None:
         if not isinstance(function, Function):
             return [inventing.data("input", ASSUMED)], {}
         is_bound = done.receiver is not None and "staticmethod" not in function.decorators
-        is_loss = entry.is_trained and bool(LOSS_NAME.search(str(entry)))
-        return inventing.call_arguments(frame, function, is_bound, is_loss)
+        return inventing.call_arguments(frame, function, is_bound, entry.follows_layers)
 
     def call(args: Args, kwargs: Kwargs) -> None:
         done.arguments += (*args, *kwargs.values())
@@ -123,15 +124,18 @@ def _call(frame: Frame, done: Pass, target: Value, training: bool) -> None:
         call(*invent())
 
 
-def _construct(frame: Frame, cls: Class) -> Instance:
+def _construct(frame: Frame, cls: Value) -> Value:
+    if isinstance(cls, Function):
+        return cls.call(frame, *inventing.constructor_arguments(frame, cls))
+    if not isinstance(cls, Class):
+        return None
     initialiser = cls.find(frame, "__init__")
     args, kwargs = (
         inventing.constructor_arguments(frame, initialiser) if isinstance(initialiser, Function) else ((), {})
     )
     if isinstance(initialiser, Function) and initialiser.node.args.kwarg and not kwargs:
         kwargs = _for_base(frame, cls, initialiser)
-    instance: Instance = cls.call(frame, args, kwargs)
-    return instance
+    return cls.call(frame, args, kwargs)
 
 
 def _for_base(frame: Frame, cls: Class, initialiser: Function) -> Kwargs:

@@ -23,7 +23,7 @@ from inplacefix.sources.workspace import Workspace
 if TYPE_CHECKING:
     from inplacefix.analysis.machine.run import Run
 
-_MAX_PARSED = 3_000_000  # characters whose trees are held at once; a tree takes about 35 bytes for each
+_MAX_PARSED = 4_000_000  # characters whose trees are held at once; a tree takes about 35 bytes for each
 _DECORATED = re.compile(r"^@(.*[rR]egist.*)\n(?:[@ )].*\n)*?(?:class|def) (\w+)", re.MULTILINE)
 _QUOTED = re.compile(r"""["']([\w./-]+)["']""")
 

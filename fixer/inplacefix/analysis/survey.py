@@ -12,7 +12,7 @@ from pathlib import Path
 
 from inplacefix.analysis import locating
 from inplacefix.analysis.conflicts import conflicts_of
-from inplacefix.analysis.entries import Entry, entries_of
+from inplacefix.analysis.entries import Entry, entries_of, factory_entries
 from inplacefix.analysis.exploration import explore, fault_key
 from inplacefix.analysis.machine.decisions import Choices
 from inplacefix.analysis.machine.namespaces import Namespace, is_main_guard
@@ -55,6 +55,7 @@ class Survey:
         self._supposed: list[Conflict] = []
         self._harmless: set[Span] = set()
         self._trains = False
+        self._lacks_layers = False  # a class calls layers that its constructor must be given
         self._followed: dict[ast.AST, Namespace] = {}
         self._unfollowed: dict[ast.AST, Namespace] = {}
         self._errors: list[str] = []
@@ -66,16 +67,14 @@ class Survey:
         except UnreadableSource as error:
             return FileResult(self.path, (self.path,), unreadable=error.reason)
         entries = self._entries()
-        for entry in entries:
-            self.checkpoint()
-            try:
-                self._follow(entry)
-            except Exception as error:  # a gap in the model must not end the run, and is reported
-                self._note(str(entry), error)
-        calls = Counter(
-            namespace.path for namespace in (self._followed | self._unfollowed).values() if namespace.is_users
-        )
-        unfollowed = Counter(namespace.path for namespace in self._unfollowed.values())
+        self._follow_each(entries)
+        namespace = self.project.namespace(self.path)
+        if self._lacks_layers and namespace.write_lines:
+            factories = factory_entries(namespace)
+            self._follow_each(factories)
+            entries += factories
+        calls = Counter(each.path for each in (self._followed | self._unfollowed).values() if each.is_users)
+        unfollowed = Counter(each.path for each in self._unfollowed.values())
         return FileResult(
             self.path,
             dependencies=tuple(sorted(self._files, key=str)),
@@ -100,12 +99,21 @@ class Survey:
         takes_all = self.keeps_routes or self.evidence is not Evidence.CERTAIN
         return [entry for entry in entries if entry.is_trained or takes_all]
 
+    def _follow_each(self, entries: list[Entry]) -> None:
+        for entry in entries:
+            self.checkpoint()
+            try:
+                self._follow(entry)
+            except Exception as error:  # a gap in the model must not end the run, and is reported
+                self._note(str(entry), error)
+
     def _follow(self, entry: Entry) -> None:
         seen: set[object] = set()
         follow = partial(run_pass, self.project, entry, suspects=self.evidence is Evidence.SUSPECTED)
         for done in explore(follow):
             run = done.run
             self._files |= run.files
+            self._lacks_layers |= entry.method == "forward" and not run.decisions.forced and bool(run.tape.unfollowed)
             self._followed.update(run.tape.followed)
             self._unfollowed.update(run.tape.unfollowed)
             keys = {

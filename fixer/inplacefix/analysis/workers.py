@@ -5,7 +5,6 @@ from __future__ import annotations
 import gc
 import os
 import sys
-import threading
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
@@ -28,11 +27,22 @@ class Surveyor:
         self._project = Project(workspace, layout)
         self._evidence = evidence
 
-    def survey(self, path: Path, checkpoint: Callable[[], None] = lambda: None) -> FileResult:
+    def survey(self, path: Path, checkpoint: Callable[[], None]) -> FileResult:
         if self._project.is_full:
             self._project = self._project.renewed()
         with interpreting():
             return Survey(self._project, path, self._evidence, checkpoint=checkpoint).run()
+
+    def survey_in_worker(self, path: Path) -> FileResult:
+        """In a process of its own, the collector can be kept from walking the syntax trees again and again."""
+        if self._project.is_full:
+            gc.unfreeze()
+            self._project = self._project.renewed()
+        self._project.namespace(path)
+        gc.freeze()
+        result = self.survey(path, lambda: None)
+        gc.collect()
+        return result
 
 
 @contextmanager
@@ -48,10 +58,12 @@ def interpreting() -> Iterator[None]:
             gc.enable()
 
 
-def survey_all(surveyor: Surveyor, paths: Sequence[Path], checkpoint: Callable[[], None]) -> Iterator[FileResult]:
+def survey_all(
+    surveyor: Surveyor, paths: Sequence[Path], checkpoint: Callable[[], None], may_fork: bool
+) -> Iterator[FileResult]:
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
     count = min(cores, _MAX_WORKERS, len(paths) // _FILES_PER_WORKER)
-    if count < 2 or threading.active_count() > 1 or not hasattr(os, "fork"):
+    if count < 2 or not may_fork or not hasattr(os, "fork"):
         yield from (surveyor.survey(path, checkpoint) for path in paths)
         return
     import multiprocessing
@@ -71,8 +83,9 @@ def _adopt(surveyor: Surveyor) -> None:
     import signal
 
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # the parent reports Ctrl-C
+    gc.disable()
     _adopted.append(surveyor)
 
 
 def _survey(path: Path) -> FileResult:
-    return _adopted[0].survey(path)
+    return _adopted[0].survey_in_worker(path)

@@ -9,7 +9,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from inplacefix.analysis.machine import expressions, library, protocol, registries, statements
+from inplacefix.analysis.machine import classes, expressions, library, protocol, registries, statements
 from inplacefix.analysis.machine.run import Frame
 from inplacefix.analysis.machine.values import MISSING, SCALARS, Raised, Thing, Value
 from inplacefix.analysis.spellings import write_lines
@@ -17,7 +17,7 @@ from inplacefix.analysis.spellings import write_lines
 if TYPE_CHECKING:
     from inplacefix.analysis.project import Project
 
-_FILLING_METHODS = frozenset({"update", "append", "extend", "setdefault", "add", "add_argument", "register"})
+_FILLING_METHODS = ("update", "append", "extend", "setdefault", "add", "register")  # and names that start so
 _DEFINITIONS = (ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef)
 _IMPORTS = (ast.Import, ast.ImportFrom)
 
@@ -135,7 +135,13 @@ class Namespace(Thing):
                     frame.variables[name] = self.imported(frame, node, alias)
             return
         try:
-            statements.run_block([node], frame)
+            if (
+                isinstance(node, (ast.FunctionDef, ast.ClassDef)) and node.name != name
+            ):  # it registers itself with `name`
+                if isinstance(frame.variables.get(name), classes.Instance):
+                    self.run_decorators(frame, node)
+            else:
+                statements.run_block([node], frame)
         except Raised:
             frame.variables.setdefault(name, frame.run.opaque(self.key, name))
 
@@ -219,7 +225,9 @@ def _index(body: Iterable[ast.stmt], makers: dict[str, list[ast.stmt]], guarded:
 def _made_by(node: ast.stmt) -> Iterable[tuple[str, bool]]:
     """The globals that a statement binds or fills, and whether earlier statements cease to matter."""
     if isinstance(node, _DEFINITIONS):
-        return [(node.name, True)]
+        methods = [getattr(decorator, "func", decorator) for decorator in node.decorator_list]
+        registries = [name for method in methods if isinstance(method, ast.Attribute) for name in _root(method)]
+        return [(node.name, True), *((name, False) for name in registries if name[0].isupper())]
     if isinstance(node, _IMPORTS):
         return [(alias.asname or alias.name.partition(".")[0], True) for alias in node.names]
     if isinstance(node, (ast.Assign, ast.AugAssign)) or (isinstance(node, ast.AnnAssign) and node.value):
@@ -227,7 +235,7 @@ def _made_by(node: ast.stmt) -> Iterable[tuple[str, bool]]:
         return [(name, False) for target in targets for name in list(statements.bound_names(target)) or _root(target)]
     if isinstance(node, ast.Expr) and isinstance(node.value, ast.Call):
         method = node.value.func
-        if isinstance(method, ast.Attribute) and method.attr in _FILLING_METHODS:
+        if isinstance(method, ast.Attribute) and method.attr.startswith(_FILLING_METHODS):
             return [(name, False) for name in _root(method)]
     return ()
 
