@@ -13,12 +13,12 @@ from typing import Any
 
 import numpy
 import torch
+from tools.probe_operations import Call, probe
 from torch import nn
 from torch.nn import functional as F
 from torch.testing._internal.common_methods_invocations import op_db
 
 from inplacefix.analysis.tensors.table import TABLE_PATH
-from tools.probe_operations import Call, probe
 
 SAMPLES_PER_OPERATION = 40
 NAMESPACES = {"": torch, "nn.functional.": F, "linalg.": torch.linalg, "fft.": torch.fft, "special.": torch.special}
@@ -35,17 +35,21 @@ LAYER_OPERATIONS = {
 SCHEMA_NAMES = {"self": "input", "tensors": "input"}
 
 
+def alike(names: list[str], calls: Any) -> dict[str, Any]:
+    return dict.fromkeys(names, calls)
+
+
 def everyday_calls() -> dict[str, list[tuple[Any, ...]]]:
     """Calls as models make them, where torch's own samples are absent, reordered or mostly corner cases."""
     r, labels, mask = torch.rand, torch.tensor([0, 2, 1]), torch.rand(3, 4) > 0.5
     image, channels = r(2, 3, 6, 6), r(3)
     binary = [(r(3, 4), r(3, 4)), (r(3, 4), 2.5), (2.5, r(3, 4))]
     return {
-        **dict.fromkeys(["add", "sub", "mul", "div", "pow", "remainder", "fmod", "floor_divide"], binary),
-        **dict.fromkeys(["dropout", "dropout2d", "alpha_dropout", "feature_alpha_dropout"], [(image, 0.5, True)]),
-        **dict.fromkeys(["clamp_min", "clamp_max"], binary[:2]),
-        **dict.fromkeys(["flatten", "ravel", "t"], [(r(3, 4),)]),
-        **dict.fromkeys(["chunk", "split", "tensor_split"], [(r(4, 4), 2)]),
+        **alike(["add", "sub", "mul", "div", "pow", "remainder", "fmod", "floor_divide"], binary),
+        **alike(["dropout", "dropout2d", "alpha_dropout", "feature_alpha_dropout"], [(image, 0.5, True)]),
+        **alike(["clamp_min", "clamp_max"], binary[:2]),
+        **alike(["flatten", "ravel", "t"], [(r(3, 4),)]),
+        **alike(["chunk", "split", "tensor_split"], [(r(4, 4), 2)]),
         "dropout1d": [(r(2, 3, 4), 0.5, True)],
         "dropout3d": [(r(2, 3, 4, 4, 4), 0.5, True)],
         "rrelu": [(image, 0.1, 0.3, True)],
@@ -74,11 +78,11 @@ def everyday_calls() -> dict[str, list[tuple[Any, ...]]]:
         "lp_pool2d": [(image, 2, 2)],
         "affine_grid": [(r(2, 2, 3), (2, 3, 4, 4))],
         "fold": [(r(2, 12, 9), (4, 4), 2)],
-        **dict.fromkeys(["scatter", "scatter_add"], [(r(3, 4), 1, labels[:, None], r(3, 1))]),
+        **alike(["scatter", "scatter_add"], [(r(3, 4), 1, labels[:, None], r(3, 1))]),
         "scatter_reduce": [(r(3, 4), 1, labels[:, None], r(3, 1), "sum")],
         "gather": [(r(3, 4), 1, labels[:, None])],
         "index_select": [(r(3, 4), 0, labels)],
-        **dict.fromkeys(["index_add", "index_copy"], [(r(3, 4), 0, labels, r(3, 4))]),
+        **alike(["index_add", "index_copy"], [(r(3, 4), 0, labels, r(3, 4))]),
         "index_fill": [(r(3, 4), 0, labels, 1.0)],
         "lp_pool1d": [(r(2, 3, 6), 2, 2)],
         "one_hot": [(labels,)],

@@ -175,16 +175,27 @@ HEALTHY = {
         block = nn.Sequential(nn.Linear(4, 4), nn.BatchNorm1d(4), nn.ReLU(True), nn.Linear(4, 4))
         for reentrant in (True, False):
             checkpoint(block, w, use_reentrant=reentrant).sum().backward()""",
-    "sparse": "torch.sparse.mm(x.to_sparse(), w).sum().backward()\nnn.Embedding(4, 4, sparse=True)(x.long() * 0).sum().backward()",
+    "sparse": (
+        "torch.sparse.mm(x.to_sparse(), w).sum().backward()\n"
+        "nn.Embedding(4, 4, sparse=True)(x.long() * 0).sum().backward()"
+    ),
     "recurrent and attention layers": """
         h = nn.LSTM(4, 4)(w[None])[0]
         nn.TransformerEncoderLayer(4, 2, 8)(h).sum().backward()""",
     "complex": "torch.fft.fft(w).conj().abs().sum().backward()",
     "lazy layer": "nn.LazyLinear(2)(w).sum().backward()",
-    "closure": "o = torch.optim.LBFGS([w], max_iter=3)\no.step(lambda: (o.zero_grad(), (w**2).sum().backward(), 1.0)[2])",
-    "tensor subclass": "class Boxed(torch.Tensor): pass\ny = (w * 2).as_subclass(Boxed)\ny += 1\ny.exp().sum().backward()",
-    "copy and pickle of a model": "import pickle\npickle.loads(pickle.dumps(copy.deepcopy(nn.ReLU(True))))(w * 1).sum().backward()",
-    "data loader": "for batch in torch.utils.data.DataLoader(list(x), num_workers=1):\n    (batch @ w).sum().backward()",
+    "closure": (
+        "o = torch.optim.LBFGS([w], max_iter=3)\no.step(lambda: (o.zero_grad(), (w**2).sum().backward(), 1.0)[2])"
+    ),
+    "tensor subclass": (
+        "class Boxed(torch.Tensor): pass\ny = (w * 2).as_subclass(Boxed)\ny += 1\ny.exp().sum().backward()"
+    ),
+    "copy and pickle of a model": (
+        "import pickle\npickle.loads(pickle.dumps(copy.deepcopy(nn.ReLU(True))))(w * 1).sum().backward()"
+    ),
+    "data loader": (
+        "for batch in torch.utils.data.DataLoader(list(x), num_workers=1):\n    (batch @ w).sum().backward()"
+    ),
 }
 
 
@@ -263,7 +274,10 @@ def test_finds_the_saving_expression_and_its_operand(traced, expression, saving,
 
 def test_reports_a_write_inside_a_library_at_the_users_call(project):
     library = "def brighten(image):\n    image += 1\n    return image\n"
-    main = "import sys; sys.path.append('env/site-packages')\nfrom photo import brighten\nbrighten(w.exp()).sum().backward()"
+    main = (
+        "import sys; sys.path.append('env/site-packages')\nfrom photo import brighten\n"
+        "brighten(w.exp()).sum().backward()"
+    )
     trial = ForkedTrial(project({"main.py": HEAD + main, "env/site-packages/photo.py": library}))
     [conflict] = trial.baseline().conflicts
     assert (conflict.write.form, quoted(trial.workspace, conflict.write.at)) == (Form.CALL, "brighten(w.exp())")

@@ -57,8 +57,8 @@ class _Exploration:
             for choices in _variations(writer or first, is_thorough=writer is not None):
                 if self._spent + first.run.work > effort:
                     break
-                if done := self._run(choices):
-                    yield done
+                if varied := self._run(choices):
+                    yield varied
             yield from self._aim(effort * 2)
 
     def _aim(self, effort: int) -> Iterator[Pass]:

@@ -54,12 +54,13 @@ def spans_of(place: Place | None) -> tuple[Span, ...]:
 
 def users_steps(place: Place) -> list[tuple[Path, Step]]:
     """What each frame of the user's code was doing, outermost first."""
-    frame: Frame | None
-    (frame, step), found = place, []
+    frame: Frame | None = place[0]
+    step, found = place[1], []
     while frame is not None:
         if frame.namespace.is_users and step is not None:
             found.append((frame.namespace.path, step))
-        frame, step = frame.caller, frame.called_at
+        step = frame.called_at
+        frame = frame.caller
     return found[::-1]
 
 

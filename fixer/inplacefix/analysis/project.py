@@ -44,7 +44,7 @@ class Project:
         if found is None:
             path = (
                 location
-                if location.suffix in (".py", ".ipynb") or location in self.layout.files
+                if location.suffix in (".py", ".ipynb", ".sketch") or location in self.layout.files
                 else location / "__init__.py"
             )
             found = self._namespaces[location] = self._namespaces.setdefault(
@@ -125,7 +125,7 @@ class Project:
 
     def sketch(self, name: str) -> Namespace:
         """Our own outline of a library that is not installed, or is too intricate to follow."""
-        return self.namespace(SKETCHES / f"{name}.py")
+        return self.namespace(SKETCHES / f"{name}.sketch")
 
     def decorated(self, run: Run, key: str) -> Iterator[tuple[Namespace, ast.ClassDef | ast.FunctionDef]]:
         """The definitions that a decorator may register under this key."""

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import asyncio
 from dataclasses import dataclass
-from functools import reduce
 from pathlib import Path
 from typing import Any
 
@@ -48,7 +47,10 @@ class Session:
         self._poll: asyncio.TimerHandle | None = None
 
     def client_has(self, capability: str) -> Any:
-        return reduce(lambda group, name: getattr(group, name, None), capability.split("."), self._capabilities)
+        found: Any = self._capabilities
+        for name in capability.split("."):
+            found = getattr(found, name, None)
+        return found
 
     def watch_files(self) -> None:
         if self.client_has("workspace.did_change_watched_files.dynamic_registration"):

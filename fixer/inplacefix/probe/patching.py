@@ -9,7 +9,7 @@ from types import ModuleType
 from typing import Any, Callable, Sequence
 
 
-class Patches(contextlib.ExitStack):  # type: ignore[type-arg]
+class Patches(contextlib.ExitStack):
     """Closing it puts back whatever was replaced."""
 
     def replace(self, owner: Any, name: str, value: Any) -> None:

@@ -43,8 +43,8 @@ class Resolver:
         self._leaf_writes |= {place.statement for place in places if place}
 
     def key(self, write: Write) -> Key:
-        flag = write.flag_at and self._place(write.flag_at)
-        return self._write(write) or write.at, flag and (flag.source.path, flag.statement.line)
+        flag = self._place(write.flag_at) if write.flag_at else None
+        return self._write(write) or write.at, (flag.source.path, flag.statement.line) if flag else None
 
     def save_key(self, save: Save) -> tuple[Place | Span, Place | None]:
         return self._place(save.at, save.op) or save.at, self._exact(save.operand)
@@ -62,7 +62,7 @@ class Resolver:
             fault=_FAULTS[conflict.harm] if conflict else Fault.NONE,
             holder=_HOLDERS.get(conflict.tensor.role, Holder.VALUE) if conflict else Holder.VALUE,
             operand=self._exact(write.operand),
-            flag=write.flag_at and self._flag(write.flag_at, write.op),
+            flag=self._flag(write.flag_at, write.op) if write.flag_at else None,
             flag_origin=self._exact(write.flag_origin),
             promotes=write.promotes,
             saves=tuple(saves),
@@ -72,10 +72,11 @@ class Resolver:
 
     def _save(self, save: Save) -> SaveSite | None:
         layer = (save.module_path or "").rpartition(".")[2]
-        best, *others = self._candidates(save.at, save.op, layer) or [None]
-        if best is None:
+        found = self._candidates(save.at, save.op, layer)
+        if not found:
             return None
-        lookalikes = tuple(filter(None, others)) if save.at.column < 0 else ()
+        best, *others = found
+        lookalikes = tuple(others) if save.at.column < 0 else ()
         return SaveSite(
             (*self._frames(save.callers), best), save.op, save.is_output, self._exact(save.operand), lookalikes
         )
@@ -108,8 +109,10 @@ class Resolver:
     def _exact(self, span: Span | None) -> Place | None:
         if span is None or span.column < 0:
             return None
-        found = (place for place in self._candidates(span) if isinstance(place.node, ast.expr))
-        return next((place for place in found if _extent(place.node) == _span_extent(span)), None)
+        for place in self._candidates(span):
+            if isinstance(place.node, ast.expr) and _extent(place.node) == _span_extent(span):
+                return place
+        return None
 
     def _candidates(self, span: Span, op: str = "", layer: str = "") -> list[Place]:
         """The nodes that a span could mean, likeliest first."""

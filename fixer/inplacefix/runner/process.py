@@ -152,7 +152,7 @@ class Process:
             "environment": environment.build(self.folder, job.variables, job.offline),
             "isolation": isolation,
             "offline": job.offline,
-            "cover": list(map(os.path.realpath, cover)),
+            "cover": [os.path.realpath(str(folder)) for folder in cover],
             "caches": environment.compiler_caches(),
             "memory": self._memory(),
             "tool": os.getpid(),

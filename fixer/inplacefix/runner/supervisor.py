@@ -46,7 +46,7 @@ def main(folder: Path) -> None:
         remove_tree(folder)
 
 
-def _start(job: dict[str, Any], folder: Path) -> subprocess.Popen[bytes]:
+def _start(job: dict[str, Any], folder: Path) -> subprocess.Popen[Any]:
     command = job["command"]
     launch = functools.partial(subprocess.Popen, cwd=job["cwd"], env=job["environment"], start_new_session=True)
     if sys.platform == "linux" and job["isolation"] != "guards":
@@ -92,7 +92,7 @@ def _without_clobbering(command: list[str]) -> list[str]:
 
 
 def _wait(
-    command: subprocess.Popen[bytes], family: _Family, tool: psutil.Process, folder: Path, memory: int
+    command: subprocess.Popen[Any], family: _Family, tool: psutil.Process, folder: Path, memory: int
 ) -> dict[str, Any]:
     surveyed = 0.0
     while command.poll() is None:

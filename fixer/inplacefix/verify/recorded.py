@@ -89,8 +89,8 @@ class RecordedTrial(ABC):
             return Baseline(traced.in_place, problem=problem, hint=_NEWER_TORCH)
         conflicts, notes = self.remaining(self.workspace), tuple(unlocated(traced.conflicts))
         if not conflicts and not notes and not traced.in_place:
-            problem = f"it could not be run: {traced.error}" if traced.error else None
-            return Baseline(False, problem=problem, hint=self._hint_for(traced))
+            failure = f"it could not be run: {traced.error}" if traced.error else None
+            return Baseline(False, problem=failure, hint=self._hint_for(traced))
         if conflicts and all(conflict.harm is Harm.SILENT for conflict in conflicts):
             return Baseline(True, conflicts, notes=notes)
         if traced.in_place or self._record(self.workspace, Mode.AS_IS).in_place:
@@ -164,7 +164,7 @@ _NEWER_TORCH = "--python with torch 1.13 or newer"
 def _line_of(conflict: Conflict, workspace: Workspace) -> tuple[Path, int, int | None]:
     """A write by its lines before any edit."""
     at, flag = conflict.write.at, conflict.write.flag_at
-    flag_line = flag and workspace.source(flag.path).original_line(flag.line)
+    flag_line = workspace.source(flag.path).original_line(flag.line) if flag else None
     return at.path, workspace.source(at.path).original_line(at.line), flag_line
 
 

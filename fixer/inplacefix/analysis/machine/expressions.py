@@ -133,7 +133,8 @@ def _boolean(node: ast.BoolOp, frame: Frame) -> Value:
 
 
 def _compare(node: ast.Compare, frame: Frame) -> Value:
-    left, result = evaluate(node.left, frame), True
+    left = evaluate(node.left, frame)
+    result: Value = True
     for operator, comparator in zip(node.ops, node.comparators, strict=True):
         if result is not True and not protocol.truth(frame, result):
             return False

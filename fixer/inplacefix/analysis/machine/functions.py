@@ -48,7 +48,7 @@ class Function(Thing):
         self.decorators = decorator_names(node)
         self.grad_mode = _grad_mode(self.decorators)
         self.is_property = not self.decorators.isdisjoint(_PROPERTIES)
-        self.class_name = owner.name if owner else closure and closure.class_name
+        self.class_name = owner.name if owner else closure.class_name if closure else None
         spec = node.args
         self.positional = [parameter.arg for parameter in (*spec.posonlyargs, *spec.args)]
         self.parameters = dict.fromkeys([*self.positional, *(parameter.arg for parameter in spec.kwonlyargs)])
@@ -139,7 +139,8 @@ class Function(Thing):
         if spec.kwarg is None:
             variables.update(kwargs)
         else:
-            variables[spec.kwarg.arg] = rest = {}
+            rest: Kwargs = {}
+            variables[spec.kwarg.arg] = rest
             for name, value in kwargs.items():
                 (variables if name in self.parameters else rest)[name] = value
         if spec.vararg is not None:

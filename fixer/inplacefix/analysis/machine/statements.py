@@ -112,7 +112,8 @@ def _annotated(node: ast.AnnAssign, frame: Frame) -> None:
 
 def _augmented(node: ast.AugAssign, frame: Frame) -> None:
     target = node.target
-    owner = index = None
+    owner: Value = None
+    index: Value = None
     if isinstance(target, ast.Name):
         current = expressions.evaluate(target, frame)
     elif isinstance(target, ast.Attribute):

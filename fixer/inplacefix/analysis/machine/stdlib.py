@@ -202,6 +202,7 @@ def _deepcopy(frame: Frame, args: Args, kwargs: Kwargs) -> Value:
     copies: dict[int, Value] = {}
 
     def duplicate(value: Value) -> Value:
+        twin: Value
         if id(value) in copies:
             return copies[id(value)]
         if isinstance(value, Instance):

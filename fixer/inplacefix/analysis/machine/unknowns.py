@@ -121,7 +121,7 @@ class Unknown(Thing):
         if operator == "mul" and isinstance(other, (list, tuple)):
             return other * frame.run.count(self)
         if operator == "add" and isinstance(other, (list, tuple)):
-            items = type(other)(self.items(frame, None))
+            items: Value = type(other)(self.items(frame, None))
             return other + items if reflected else items + other
         if type(other) in SCALARS:
             if other == 0 and operator in ("eq", "ne", "lt" if reflected else "gt"):

@@ -24,7 +24,8 @@ SPELLINGS = {name: name for name in _ORDER if name not in (AUTOCAST, NUMPY)} | {
 }  # fmt: skip
 
 # The operations that autocast runs in half precision, and those that it runs in float32.
-LOW_PRECISION = frozenset({"linear", "matmul", "mm", "bmm", "addmm", "baddbmm", "einsum", "scaled_dot_product_attention",
+LOW_PRECISION = frozenset({"linear", "matmul", "mm", "bmm", "addmm", "baddbmm", "einsum",
+                           "scaled_dot_product_attention",
                            *(f"conv{kind}{n}d" for kind in ("", "_transpose") for n in (1, 2, 3))})  # fmt: skip
 FULL_PRECISION = frozenset({"softmax", "log_softmax", "layer_norm", "group_norm", "exp", "log", "pow", "sum", "norm"})
 
@@ -54,5 +55,4 @@ def dtype(name: str | None) -> DType:
 
 
 def promoted(names: Iterable[str | None]) -> str | None:
-    best = max(names, key=lambda name: (_RANK.get(name, 0), name is None), default=None)
-    return best
+    return max(names, key=lambda name: (_RANK.get(name, 0), name is None), default=None)

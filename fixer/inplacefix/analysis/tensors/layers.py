@@ -1,4 +1,4 @@
-"""The layers of `torch.nn`. Most are built from their row in the table; recurrent and attention layers are written out."""
+"""The layers of `torch.nn`. Most are built from the table; recurrent and attention layers are written out."""
 
 from __future__ import annotations
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, MutableSet
 from typing import TYPE_CHECKING
 
 from inplacefix.analysis.machine import containers, protocol
@@ -50,7 +50,7 @@ class Module(Instance):
             (name, value) for name, value in self.attributes.items() if isinstance(value, Module) or _is_unread(value)
         ]
 
-    def walk(self, prefix: str = "", seen: set[int] | None = None) -> Iterator[tuple[str, Module]]:
+    def walk(self, prefix: str = "", seen: MutableSet[int] | None = None) -> Iterator[tuple[str, Module]]:
         seen = {id(self)} if seen is None else seen
         yield prefix, self
         for name, child in list(self.attributes.items()):
@@ -152,7 +152,7 @@ def call_module(frame: Frame, module: Module, args: Args, kwargs: Kwargs) -> Val
         result = protocol.call(frame, module.get(frame, "forward"), args, kwargs)
         for hook in module.hooks:
             changed = protocol.call(frame, hook, (module, tuple(args), result), {})
-            result = result if changed is None or type(changed) is Opaque and not changed.is_sure else changed
+            result = result if changed is None or (type(changed) is Opaque and not changed.is_sure) else changed
         return _hooked(frame, result) if module.has_backward_hooks else result
     finally:
         tape.module = outer
@@ -180,7 +180,7 @@ module_method(MODULE, "modules")(lambda frame, module, args, kwargs: [child for 
 module_method(MODULE, "named_children")(lambda frame, module, args, kwargs: module.members())
 module_method(MODULE, "children")(lambda frame, module, args, kwargs: [child for _, child in module.members()])
 module_method(MODULE, "eval")(
-    lambda frame, module, args, kwargs: protocol.call_method(frame, module, "train", False) and module or module
+    lambda frame, module, args, kwargs: (protocol.call_method(frame, module, "train", False) and module) or module
 )
 module_method(
     MODULE, "to", "cpu", "float", "double", "half", "bfloat16", "type", "share_memory", "to_empty", "compile"

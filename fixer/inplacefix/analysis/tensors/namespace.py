@@ -89,7 +89,8 @@ def _has_cuda(frame: Frame, args: Args, kwargs: Kwargs) -> Value:
     return question(False, "cuda is available")
 
 
-provides("torch.jit.is_scripting", "torch.jit.is_tracing", "torch.onnx.is_in_onnx_export", "torch.compiler.is_compiling",
+provides("torch.jit.is_scripting", "torch.jit.is_tracing", "torch.onnx.is_in_onnx_export",
+         "torch.compiler.is_compiling",
          "torch._C._get_tracing_state", "torch._dynamo.is_compiling", "torch.compiler.is_exporting",
          "torch.overrides.has_torch_function", "torch.overrides.has_torch_function_variadic",
          "torch.overrides.has_torch_function_unary")(constant(False))  # fmt: skip

@@ -13,11 +13,11 @@ TABLE_PATH = Path(__file__).with_name("table.json")
 
 _REDUCTIONS = frozenset({"max", "min", "median", "nanmedian"})
 _JOINING = frozenset({"cat", "stack", "hstack", "vstack", "dstack", "column_stack"})
-_OPERATORS = frozenset({"add", "sub", "mul", "div", "pow", "remainder", "floor_divide", "neg", "abs", "eq", "ne", "lt", "le",
-                        "gt", "ge", "bitwise_and", "bitwise_or", "bitwise_xor", "bitwise_not"})  # fmt: skip
+_OPERATORS = frozenset({"add", "sub", "mul", "div", "pow", "remainder", "floor_divide", "neg", "abs", "eq", "ne",
+                        "lt", "le", "gt", "ge", "bitwise_and", "bitwise_or", "bitwise_xor", "bitwise_not"})  # fmt: skip
 CLOSED_ON_INTEGERS = (_OPERATORS | _JOINING | {"clamp", "sum", "cumsum", "max", "min", "gather", "where", "masked_fill",
-                      "repeat", "index_select", "flip", "roll", "fill", "zero", "copy", "scatter", "tril", "triu", "sort",
-                      "topk", "pad", "repeat_interleave", "clamp_min", "clamp_max"}) - {"div"}  # fmt: skip
+                      "repeat", "index_select", "flip", "roll", "fill", "zero", "copy", "scatter", "tril", "triu",
+                      "sort", "topk", "pad", "repeat_interleave", "clamp_min", "clamp_max"}) - {"div"}  # fmt: skip
 
 Triggers = tuple[tuple[int, tuple[int, ...]], ...]
 """Pairs of a saved slot (or output index) and the argument slots whose gradient needs it."""

@@ -17,9 +17,9 @@ if TYPE_CHECKING:
     from inplacefix.analysis.machine.run import Frame
     from inplacefix.analysis.tensors.ledger import Content
 
-_OPERATIONS = {"truediv": "div", "floordiv": "floor_divide", "mod": "remainder", "and": "bitwise_and", "or": "bitwise_or",
-               "xor": "bitwise_xor", "lshift": "bitwise_left_shift", "rshift": "bitwise_right_shift",
-               "invert": "bitwise_not", "pos": "positive"}  # fmt: skip
+_OPERATIONS = {"truediv": "div", "floordiv": "floor_divide", "mod": "remainder", "and": "bitwise_and",
+               "or": "bitwise_or", "xor": "bitwise_xor", "lshift": "bitwise_left_shift",
+               "rshift": "bitwise_right_shift", "invert": "bitwise_not", "pos": "positive"}  # fmt: skip
 
 
 class Tensor(Thing):

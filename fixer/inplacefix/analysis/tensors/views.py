@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 from inplacefix.analysis.machine.values import Args, Thing, Value, key_of, known
 from inplacefix.analysis.tensors import ops, writes
 from inplacefix.analysis.tensors import tensor as tensors
-from inplacefix.analysis.tensors.graph import Root, Saved, Storage
+from inplacefix.analysis.tensors.graph import Mutation, Root, Saved, Storage
 from inplacefix.findings import Form, Harm
 
 if TYPE_CHECKING:
@@ -91,9 +91,7 @@ def apply(frame: Frame, op: Operation, base: Tensor, slots: dict[int, Value], fo
         return base
     if form is not None:  # squeeze_, transpose_ and the like change this tensor's shape, and no values
         frame.run.tape.spoil(
-            writes.Mutation(
-                base, form, f"{name}_", (frame, frame.step), frame.run.tape.module, frame.run.tape.grad_enabled
-            )
+            Mutation(base, form, f"{name}_", (frame, frame.step), frame.run.tape.module, frame.run.tape.grad_enabled)
         )
     result = view(frame, base, name, details)
     result.is_scrambled ^= name in _PERMUTING

@@ -36,7 +36,7 @@ def install(settings: Mapping[str, Any]) -> None:
     native.install(guard.to_read, guard.to_write)
     if settings["guard_shell"]:
         after_import("subprocess", shell.protect_redirections)
-        os.system = shell.without_clobbering(os.system)
+        os.system = shell.without_clobbering(os.system)  # type: ignore[assignment]
 
 
 class _Builtin:

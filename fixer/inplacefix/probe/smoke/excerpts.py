@@ -92,7 +92,7 @@ class _Taming(ast.NodeTransformer):
     def visit_For(self, loop: ast.For) -> ast.AST:
         is_counted = isinstance(loop.iter, ast.Call) and "enumerate" in ast.dump(loop.iter)
         if routes.reads_batches(loop) and not self.batch:
-            parts = getattr(loop.target, "elts", ())
+            parts: list[ast.expr] = getattr(loop.target, "elts", [])
             counter, target = parts if is_counted and len(parts) == 2 else (ast.Name("_", ast.Store()), loop.target)
             self.batch = [each.id for each in ast.walk(target) if isinstance(each, ast.Name)]
             names = ast.Tuple([ast.Name(each, ast.Store()) for each in self.batch], ast.Store())

@@ -77,7 +77,8 @@ def _train(job: Message, send: Send, device: str) -> None:
 
 
 def _search(job: Message, scope: Scope, operations: Operations) -> Message:
-    request = Request(**dict(job["request"], plan=Plan(**job["request"]["plan"])))
+    fields: Message = dict(job["request"], plan=Plan(**job["request"]["plan"]))
+    request = Request(**fields)
     rehearsal = Rehearsal(scope, operations, job["seconds_each"])
     rehearsal.keeps_small = not request.given_inputs
     search, imported_before = Search(rehearsal, request, job["seconds"]), set(sys.modules)

@@ -58,7 +58,7 @@ def skip_downloads_of_libraries() -> None:
         vars(timm)["load_pretrained"] = lambda model, *args, **kwargs: _skip(type(model).__name__)
     transformers = sys.modules.get("transformers.modeling_utils")
     if transformers is not None and isinstance(vars(transformers).get("PreTrainedModel"), type):
-        transformers.PreTrainedModel.from_pretrained = classmethod(_from_default_config)
+        transformers.PreTrainedModel.from_pretrained = classmethod(_from_default_config)  # type: ignore[arg-type]
 
 
 def hasten_initialisation(patches: Patches) -> None:
