@@ -105,8 +105,8 @@ BROKEN = {
     ),
     "parameter masked": module("self.fc.weight *= torch.eye(4)  # write\nreturn self.fc(x)"),
     "class token added to": module(
-        "t = self.token.expand(4, -1)\nt[0] += 1  # write\nreturn self.fc(x + t)",
-        "self.token = nn.Parameter(torch.ones(1, 4))",
+        "t = self.token[:4]\nt += x  # write\nreturn self.fc(x + t)",
+        "self.token = nn.Parameter(torch.ones(6, 4))",
     ),
     "Variable filled": module(
         "out = Variable(torch.zeros(4, 4), requires_grad=True)\nout[0] = self.fc(x)[0]  # write\nreturn out"

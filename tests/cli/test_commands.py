@@ -169,7 +169,7 @@ def test_rules_are_listed_and_explained(cli, tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("words", "expected"), [("ch", ["check"]), ("apply --dry", ["--dry-run"]), ("rule ipf00", list(RULES))]
+    ("words", "expected"), [("ch", ["check"]), ("apply --dry", ["--dry-run"]), ("rule IPF00", list(RULES))]
 )
 def test_bash_completes_commands_flags_and_codes(tmp_path, words, expected):
     script = f"""

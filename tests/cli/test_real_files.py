@@ -30,14 +30,21 @@ LAYOUTS = {
 }
 
 
+def is_utf8(form):
+    try:
+        return "é".encode() in FORMS[form]("é")
+    except UnicodeEncodeError:
+        return False
+
+
 def generated(count):
     """Seeded mixtures of a layout and a form."""
     choose = random.Random(8).choice
-    forms = [form for form in FORMS if "é".encode() in FORMS[form]("é")]
+    forms = [form for form in FORMS if is_utf8(form)]
     for number in range(count):
         layout = choose(list(LAYOUTS))
         form = choose(list(FORMS) if LAYOUTS[layout].isascii() else forms)
-        padding = "".join(choose(["\n", "# note\n", "pass\n", "s = '''\nout += x\n'''\n"]) for _ in range(number % 9))
+        padding = "".join(choose(["\n", "# note\n", "pass\n", "s = 'out += x'\n"]) for _ in range(number % 9))
         yield f"mixed_{number}_{layout}_{form}.py", FORMS[form](padding + LAYOUTS[layout])
 
 

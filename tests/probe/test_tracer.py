@@ -81,7 +81,7 @@ RAISING = {
         (y + z).sum().backward()""",
     "autograd.grad and second order": """
         y = w.tanh()  # save
-        (slope,) = torch.autograd.grad(y.sum(), w, create_graph=True)
+        (slope,) = torch.autograd.grad(y.sum(), w, create_graph=True)  # save
         y += 1  # write
         torch.autograd.grad(slope.sum(), w)""",
     "error that the program catches": """

@@ -98,7 +98,7 @@ def analyse(
             raise Cancelled
 
     wanted = list(workspace.files if only is None else only)
-    paths = [*wanted, *_callers(workspace, wanted)]
+    paths = [*wanted, *(_callers(workspace, wanted) if only is None else ())]
     sites = site_folders(python, workspace.root)
     layout = Layout((*workspace.project_files, *wanted), sites)
     store = None

@@ -59,7 +59,6 @@ class Judge:
                     True, reason=f"`{change.captured_name}` belongs to an outer scope, and the edit would make it local"
                 )
         routes = dict.fromkeys(route for path, change in changes.items() for route in self._routes(path, change))
-        self._bound_memory()
         try:
             with interpreting():
                 return self._compare(Project(patched, self._project.layout), list(routes), changes)
@@ -139,17 +138,11 @@ class Judge:
 
     def _survey(self, path: Path) -> tuple[list[Route], dict[WriteKey, Write]]:
         if path not in self._surveys:
-            self._bound_memory()
             survey = Survey(self._project, path, Evidence.ASSUMED, keeps_routes=True)
             with interpreting():
-                survey.run()
+                self._project.tidy(survey.run().dependencies)
             self._surveys[path] = (survey.routes, survey.writes)
         return self._surveys[path]
-
-    def _bound_memory(self) -> None:
-        if self._project.is_full:
-            self._project = self._project.renewed()
-            self._outcomes.clear()
 
 
 def _reaches(route: Route, path: Path, change: Change) -> bool:

@@ -66,6 +66,7 @@ def run_pass(
     frame = outside(project, choices, suspects, ledger)
     done = Pass(entry, frame.run)
     namespace = project.namespace(entry.path)
+    frame.run.home = entry.path
     frame.run.files.add(entry.path)
     try:
         if entry.name is None:

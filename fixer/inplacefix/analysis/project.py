@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 import ast
-import gc
 import re
 import sys
-from collections.abc import Iterator, Sequence
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -17,13 +17,14 @@ from inplacefix.analysis.machine.namespaces import Namespace
 from inplacefix.analysis.machine.values import MISSING, Value
 from inplacefix.analysis.tensors.modules import MODULE
 from inplacefix.analysis.tensors.training import LIGHTNING_MODULE
-from inplacefix.sources.source_file import UnreadableSource
+from inplacefix.sources.source_file import SourceFile, UnreadableSource
 from inplacefix.sources.workspace import Workspace
 
 if TYPE_CHECKING:
     from inplacefix.analysis.machine.run import Run
 
-_MAX_PARSED = 4_000_000  # characters whose trees are held at once; a tree takes about 35 bytes for each
+# In characters of source. A syntax tree takes about 35 bytes for each.
+_ALWAYS_KEPT, _MOST_KEPT = 1_000_000, 4_000_000
 _DECORATED = re.compile(r"^@(.*[rR]egist.*)\n(?:[@ )].*\n)*?(?:class|def) (\w+)", re.MULTILINE)
 _QUOTED = re.compile(r"""["']([\w./-]+)["']""")
 
@@ -33,7 +34,8 @@ class Project:
         self.workspace = workspace
         self.layout = layout
         self.nowhere = Namespace(self, Path(), is_users=False)
-        self.size = 0  # characters parsed
+        self._parsed: dict[Path, SourceFile] = {}
+        self._uses: Counter[Path] = Counter()
         self._namespaces: dict[Path, Namespace] = {}
         self._resolved: dict[tuple[Path, str, int, bool, str], Value] = {}
         self._registry: dict[str, list[tuple[Path, str]]] | None = None
@@ -53,29 +55,36 @@ class Project:
         return found
 
     def _read(self, path: Path) -> Namespace:
-        is_users = path in self.layout.files
         try:
-            source = self.workspace.source(path)
-            self.size += len(source.text)
-            return Namespace(self, path, is_users, source.text, source.tree.body)
+            text = self.workspace.source(path).text
         except UnreadableSource:
-            return Namespace(self, path, is_users)
+            text = ""
+        return Namespace(self, path, path in self.layout.files, text)
 
-    @property
-    def is_full(self) -> bool:
-        return self.size > _MAX_PARSED
+    def parse(self, path: Path) -> Sequence[ast.stmt]:
+        source = self._parsed[path] = self.workspace.source(path)
+        try:
+            return source.tree.body
+        except UnreadableSource:
+            return ()
 
-    def renewed(self) -> Project:
-        """The same project with nothing read yet. This one gives back the memory of its syntax trees."""
-        for namespace in self._namespaces.values():
-            if namespace.body:
-                self.workspace.source(namespace.path).release_tree()
-        self._namespaces.clear()
-        self._resolved.clear()
-        project = Project(self.workspace, self.layout)
-        project._registry = self._registry
-        gc.collect()
-        return project
+    def tidy(self, used: Iterable[Path]) -> None:
+        """Once a file has been dealt with, give back the memory of the syntax trees that few files need."""
+        self._uses.update(used)
+        size = sum(len(source.text) for source in self._parsed.values())
+        if size < _ALWAYS_KEPT:
+            return
+        ranked = sorted(self._parsed, key=self._uses.__getitem__)
+        dropped = set()
+        for path in ranked:
+            if self._uses[path] > 1 and size < _MOST_KEPT:
+                break
+            dropped.add(path)
+            size -= len(self._parsed[path].text)
+        for path in self._parsed:
+            self._namespaces[path].forget(dropped)
+        for path in dropped:
+            self._parsed.pop(path).release_tree()
 
     def module(
         self, run: Run, importer: Namespace, name: str, level: int, top: bool = False, member: str = ""

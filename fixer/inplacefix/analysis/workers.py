@@ -28,17 +28,14 @@ class Surveyor:
         self._evidence = evidence
 
     def survey(self, path: Path, checkpoint: Callable[[], None]) -> FileResult:
-        if self._project.is_full:
-            self._project = self._project.renewed()
         with interpreting():
-            return Survey(self._project, path, self._evidence, checkpoint=checkpoint).run()
+            result = Survey(self._project, path, self._evidence, checkpoint=checkpoint).run()
+            self._project.tidy(result.dependencies)
+        return result
 
     def survey_in_worker(self, path: Path) -> FileResult:
         """In a process of its own, the collector can be kept from walking the syntax trees again and again."""
-        if self._project.is_full:
-            gc.unfreeze()
-            self._project = self._project.renewed()
-        self._project.namespace(path)
+        self._project.namespace(path).body  # noqa: B018
         gc.freeze()
         result = self.survey(path, lambda: None)
         gc.collect()

@@ -48,7 +48,16 @@ def repair_and_deliver(
         report = pipeline.repair(workspace, options, progress)
     if interactive:
         report = review(report, workspace)
-    report = _deliver(report, workspace, destination)
+    agreed, report = report, _deliver(report, workspace, destination)
+    if interactive:  # the review has shown the findings, but not what kept one from being written
+        refusals = (
+            now.reason
+            for then, now in zip(agreed.findings, report.findings, strict=True)
+            if then.accepted != now.accepted
+        )
+        report = replace(
+            report, notes=(*report.notes, *(f"Not written: {reason}." for reason in dict.fromkeys(refusals)))
+        )
     stream = sys.stdout if destination is Destination.FILES else sys.stderr
     layout = _closing_lines if interactive and output is None else TextReport.lines
     return emit(report, workspace, format, output, stream=stream, layout=layout)

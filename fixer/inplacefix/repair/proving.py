@@ -65,15 +65,16 @@ class Prover:
             return Examination(objection=judgement.reason or "the edit would change a value")
         mapped = [patch.in_original(conflict) for conflict in judgement.conflicts]
         left = self._by_key([*filter(None, mapped), *judgement.elsewhere])
-        known = self._by_key([*self._analysis.conflicts, *judgement.before, *judgement.elsewhere])
-        is_new = None in mapped or not left.keys() <= known.keys()
+        known = self.examine([]).left.keys() | {self._key(conflict.write) for conflict in judgement.before}
+        is_new = None in mapped or not left.keys() <= known
         return Examination(True, _NEW_CONFLICT if is_new else None, judgement.changes_arguments, left)
 
     def _by_key(self, conflicts: Sequence[Conflict]) -> dict[Key, Conflict]:
         found: dict[Key, Conflict] = {}
         for conflict in conflicts:
             known = found.setdefault(key := self._key(conflict.write), conflict)
-            found[key] = replace(known, saves=tuple(dict.fromkeys((*known.saves, *conflict.saves))))
+            if known is not conflict:
+                found[key] = replace(known, saves=tuple(dict.fromkeys((*known.saves, *conflict.saves))))
         return found
 
     def proved(self, conflict: Conflict, context: Sequence[Candidate] = ()) -> Iterator[Candidate]:

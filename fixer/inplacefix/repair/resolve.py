@@ -35,6 +35,7 @@ class Resolver:
         self._workspace = workspace
         self._sources: dict[Path, Source | None] = {}
         self._by_line: dict[Path, dict[int, list[ast.stmt | ast.expr]]] = {}
+        self._keys: dict[Write, Key] = {}
         self._leaf_writes: frozenset[Place] = frozenset()
 
     def note(self, conflicts: Iterable[Conflict]) -> None:
@@ -43,8 +44,14 @@ class Resolver:
         self._leaf_writes |= {place.statement for place in places if place}
 
     def key(self, write: Write) -> Key:
-        flag = self._place(write.flag_at) if write.flag_at else None
-        return self._write(write) or write.at, (flag.source.path, flag.statement.line) if flag else None
+        key = self._keys.get(write)
+        if key is None:
+            flag = self._place(write.flag_at) if write.flag_at else None
+            key = self._keys[write] = (
+                self._write(write) or write.at,
+                (flag.source.path, flag.statement.line) if flag else None,
+            )
+        return key
 
     def save_key(self, save: Save) -> tuple[Place | Span, Place | None]:
         return self._place(save.at, save.op) or save.at, self._exact(save.operand)

@@ -68,8 +68,9 @@ def expand_codes(texts: Collection[str]) -> tuple[str, ...]:
 def suggestion(word: str, choices: Collection[str]) -> str:
     from difflib import get_close_matches
 
-    close = get_close_matches(word.lower(), choices, n=1)
-    return f"did you mean {close[0]!r}?" if close else f"choose from {', '.join(choices)}"
+    by_lower_case = {choice.lower(): choice for choice in choices}
+    close = get_close_matches(word.lower(), by_lower_case, n=1)
+    return f"did you mean {by_lower_case[close[0]]!r}?" if close else f"choose from {', '.join(choices)}"
 
 
 def _read_table(file: Path) -> object:

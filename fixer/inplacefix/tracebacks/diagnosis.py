@@ -15,7 +15,7 @@ from inplacefix.tracebacks.signals import shape_text
 
 def diagnose(clues: Clues, ranker: Ranker, candidates: Sequence[Candidate], workspace: Workspace) -> Diagnosis:
     best = next(iter(candidates), None)
-    if best and best.confident:
+    if best and best.confident and not ranker.is_foreign:
         is_sure = best.analysed and not any(other.confident for other in candidates[1:])
         return Diagnosis(_summary(clues), located=True, command=None if is_sure else _trace_command(ranker))
     reason = _why_not_located(clues, ranker, best, workspace)

@@ -85,8 +85,8 @@ def _no_node_signal(sentence: Sentence, tensor: TensorFacts, save: Save) -> Sign
 
 
 def _dtype_signals(found: str, known: str) -> Iterator[Signal]:
-    # Autocast and `.half()` change the width of a float, but never make it an integer.
-    if _is_floating(found) != _is_floating(known):
+    # Autocast and `.half()` change the width of a float, but never make it an integer or a mask.
+    if _is_floating(found) != _is_floating(known) or {found, known} == {"bool", "int64"}:
         yield Signal(RULES_OUT, f"the tensor is {known}, not {found}")
     elif found == known != "float32":
         yield Signal(2, f"the tensor is {found}, as in the error")

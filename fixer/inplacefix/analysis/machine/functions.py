@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 import ast
+import re
 from collections.abc import Callable
 from typing import TYPE_CHECKING
 
 from inplacefix.analysis.machine import expressions, statements
 from inplacefix.analysis.machine.run import MAX_DEPTH, Frame
-from inplacefix.analysis.machine.values import MISSING, Args, Bound, Cursor, Kwargs, Raised, Thing, Value
+from inplacefix.analysis.machine.values import MISSING, Args, Bound, Cursor, Kwargs, Raised, Thing, Value, key_of
 
 if TYPE_CHECKING:
     from inplacefix.analysis.machine.classes import Class
@@ -17,6 +18,11 @@ if TYPE_CHECKING:
 _PROPERTIES = frozenset({"property", "cached_property", "lazy_property", "abstractproperty"})
 _MEMOISING = frozenset({"cache", "lru_cache", "cached_property", "lazy_property"})
 _MAX_RECURSION = 3
+# These cost much to follow and build no graph. The entries of their own file look at them.
+_CHORE = re.compile(
+    r"_?(init|initiali[sz]e|reset)_(weights?|parameters)|post_init|_?is_\w+_available|get_logger|_log_api_usage_once"
+    r"|_check_and_adjust_\w+"
+)
 
 
 def decorator_names(node: ast.AST) -> frozenset[str]:
@@ -47,6 +53,7 @@ class Function(Thing):
         self.shared = closure is None
         self.decorators = decorator_names(node)
         self.grad_mode = _grad_mode(self.decorators)
+        self._is_chore = _CHORE.fullmatch(self.name) is not None
         self.is_property = not self.decorators.isdisjoint(_PROPERTIES)
         self.class_name = owner.name if owner else closure.class_name if closure else None
         spec = node.args
@@ -88,6 +95,8 @@ class Function(Thing):
 
     def run(self, caller: Frame, args: Args, kwargs: Kwargs, on_yield: Callable[[Value], None] | None = None) -> Value:
         run = caller.run
+        if self._is_chore and self.namespace.path != run.home:
+            return run.unknown(self.key, key_of(args))
         receiver = args[0] if self.owner and args else None
         if run.depth >= MAX_DEPTH or run.exhausted or (self in run.entered and self._is_too_deep(caller, receiver)):
             return run.opaque(self.key, "not followed").call(caller, args, kwargs)

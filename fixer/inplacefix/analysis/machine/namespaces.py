@@ -3,14 +3,16 @@
 from __future__ import annotations
 
 import ast
+import re
 from bisect import bisect_left
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Sequence, Set
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from inplacefix.analysis.machine import classes, expressions, library, protocol, registries, statements
 from inplacefix.analysis.machine.run import Frame
+from inplacefix.analysis.machine.unknowns import Unknown
 from inplacefix.analysis.machine.values import MISSING, SCALARS, Raised, Thing, Value
 from inplacefix.analysis.spellings import write_lines
 
@@ -18,6 +20,7 @@ if TYPE_CHECKING:
     from inplacefix.analysis.project import Project
 
 _FILLING_METHODS = ("update", "append", "extend", "setdefault", "add", "register")  # and names that start so
+_ALL = re.compile(r"""^__all__ = \[([\w\s,"']*)\]\s*$""", re.MULTILINE)
 _DEFINITIONS = (ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef)
 _IMPORTS = (ast.Import, ast.ImportFrom)
 
@@ -27,17 +30,22 @@ class Namespace(Thing):
 
     shared = True
 
-    def __init__(
-        self, project: Project, path: Path, is_users: bool, text: str = "", body: Sequence[ast.stmt] = ()
-    ) -> None:
+    def __init__(self, project: Project, path: Path, is_users: bool, text: str = "") -> None:
         self.project = project
         self.path = path
         self.is_users = is_users
         self.text = text
-        self.body = body
         self.name = path.parent.name if path.stem == "__init__" else path.stem
         self.key = hash(self.name)
         self._shared: dict[str, tuple[Value, frozenset[Path]]] = {}
+
+    @cached_property
+    def body(self) -> Sequence[ast.stmt]:
+        return self.project.parse(self.path) if self.text else ()
+
+    @cached_property
+    def _imports_all(self) -> bool:
+        return re.search(r"import\s*\*", self.text) is not None
 
     @cached_property
     def _makers(self) -> dict[str, list[ast.stmt]]:
@@ -48,6 +56,13 @@ class Namespace(Thing):
     @cached_property
     def write_lines(self) -> list[int]:
         return write_lines(self.text) if self.is_users else []
+
+    def forget(self, paths: Set[Path]) -> None:
+        """Drop all that refers to the syntax trees of these files."""
+        self._shared = {name: entry for name, entry in self._shared.items() if paths.isdisjoint(entry[1])}
+        if self.path in paths:
+            for cached in ("body", "_makers"):
+                vars(self).pop(cached, None)
 
     def writes_within(self, nodes: Sequence[ast.stmt] | ast.stmt | ast.expr) -> bool:
         first, last = (nodes, nodes) if isinstance(nodes, ast.AST) else (nodes[0], nodes[-1])
@@ -63,7 +78,11 @@ class Namespace(Thing):
         return value
 
     def get(self, frame: Frame, name: str) -> Value:
-        value = self.find(frame, name)
+        value = MISSING
+        if self._imports_all and name not in self._makers:  # a submodule is found without a search through them all
+            value = self.project.submodule(frame.run, self, name)
+        if value is MISSING:
+            value = self.find(frame, name)
         if value is MISSING:
             value = self.project.submodule(frame.run, self, name)
         if value is MISSING and name == "__dict__":
@@ -88,9 +107,14 @@ class Namespace(Thing):
                 value = scope[name] = _fresh(value)
                 registries.note_global(frame, value)
             return value
+        if name not in self.text and not self._imports_all:  # spares the parsing of all that a package re-exports
+            run.files.add(self.path)
+            return MISSING
         pending = run.scopes.setdefault((self, "pending"), {})
         if name in pending or run.loading > 40:
-            return MISSING  # an import cycle
+            run.import_cycles += 1
+            return MISSING
+        cycles = run.import_cycles
         pending[name] = True
         outer_files, run.files = run.files, {self.path}
         is_pristine = "script" not in pending
@@ -99,7 +123,9 @@ class Namespace(Thing):
         finally:
             del pending[name]
             files, run.files = frozenset(run.files), outer_files | run.files
-        if is_pristine and (_is_shareable(value) or (value is MISSING and not run.loading)):
+        if is_pristine and (
+            _is_shareable(value) or (value is MISSING and (not run.loading or run.import_cycles == cycles))
+        ):
             self._shared[name] = (_fresh(value), files)
         return value
 
@@ -149,10 +175,22 @@ class Namespace(Thing):
         for node in reversed(self._makers.get("*", ())):
             assert isinstance(node, ast.ImportFrom)
             source = self.project.module(frame.run, self, node.module or "", node.level)
-            value = source.find(frame, name) if isinstance(source, Namespace) else library.provided(source, name)
+            if isinstance(source, Namespace):
+                value = source.find(frame, name) if source._may_export(name) else MISSING
+            else:
+                value = library.provided(source, name)
             if value is not MISSING:
                 frame.variables[name] = value
                 return
+
+    @cached_property
+    def _exported(self) -> frozenset[str] | None:
+        """The names in `__all__`, if that is one written-out list. It is read from the text, to spare the parsing."""
+        listed = _ALL.match(self.text, self.text.find("__all__")) if self.text.count("__all__") == 1 else None
+        return frozenset(re.findall(r"\w+", listed[1])) if listed else None
+
+    def _may_export(self, name: str) -> bool:
+        return self._exported is None or name in self._exported
 
     def imported(self, frame: Frame, node: ast.Import | ast.ImportFrom, alias: ast.alias) -> Value:
         if isinstance(node, ast.Import):
@@ -248,7 +286,7 @@ def _root(node: ast.expr) -> list[str]:
 
 def _is_shareable(value: Value, depth: int = 4) -> bool:
     if isinstance(value, Thing):
-        return value.shared
+        return value.shared or type(value) is Unknown  # what a run learns of an unknown is in its decisions
     if type(value) in (tuple, list, set, frozenset, dict):
         parts = [*value, *value.values()] if type(value) is dict else value
         return depth > 0 and all(_is_shareable(part, depth - 1) for part in parts)

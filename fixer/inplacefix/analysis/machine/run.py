@@ -53,12 +53,14 @@ class Run:
         self.depth = 0
         self.guarded = 0  # enclosing `try` statements with handlers
         self.loading = 0  # enclosing evaluations of a module's globals
+        self.import_cycles = 0
         self.unknown_length = 3 if ledger else 2
         self.scopes: dict[object, dict[str, Value]] = {}  # the variables of each module and class
         self.files: set[Path] = set()
         self.entered: set[Function] = set()
         self.registries: dict[int, Value] = {}  # global dicts that decorators may fill, by id
         self.serial = 0
+        self.home: Path | None = None  # the file of its entry
         self.is_invented = False  # its arguments are made up, not a script's own
         self._unknown, self._opaque = kinds
 

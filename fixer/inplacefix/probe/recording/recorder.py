@@ -57,6 +57,8 @@ class Recorder:
 
     def _backward(self, run: Callable[[], Any], backward: Backward) -> Any:
         outputs = [each for each in backward.outputs if isinstance(each, torch.Tensor)]
+        if any(map(_is_in_transform, outputs)):
+            return run()
         if backward.accumulates:
             with _unobserved():
                 self._leaves.update((id(leaf), leaf) for leaf in _leaves_of(outputs))
@@ -147,6 +149,12 @@ def _named(tensors: Iterable[Any], state: Mapping[str, Any]) -> dict[str, Any]:
             name = f"leaf {shape} #{counts[shape]}"
         named[name] = tensor
     return named
+
+
+def _is_in_transform(tensor: Any) -> bool:
+    """Inside `torch.func`, a tensor has no values that could be read."""
+    is_wrapped = getattr(getattr(torch._C, "_functorch", None), "is_functorch_wrapped_tensor", None)
+    return bool(is_wrapped and is_wrapped(tensor))
 
 
 def _leaves_of(outputs: Iterable[Any]) -> list[Any]:

@@ -68,7 +68,8 @@ class Saved:
 
     def set_aside(self) -> None:
         """Keep the present value through a write that the tracer itself makes."""
-        if self.original is None and not self.moved:
+        if not self.writes and not self.moved:
+            self.original = None
             self._hold(self.tensor.clone())
 
     def follow(self, tensor: Any) -> None:
