@@ -65,7 +65,8 @@ BROKEN = {
         "p = self.fc(x).softmax(1)\np.scatter_(1, target.view(-1, 1), 0.0)  # write\nreturn p", **LABELLED
     ),
     "arcface margin": module(
-        "c = F.linear(F.normalize(x), self.fc.weight).tanh()\nrows = torch.arange(x.size(0))\nc[rows, target] -= 0.3  # write\nreturn c",
+        "c = F.linear(F.normalize(x), self.fc.weight).tanh()\nrows = torch.arange(x.size(0))\n"
+        "c[rows, target] -= 0.3  # write\nreturn c",
         **LABELLED,
     ),
     "index_add_": module(
@@ -79,11 +80,13 @@ BROKEN = {
         "    total += self.fc(x).masked_fill(mask, -9).logsumexp(1)\n    mask[:, i] = True  # write\nreturn total"
     ),
     "mask as an index": module(
-        "seen = torch.zeros(4, 4).bool()\ntotal = 0\nfor i in range(3):\n    logits = self.fc(x)\n    logits[seen] = -9\n"
+        "seen = torch.zeros(4, 4).bool()\ntotal = 0\nfor i in range(3):\n    logits = self.fc(x)\n"
+        "    logits[seen] = -9\n"
         "    total = total + logits.logsumexp(1)\n    seen[:, i] = True  # write\nreturn total"
     ),
     "decoder input refilled": module(
-        "tokens = torch.zeros(4, 3).long()\nouts = []\nfor t in range(2):\n    outs.append(self.fc(self.embed(tokens[:, t])))\n"
+        "tokens = torch.zeros(4, 3).long()\nouts = []\nfor t in range(2):\n"
+        "    outs.append(self.fc(self.embed(tokens[:, t])))\n"
         "    tokens[:, t + 1] = outs[-1].argmax(1)  # write\nreturn torch.stack(outs)",
         "self.embed = nn.Embedding(4, 4)",
     ),
@@ -97,7 +100,8 @@ BROKEN = {
     "two relus": module("y = self.act(self.fc(x))\nreturn self.act(y)  # write", "self.act = nn.ReLU(inplace=True)"),
     "named layers": module(
         "return self.body(x)  # write",
-        "self.body = nn.Sequential(OrderedDict(a=nn.Linear(4, 4), b=nn.Tanh()))\nself.body.add_module('c', nn.LeakyReLU(0.2, True))",
+        "self.body = nn.Sequential(OrderedDict(a=nn.Linear(4, 4), b=nn.Tanh()))\n"
+        "self.body.add_module('c', nn.LeakyReLU(0.2, True))",
     ),
     "layer by partial": module(
         "return self.act(self.fc(x).tanh())  # write",
@@ -115,7 +119,8 @@ BROKEN = {
     "unbind": module("a, b, *_ = self.fc(x).unbind(1)\na -= 1  # write\nreturn a * b"),
     "rearranged": module("y = rearrange(self.fc(x).relu(), 'b (h d) -> b h d', h=2)\ny *= 2  # write\nreturn y"),
     "dense sum over a list": module(
-        "outs = [F.relu(layer(x)) for layer in (self.fc, self.fc2)]\ntotal = outs[0]\nfor y in outs[1:]:\n    total += y  # write\nreturn total"
+        "outs = [F.relu(layer(x)) for layer in (self.fc, self.fc2)]\ntotal = outs[0]\nfor y in outs[1:]:\n"
+        "    total += y  # write\nreturn total"
     ),
     "dict of features": module(
         "f = {'a': self.fc(x).relu(), 'b': self.fc2(x)}\nf['a'] += f['b']  # write\nreturn f['a']"
@@ -126,7 +131,8 @@ BROKEN = {
     ),
     "closure": module("y = self.fc(x).tanh()\n\ndef shift():\n    y.add_(1)  # write\n\nshift()\nreturn y"),
     "memory queue": module(
-        "q = self.fc(x)\nlogits = q @ self.queue\nwith torch.no_grad():\n    self.queue[:, :2] = q[:2].T  # write\nreturn logits",
+        "q = self.fc(x)\nlogits = q @ self.queue\nwith torch.no_grad():\n"
+        "    self.queue[:, :2] = q[:2].T  # write\nreturn logits",
         "self.register_buffer('queue', torch.randn(4, 8))",
     ),
     "running centre": module(

@@ -31,11 +31,11 @@ _MAX_FILES = 64
 
 
 class Cache:
-    def __init__(self, workspace: Workspace, sites: Sequence[Path], evidence: findings.Evidence) -> None:
+    def __init__(self, workspace: Workspace, sites: Sequence[Path], mode: str) -> None:
         from platformdirs import user_cache_path
 
         self._workspace = workspace
-        self._file = user_cache_path("inplacefix") / f"{_digest(f'{workspace.root} {evidence}')}.json"
+        self._file = user_cache_path("inplacefix") / f"{_digest(f'{workspace.root} {mode}')}.json"
         # A new file or package can change what an import means.
         surroundings = (*workspace.project_files, *map(_stamp, sites), sys.version, *_own_stamps())
         self._key = _digest("\n".join(map(str, surroundings)))

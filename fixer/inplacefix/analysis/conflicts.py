@@ -40,7 +40,8 @@ def _described(done: Pass) -> Iterator[Conflict]:
 def _evidence(done: Pass, fault: Fault) -> Evidence:
     if fault.mutation.is_suspected:
         return Evidence.SUSPECTED
-    return Evidence.CERTAIN if fault.grad == CERTAIN and done.entry.is_trained else Evidence.ASSUMED
+    is_trained = done.entry.is_trained and not fault.mutation.tensor.storage.is_cache
+    return Evidence.CERTAIN if fault.grad == CERTAIN and is_trained else Evidence.ASSUMED
 
 
 def _conflict(done: Pass, fault: Fault, write: Write, with_subjects: bool) -> Conflict:
@@ -61,7 +62,9 @@ def _conflict(done: Pass, fault: Fault, write: Write, with_subjects: bool) -> Co
         saves=(save,) if save else (),
         backward_at=backward[-1] if backward else None,
         tensor=TensorFacts(role, SPELLINGS.get(tensor.dtype or ""), tensor.shape, tensor.sizes),
-        conditions=tuple(condition for condition in conditions if isinstance(condition, str)),
+        conditions=tuple(
+            condition for condition in conditions if isinstance(condition, str) and not condition.endswith(")=False")
+        ),
         subjects=recipes.subjects_of(fault) if with_subjects else (),
         only_compiled=fault.only_compiled,
         backward_callers=backward[:-1],

@@ -12,6 +12,7 @@ from inplacefix.analysis.machine.classes import Class
 from inplacefix.analysis.machine.functions import Function, decorator_names
 from inplacefix.analysis.machine.namespaces import Namespace, is_main_guard
 from inplacefix.analysis.machine.run import Frame
+from inplacefix.analysis.reach import leading_to_writes, writes_tensor
 from inplacefix.analysis.spellings import TRAINING
 from inplacefix.analysis.tensors.module_containers import SEQUENTIAL
 from inplacefix.analysis.tensors.modules import MODULE
@@ -50,11 +51,15 @@ class Entry:
         return ".".join(filter(None, (self.name, self.method))) or "the script"
 
 
-def entries_of(frame: Frame, namespace: Namespace) -> Iterator[Entry]:
+def entries_of(frame: Frame, namespace: Namespace, is_thorough: bool) -> Iterator[Entry]:
+    """Unless it is thorough, only those that can lead to a write in their own file."""
     file = _File(namespace)
-    if file.is_script():
+    wanted = None if is_thorough else leading_to_writes(namespace)
+    if file.is_script() and (is_thorough or TRAINING.search(namespace.text)):
         yield Entry(namespace.path)
     for node in _definitions(namespace.body):
+        if wanted is not None and node.name not in wanted:
+            continue
         if isinstance(node, ast.FunctionDef):
             yield from file.function_entries(node)
         elif file.may_be_entered(node) and isinstance(cls := namespace.get(frame, node.name), Class):
@@ -66,6 +71,7 @@ def factory_entries(namespace: Namespace) -> list[Entry]:
     classes = {node.name for node in namespace.body if isinstance(node, ast.ClassDef)}
     lines = namespace.text.splitlines()
     found: dict[frozenset[str], Entry] = {}
+    writing = leading_to_writes(namespace)
     for node in namespace.body:
         if (
             not isinstance(node, ast.FunctionDef)
@@ -75,7 +81,7 @@ def factory_entries(namespace: Namespace) -> list[Entry]:
             continue
         text = " ".join(lines[node.body[0].lineno - 1 : node.end_lineno])
         mentioned = frozenset(classes.intersection(re.findall(r"\w+", text)))
-        if mentioned or (len(node.args.defaults) == len(node.args.args) and "pretrained" in text):
+        if node.name in writing and (mentioned or len(node.args.defaults) == len(node.args.args)):
             found.setdefault(mentioned, Entry(namespace.path, node.name, "forward"))
     return list(found.values())[:_MAX_FACTORIES]
 
@@ -116,7 +122,7 @@ class _File:
             return
         if self._runs_backward(node):
             yield Entry(self._namespace.path, node.name)
-        elif takes_arguments and not is_helper and self._writes(node):
+        elif takes_arguments and not is_helper and writes_tensor(self._namespace, node):
             yield Entry(
                 self._namespace.path, node.name, is_trained=_is_loss(node.name) and not self._is_used(node.name)
             )
@@ -139,7 +145,7 @@ class _File:
                 yield Entry(path, node.name, name)
             elif is_called or (name.startswith("_") and name != "__call__"):
                 continue
-            elif (is_module and _TRAINING_NAME.search(name)) or self._writes(method.node):
+            elif (is_module and _TRAINING_NAME.search(name)) or writes_tensor(self._namespace, method.node):
                 is_loss = _is_loss(name) or (name in ("__call__", "forward") and _is_loss(node.name))
                 yield Entry(path, node.name, name, is_loss or (is_module and not _NOT_FOR_TRAINING.search(name)))
 
@@ -149,26 +155,9 @@ class _File:
             for line in self._backward_lines
         )
 
-    def _writes(self, node: ast.FunctionDef | ast.Lambda) -> bool:
-        """Entries of dicts and additions to lists do not count."""
-        return self._namespace.writes_within(node) and any(map(_may_write_tensor, ast.walk(node)))
-
     def _is_used(self, name: str, prefix: str = "") -> bool:
         """Code that this file calls is judged with the arguments that it gets there."""
         return self._namespace.text.count(f"{prefix}{name}(") > (not prefix)
-
-
-def _may_write_tensor(node: ast.AST) -> bool:
-    if isinstance(node, ast.AugAssign):
-        return not isinstance(node.value, (ast.List, ast.Tuple, ast.ListComp, ast.JoinedStr))
-    if isinstance(node, ast.Subscript):
-        return isinstance(node.ctx, ast.Store) and type(getattr(node.slice, "value", 0)) is not str
-    if isinstance(node, ast.Call):
-        name = getattr(node.func, "attr", "")
-        return (
-            name.endswith("_") or name == "step" or any(keyword.arg in ("inplace", "out") for keyword in node.keywords)
-        )
-    return False
 
 
 def _is_loss(name: str) -> bool:

@@ -14,7 +14,7 @@ from inplacefix.analysis.tensors.graph import Fault, Place
 _MAX_DIRECTED = 24  # replays that aim at a write in a branch not taken
 _TRIES_PER_BRANCH = 4
 _MAX_VARIED = 40
-_CHEAP_PASS = 60
+_CHEAP_PASS = 120
 _EFFORT, _TRAINING_EFFORT = 500, 8_000  # the work that one entry's replays may take; more where it runs a backward
 
 
@@ -83,9 +83,11 @@ class _Exploration:
         decisions = done.run.decisions
         if not done.raised:
             self._taken |= decisions.taken
-        for branch, (key, answer, path) in decisions.towards_writes.items():
-            # Another file's branches are opened more cheaply from its own entries.
-            is_worthwhile = path == done.entry.path or done.run.work < _CHEAP_PASS or done.run.tape.backwards
+        for branch, (key, answer, owner) in decisions.towards_writes.items():
+            # A submodule's branches are opened more cheaply from its own entry.
+            is_worthwhile = (
+                owner is None or owner is done.receiver or done.run.work < _CHEAP_PASS or done.run.tape.backwards
+            )
             if is_worthwhile and branch not in self._taken and self._aimed[branch] < _TRIES_PER_BRANCH:
                 aimed = {**decisions.forced, key: answer}
                 if frozenset(aimed.items()) not in self._tried:

@@ -19,6 +19,7 @@ if TYPE_CHECKING:
 
 _SMALL_PROJECT = 120  # files; in a larger one, the callers of a named file are not sought
 _MAX_CALLERS = 24
+_MOST_THOROUGH = 1_000  # files; of more, only the entries that lead to a write in their own file are followed
 
 
 class Cancelled(Exception):
@@ -101,11 +102,12 @@ def analyse(
     paths = [*wanted, *(_callers(workspace, wanted) if only is None else ())]
     sites = site_folders(python, workspace.root)
     layout = Layout((*workspace.project_files, *wanted), sites)
+    is_thorough = len(paths) <= _MOST_THOROUGH
     store = None
     if cache:
         from inplacefix.analysis.cache import Cache
 
-        store = Cache(workspace, sites, evidence)
+        store = Cache(workspace, sites, f"{evidence} {is_thorough}")
     results = store.load() if store else {}
     missing = [path for path in paths if path not in results]
     if missing:
@@ -113,7 +115,10 @@ def analyse(
 
         for done, result in enumerate(
             survey_all(
-                Surveyor(workspace, layout, evidence), missing, checkpoint, may_fork=only is None and cancelled is None
+                Surveyor(workspace, layout, evidence, is_thorough),
+                missing,
+                checkpoint,
+                may_fork=only is None and cancelled is None,
             ),
             1,
         ):

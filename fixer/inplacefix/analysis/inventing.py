@@ -20,6 +20,8 @@ _MODULE_NAME = re.compile(
 _SETTING_NAME = re.compile(
     r"(^|_)(args|opts?|cfg|conf|config|hparams|optim\w*|sched\w*|\w*loader|logger|writer|device|criterion|scaler)(_|\d|$)|^(is|use|with|return)_"
 )
+_CACHE_NAME = re.compile(r"cache|^past_")
+_FEATURE_NAME = re.compile(r"embed(ding)?s?$|^hidden|feat(ure)?s?(_?maps?)?\d?$")
 _PREDICTION_NAME = re.compile(r"pred|logit|output|prob|score")
 _INPUT_NAME = re.compile(r"input_ids|inputs?|x|pixel_values|hidden_states|input_values|input_features|labels")
 
@@ -54,6 +56,7 @@ def _arguments(frame: Frame, function: Function, skip: int, is_call: bool, follo
             value = MISSING if is_main_input else setting(frame, name, default)
         if value is MISSING:
             is_prediction = follows_layers and (position == 0 or bool(_PREDICTION_NAME.search(name)))
+            is_prediction |= function.name == "forward" and bool(_FEATURE_NAME.search(name))
             value = _invented(name, _annotation(parameter), is_call, is_prediction)
             if name in function.defaults:
                 frame.run.decisions.answers.update({hash((value.key, key_of(None))): False, value.key: True})
@@ -69,7 +72,7 @@ def _annotation(parameter: ast.arg) -> str:
 
 
 def _invented(name: str, annotation: str, is_call: bool, is_prediction: bool) -> Value:
-    value: Unknown
+    value: Value
     tensor_type = _TENSOR_TYPE.fullmatch(annotation)
     is_module = annotation.endswith("Module") or (
         not tensor_type
@@ -84,6 +87,7 @@ def _invented(name: str, annotation: str, is_call: bool, is_prediction: bool) ->
         is_integral = bool(tensor_type and tensor_type["kind"] in ("Long", "Int", "Bool", "Byte"))
         needs_none = is_integral or NEEDS_NO_GRADIENT.search(name)
         value = data(name, 0 if needs_none else CERTAIN if is_prediction else ASSUMED)
+        value.is_cache = bool(_CACHE_NAME.search(name))
         if tensor_type:
             value.as_tensor(is_sure=True).dtype = "int64" if is_integral else None
         return value

@@ -15,7 +15,7 @@ from inplacefix.analysis.machine.unknowns import Unknown
 from inplacefix.analysis.machine.values import Args, Kwargs, Raised, Value
 from inplacefix.analysis.project import Project
 from inplacefix.analysis.tensors import namespace as torch_model
-from inplacefix.analysis.tensors.graph import ASSUMED, CERTAIN, Fault, Tape
+from inplacefix.analysis.tensors.graph import ASSUMED, CERTAIN, Fault, Saved, Tape
 from inplacefix.analysis.tensors.ledger import Ledger
 from inplacefix.analysis.tensors.modules import Module
 from inplacefix.analysis.tensors.opaque import Opaque
@@ -113,9 +113,7 @@ def _call(frame: Frame, done: Pass, target: Value, training: bool) -> None:
 
     arguments = invent()
     call(*arguments)
-    if not run.ledger and any(
-        saved.tensor.storage.last_write and saved.tensor.is_foreign for saved in tape.label_saves
-    ):
+    if not run.ledger and any(map(_are_overwritten, tape.label_saves)):
         known = len(tape.faults)
         call(*arguments)
         tape.check([tensor.root for tensor in tensors_in(done.results[0])], CERTAIN)
@@ -123,6 +121,12 @@ def _call(frame: Frame, done: Pass, target: Value, training: bool) -> None:
     elif tape.retains_graph or run.ledger:  # the next step meets what this one left behind
         run.work = min(run.work, _BUDGET // 4)
         call(*invent())
+
+
+def _are_overwritten(labels: Saved) -> bool:
+    """A `squeeze_` does not count: the second call finds the labels squeezed, and skips it."""
+    write = labels.tensor.storage.last_write
+    return labels.tensor.is_foreign and write is not None and "squeeze" not in write.op
 
 
 def _construct(frame: Frame, cls: Value) -> Value:

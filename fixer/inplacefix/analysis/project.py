@@ -24,7 +24,7 @@ if TYPE_CHECKING:
     from inplacefix.analysis.machine.run import Run
 
 # In characters of source. A syntax tree takes about 35 bytes for each.
-_ALWAYS_KEPT, _MOST_KEPT = 1_000_000, 4_000_000
+_ALWAYS_KEPT, _MOST_KEPT = 1_000_000, 3_000_000
 _DECORATED = re.compile(r"^@(.*[rR]egist.*)\n(?:[@ )].*\n)*?(?:class|def) (\w+)", re.MULTILINE)
 _QUOTED = re.compile(r"""["']([\w./-]+)["']""")
 

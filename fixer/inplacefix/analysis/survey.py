@@ -44,6 +44,7 @@ class Survey:
     project: Project
     path: Path
     evidence: Evidence
+    is_thorough: bool = True
     keeps_routes: bool = False
     checkpoint: Callable[[], None] = lambda: None
     routes: list[Route] = field(default_factory=list)
@@ -91,7 +92,7 @@ class Survey:
     def _entries(self) -> list[Entry]:
         frame = outside(self.project)
         try:
-            entries = list(entries_of(frame, self.project.namespace(self.path)))
+            entries = list(entries_of(frame, self.project.namespace(self.path), self.is_thorough))
         except Exception as error:
             self._note("its definitions", error)
             entries = []

@@ -23,15 +23,21 @@ _RECURSION_LIMIT = 4_000
 
 
 class Surveyor:
-    def __init__(self, workspace: Workspace, layout: Layout, evidence: Evidence) -> None:
+    def __init__(self, workspace: Workspace, layout: Layout, evidence: Evidence, is_thorough: bool) -> None:
         self._project = Project(workspace, layout)
         self._evidence = evidence
+        self._is_thorough = is_thorough
 
     def survey(self, path: Path, checkpoint: Callable[[], None]) -> FileResult:
         with interpreting():
-            result = Survey(self._project, path, self._evidence, checkpoint=checkpoint).run()
+            result = Survey(self._project, path, self._evidence, self._is_thorough, checkpoint=checkpoint).run()
             self._project.tidy(result.dependencies)
         return result
+
+    def read_ahead(self, paths: Sequence[Path]) -> None:
+        """Text that is read before the fork is shared by the workers."""
+        for path in paths:
+            self._project.namespace(path)
 
     def survey_in_worker(self, path: Path) -> FileResult:
         """In a process of its own, the collector can be kept from walking the syntax trees again and again."""
@@ -66,6 +72,7 @@ def survey_all(
     import multiprocessing
     from concurrent.futures import ProcessPoolExecutor
 
+    surveyor.read_ahead(paths)
     pool = ProcessPoolExecutor(count, multiprocessing.get_context("fork"), _adopt, (surveyor,))
     try:
         yield from pool.map(_survey, paths, chunksize=_FILES_PER_TASK)

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from pathlib import Path
 
 from inplacefix.analysis.machine.values import MISSING, Value
 
@@ -17,7 +16,7 @@ class Decisions:
         self.answers: dict[int, bool] = {}
         self.pins: dict[int, Value] = {}  # unknown values that were taken to be a constant
         self.alternatives: dict[int, list[Value]] = {}
-        self.towards_writes: dict[object, tuple[int, Value, Path]] = {}  # by the branch that the answer would open
+        self.towards_writes: dict[object, tuple[int, Value, Value]] = {}  # by the branch that the answer would open
         self.taken: set[object] = set()
         self.conditions: dict[int, str] = {}  # the forced answers, in the user's words
         self.latest: tuple[int, Value] | None = None
@@ -36,9 +35,9 @@ class Decisions:
         if answer not in offered:
             offered.append(answer)
 
-    def note_branch(self, branch: object, path: Path, taken: bool) -> None:
-        """A branch that holds a write was taken, or was not and the latest offer might open it."""
+    def note_branch(self, branch: object, owner: Value, taken: bool) -> None:
+        """A branch of `owner` that holds a write was taken, or was not and the latest offer might open it."""
         if taken:
             self.taken.add(branch)
         elif self.latest is not None:
-            self.towards_writes.setdefault(branch, (*self.latest, path))
+            self.towards_writes.setdefault(branch, (*self.latest, owner))

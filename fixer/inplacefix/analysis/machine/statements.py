@@ -66,7 +66,7 @@ def branch(node: ast.If | ast.IfExp, frame: Frame) -> bool:
     if (decisions.latest is not None or decisions.forced) and frame.namespace.writes_within(node):
         for arm, is_taken in ((node.body, taken), (node.orelse, not taken)):
             if arm and frame.namespace.writes_within(arm):
-                decisions.note_branch((node, arm is node.body), frame.namespace.path, is_taken)
+                decisions.note_branch((node, arm is node.body), frame.receiver, is_taken)
     return taken
 
 

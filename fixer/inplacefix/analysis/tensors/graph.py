@@ -25,11 +25,12 @@ ModuleChain = tuple["Module", "ModuleChain"] | None
 class Storage:
     """One version counter, shared by a tensor's views."""
 
-    __slots__ = ("is_sure", "last_write", "saves")
+    __slots__ = ("is_cache", "is_sure", "last_write", "saves")
 
     def __init__(self, is_sure: bool = True) -> None:
         self.saves: list[Saved] = []
         self.last_write: Mutation | None = None
+        self.is_cache = False  # an invented argument that is named like a decoder's cache, which few train through
         self.is_sure = is_sure  # there is evidence that this is a tensor
 
 

@@ -43,6 +43,7 @@ class Opaque(Unknown):
     name = ""
     is_data = False  # it comes from the inputs, not from the configuration
     is_module = False
+    is_cache = False
     holder: Value = None
     root: Root | None = None
     tensor: Tensor | None = None
@@ -58,7 +59,7 @@ class Opaque(Unknown):
         if self.tensor is None:
             root = Root(self.root.grad, self.root.node) if self.root else Root()
             self.tensor = tensors.Tensor(self.key, root, Storage(is_sure=False))
-            self.tensor.is_foreign = True
+            self.tensor.is_foreign, self.tensor.storage.is_cache = True, self.is_cache
         self.tensor.storage.is_sure |= is_sure
         return self.tensor
 
@@ -88,6 +89,7 @@ class Opaque(Unknown):
         child = Opaque(hash((self.key, part)))
         child.parent, child.name, child.label = self, name, label
         child.is_data, child.is_module, child.origin = self.is_data, self.is_module, self.origin
+        child.is_cache = self.is_cache
         root = self.tensor.root if self.tensor else self.root
         if root and root.grad and not (name and NEEDS_NO_GRADIENT.search(name)):
             child.root = root
@@ -244,7 +246,7 @@ class Opaque(Unknown):
             inputs.append(self.parent.as_tensor(is_sure=False))
         run.observe(self.key, args, kwargs, self.parent if self.is_data else None)
         result = Opaque(hash((self.key, key_of(args))))
-        result.origin = self.origin
+        result.origin, result.is_cache = self.origin, self.is_cache
         if not inputs:
             if self.label and len(args) in (1, 2) and type(args[0]) is str:
                 result.label = f"{self.label}({args[0]!r})"

@@ -107,7 +107,7 @@ def _drops(frame: Frame, slots: Slots, form: Form | None, flag_place: Place | No
     if form is not None and frame.step:
         decisions.note_branch(
             (frame.step[0], flag_place and flag_place[1] and flag_place[1][0]),
-            (flag_place or (frame,))[0].namespace.path,
+            (flag_place or (frame,))[0].receiver,
             drops,
         )
     return drops

@@ -26,7 +26,7 @@ _EVERYTHING = slice(None)
 def view(frame: Frame, base: Tensor, op: str, step: Value) -> Tensor:
     """`step` says which part of the base it shows, and how."""
     result = tensors.Tensor(hash((base.key, op, key_of(step))), base.root, base.storage, base.dtype)
-    result.is_view, result.role, result.sizes = True, base.role, base.sizes
+    result.is_view, result.role, result.sizes, result.is_foreign = True, base.role, base.sizes, base.is_foreign
     result.is_scrambled, result.is_strided = base.is_scrambled, base.is_strided
     if frame.run.tape.grad_enabled:
         if base.refusal:
