@@ -56,14 +56,6 @@ class Trace:
             print(self._text, file=sys.stderr)
 
 
-def trace(*, quiet: bool = False) -> Trace:
-    """Name every write in the block that spoils a backward. The report is printed unless `quiet` is set.
-
-    Torch's own error is not raised inside the block, so a test asserts that `findings` is empty.
-    """
-    return Trace(quiet)
-
-
 def _tracer(messages: list[dict[str, Any]]) -> Any:
     try:
         from inplacefix.probe.frames import UserCode

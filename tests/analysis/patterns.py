@@ -309,6 +309,17 @@ agent = Agent()
 for _ in range(3):
     agent.learn(torch.randn(4, 4))
 """,
+    "optimizers known by name alone": """
+def train_step(netG, netD, optimizer_G, optimizer_D, z):
+    score = netD(netG(z)).mean()
+    score.backward(retain_graph=True)
+    optimizer_D.step()  # write
+    (-score).backward()
+    optimizer_G.step()
+# driver
+nets = nn.Linear(4, 4), nn.Linear(4, 1)
+train_step(*nets, *(torch.optim.SGD(net.parameters(), 0.1) for net in nets), torch.randn(4, 4))
+""",
     "optimizers passed in": """
 def train(encoder, decoder, opt_encoder, opt_decoder, x):
     code = encoder(x)

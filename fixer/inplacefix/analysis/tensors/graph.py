@@ -104,6 +104,7 @@ class Tape:
     retains_graph: bool = False
     mutations: list[Mutation] = field(default_factory=list)
     faults: list[Fault] = field(default_factory=list)
+    unread_layers: dict[Tensor, str] = field(default_factory=dict)  # the name of each, by its stand-in weight
     label_saves: list[Saved] = field(default_factory=list)
     has_spoiled: bool = False
     recomputed: list[Saved] | None = None  # the saves within a checkpointed block

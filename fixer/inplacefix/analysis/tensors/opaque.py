@@ -263,6 +263,7 @@ class Opaque(Unknown):
         weights = [self.parameter()] if is_layer and not _HAS_NO_WEIGHTS.search(self.name) else []
         result.root = ops.connect(frame, [*inputs, *weights])
         if result.root.node and weights:
+            run.tape.unread_layers.setdefault(weights[0], self.label or self.name)
             run.tape.save(frame, result.root.node, weights[0], "linear", result.root.grad)
         return result
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from typing import TYPE_CHECKING
 
 from inplacefix.analysis.machine import containers, protocol
@@ -16,6 +17,8 @@ from inplacefix.findings import Form, Role
 
 if TYPE_CHECKING:
     from inplacefix.analysis.machine.run import Frame
+
+_PLAIN_WORDS = frozenset({"opt", "optim", "optimizer", "optimiser", "model", "net", "network"})
 
 OPTIMIZER = Class("Optimizer")
 _DATA_PARALLEL = Class("DataParallel", [MODULE])
@@ -191,7 +194,23 @@ def _scaled(frame: Frame, owner: Opaque, args: Args, kwargs: Kwargs) -> Value:
 
 
 def _stepped(frame: Frame, owner: Opaque, args: Args, kwargs: Kwargs) -> Value:
-    return protocol.call_method(frame, args[0], "step") if args and _is_optimizer(args[0]) else MISSING
+    if args or "opt" not in (name := owner.label or owner.name).lower():
+        return protocol.call_method(frame, args[0], "step") if args and _is_optimizer(args[0]) else MISSING
+    # Which weights an unread optimizer holds shows only in the names: `optimizer_D` steps `netD`.
+    hints = _words(name) - _PLAIN_WORDS
+    trained = {weight: _words(layer) for weight, layer in frame.run.tape.unread_layers.items() if weight.root.gradient}
+    meant = [
+        weight
+        for weight, words in trained.items()
+        if all(any(word.startswith(hint) for word in words) for hint in hints) and (hints or words <= _PLAIN_WORDS)
+    ]
+    if len(meant) == 1:
+        writes.write_without_graph(frame, meant[0], Form.STEP, "step")
+    return MISSING
+
+
+def _words(name: str) -> set[str]:
+    return {word.lower() for word in re.findall(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+|\d+", name)}
 
 
 def _unread_parameters(frame: Frame, owner: Opaque, args: Args, kwargs: Kwargs) -> Value:

@@ -58,6 +58,7 @@ def maybe_copy(frame: Frame, base: Tensor, op: str, step: Value = None) -> Tenso
 def copy(frame: Frame, base: Tensor) -> Tensor:
     result = tensors.Tensor(base.key, ops.connect(frame, (base,)), Storage(), base.dtype)
     result.shape, result.sizes, result.is_scrambled = base.shape, base.sizes, base.is_scrambled
+    result.storage.is_cache = base.storage.is_cache
     if frame.run.ledger:
         frame.run.ledger.copied(result, base)
     return result

@@ -69,7 +69,9 @@ class Bench:
             return Found(request.plan, 0, 0, run.problem or last_words, "timeout" if run.timed_out else "crash")
         self._to_preload = answer["libraries"]
         if answer["merit"]:
-            self.stood_in_for.update(name.partition(".")[0] for name in answer["stood_in_for"])
+            self.stood_in_for.update(
+                name if name.startswith("torch.") else name.partition(".")[0] for name in answer["stood_in_for"]
+            )
             self.skipped_weights |= answer["skipped_weights"]
         writes = tuple(Span(Path(frame["path"]), frame["line"]) for frames in answer["writes"] for frame in frames)
         error = answer["error"]

@@ -1,0 +1,38 @@
+"""The example in each rule's page fails as shown, and the tool makes the edit that is shown."""
+
+import pytest
+from tools.generate_rule_docs import PAGE, render
+
+from inplacefix_rules.catalog import RULES
+from tests.repair.repairing import BLIND, repair_by_running, repair_statically
+from tests.repair.running import run
+
+
+def side(rule, sign):
+    return "".join(f"{line[1:]}\n" for line in rule.diff.splitlines() if line[:1] in ("", " ", sign))
+
+
+@pytest.mark.parametrize("code", sorted(RULES.keys() - {"IPF008"}))
+def test_the_tool_makes_the_edit_of_the_example(project, code):
+    folder = project({"main.py": side(RULES[code], "-")})
+    assert run(folder).fails_in_place == (code != "IPF009")
+    if code in ("IPF006", "IPF009"):
+        report = repair_by_running(folder, analysis=BLIND)
+    else:
+        report = repair_statically(folder)
+    assert {finding.code for finding in report.findings} == {code}
+    assert (folder / "main.py").read_text() == side(RULES[code], "+")
+    assert run(folder).status == 0
+
+
+def test_the_broadcast_example_gets_advice_and_its_way_out_is_clean(project):
+    broken, mended = (side(RULES["IPF008"], sign) for sign in "-+")
+    [finding] = repair_statically(project({"main.py": broken})).findings
+    assert (finding.code, finding.repair) == ("IPF008", None)
+    assert any("broadcast_buffers=False" in choice for choice in finding.advice)
+    folder = project({"main.py": mended})
+    assert (repair_statically(folder).findings, run(folder).status) == ((), 0)
+
+
+def test_the_reference_is_up_to_date():
+    assert PAGE.read_text() == render()
