@@ -6,7 +6,7 @@ DEMO_BIN := $(CURDIR)/.venv-demo/bin
 TEST_BIN := $(CURDIR)/.venv-test/bin
 DEMO_CASE := corpus/forward/residual-add-after-relu/project
 
-.PHONY: vsix test-vscode demo test lint clean
+.PHONY: demo test lint test-old test-frameworks vsix test-vscode bench table rule-docs clean
 
 demo: .venv-demo/ready
 	@rm -rf build/demo && mkdir -p build && cp -R $(DEMO_CASE) build/demo
@@ -28,6 +28,28 @@ lint: .venv-test/ready
 	"$(TEST_BIN)/lint-imports" --no-logo
 	"$(TEST_BIN)/mypy"
 
+# The runs, inside Python 3.8 with torch 1.13. Needs micromamba, or CONDA=mamba or CONDA=conda.
+CONDA ?= micromamba
+OLD_ENV ?= $(CURDIR)/build/old-torch
+test-old: .venv-test/ready
+	test -x "$(OLD_ENV)/bin/python" || $(CONDA) create -q -y -p "$(OLD_ENV)" -c conda-forge python=3.8 'pytorch=1.13.1=cpu*' numpy pandas
+	INPLACEFIX_TEST_PYTHON="$(OLD_ENV)/bin/python" PATH="$(TEST_BIN):$$PATH" \
+		pytest -n 2 tests/probe tests/runner tests/verify tests/smoke tests/cli/test_trace.py $(PYTEST_ARGS)
+
+test-frameworks: .venv-frameworks/ready
+	.venv-frameworks/bin/pytest tests/frameworks
+
+bench: .venv-test/ready .venv-peers/ready
+	"$(TEST_BIN)/python" -m benchmarks.speed build/wheels .venv-peers/bin
+	"$(TEST_BIN)/python" -m benchmarks.repairs
+	"$(TEST_BIN)/python" -m benchmarks.tracing
+
+table: .venv-test/ready
+	"$(TEST_BIN)/python" -m tools.generate_table
+
+rule-docs: .venv-test/ready
+	"$(TEST_BIN)/python" -m tools.generate_rule_docs
+
 # Needs Node.js 20 or newer.
 vsix:
 	@mkdir -p dist
@@ -39,10 +61,15 @@ test-vscode: vsix .venv-demo/ready
 	node editors/vscode/test/quick-fix.js dist/inplacefix.vsix .venv-demo $(dir $(DEMO_CASE)) $(SCREENSHOT)
 
 clean:
-	rm -rf .venv-demo .venv-test build dist
+	rm -rf .venv-demo .venv-test .venv-frameworks .venv-peers build dist
 
 .venv-demo/ready: PACKAGES := -e . numpy
 .venv-test/ready: PACKAGES := -e '.[dev]'
+.venv-frameworks/ready: PACKAGES := -e . numpy pytest lightning transformers accelerate
+.venv-peers/ready:
+	$(PYTHON) -m venv $(@D)
+	$(@D)/bin/python -m pip install --quiet --disable-pip-version-check ruff pyupgrade torchfix
+	@touch $@
 .venv-%/ready: pyproject.toml
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Python 3.11 or newer is needed: make PYTHON=python3.11")'
 	$(PYTHON) -m venv $(@D)

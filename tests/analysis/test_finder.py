@@ -46,14 +46,20 @@ def found(project):
         ("from gates import gate", {"lib/gates.py": GATE}),
         ("from gates import gate", {"app/gates.py": GATE, "other/gates.py": "def gate(x):\n    return x + 1\n"}),
         ("from lib.gates import *", {"lib/gates.py": GATE}),
-        ("from lib import gate", {"lib/__init__.py": "from .gates import *", "lib/gates.py": '__all__ = ["gate"]\n' + GATE}),
+        (
+            "from lib import gate",
+            {"lib/__init__.py": "from .gates import *", "lib/gates.py": '__all__ = ["gate"]\n' + GATE},
+        ),
         ("import lib.gates as g; gate = g.gate", {"src/lib/gates.py": GATE}),
         ("from .gates import gate", {"app/__init__.py": "", "app/gates.py": GATE}),
         ("from code import gate", {"app/code.py": GATE}),
-        ("try:\n    from fast import *\n    from gates import gate\nexcept ImportError:\n    gate = None", {"gates.py": GATE}),
+        (
+            "try:\n    from fast import *\n    from gates import gate\nexcept ImportError:\n    gate = None",
+            {"gates.py": GATE},
+        ),
     ],
     ids=["sibling", "sys.path", "nearest", "star", "re-export", "src", "relative", "stdlib name", "guarded"],
-)  # fmt: skip
+)
 def test_follows_imports(found, imports, files):
     [conflict] = found({"app/net.py": net(imports), "pyproject.toml": ""} | files)
     assert conflict.saves[0].op == "sigmoid"
@@ -104,10 +110,13 @@ def test_a_finding_that_assumes_a_gradient_appears_on_request(found):
     [
         ("with torch.no_grad():\n    Net()(torch.ones(4))", False),
         ("if __name__ == '__main__':\n    print(Net()(torch.ones(4)).shape)", True),
-        ("import argparse\nargparse.ArgumentParser().parse_args()\nwith torch.no_grad():\n    Net()(torch.ones(4))", True),
+        (
+            "import argparse\nargparse.ArgumentParser().parse_args()\nwith torch.no_grad():\n    Net()(torch.ones(4))",
+            True,
+        ),
     ],
     ids=["inference alone", "a check of shapes", "configurable"],
-)  # fmt: skip
+)
 def test_only_a_script_that_leaves_nothing_open_overrules(found, script, is_reported):
     assert bool(found({"main.py": net(call="self.fc(x).relu()") + script})) == is_reported
 

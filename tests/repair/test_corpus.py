@@ -37,7 +37,7 @@ def test_without_running(case, corpus_case):
     assert set(label["culprit"]) <= named <= {*label["culprit"], *label.get("repair_at", ())}
     assert report.coverage.internal_errors == ()
     after = sources(folder)
-    if label["expect"] == "keep" or case.name in NEED_A_RUN:
+    if label["expect"] == "keep" or case.name in NEED_A_RUN or case.parent.name == "older-torch":
         assert after == before
     elif label["expect"] == "fix" or after != before:
         assert_prints(folder, (case / "expected.txt").read_text())

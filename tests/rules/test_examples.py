@@ -16,10 +16,8 @@ def side(rule, sign):
 def test_the_tool_makes_the_edit_of_the_example(project, code):
     folder = project({"main.py": side(RULES[code], "-")})
     assert run(folder).fails_in_place == (code != "IPF009")
-    if code in ("IPF006", "IPF009"):
-        report = repair_by_running(folder, analysis=BLIND)
-    else:
-        report = repair_statically(folder)
+    needs_run = code in ("IPF006", "IPF009")
+    report = repair_by_running(folder, analysis=BLIND) if needs_run else repair_statically(folder)
     assert {finding.code for finding in report.findings} == {code}
     assert (folder / "main.py").read_text() == side(RULES[code], "+")
     assert run(folder).status == 0

@@ -14,7 +14,7 @@ NEEDS_CUDA = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a G
 
 
 def model(init="", parameters="", inputs="x", start="", top="", bottom="", layer="nn.Linear(4, 4)"):
-    return f"""\
+    text = f"""\
 import torch
 from torch import nn
 {top}
@@ -33,6 +33,7 @@ class Net(nn.Module):
 
 {bottom}
 """
+    return "".join(f"{line.rstrip()}\n" for line in text.splitlines())
 
 
 AWKWARD = {
@@ -62,7 +63,7 @@ def test_verifies_with_no_flags(project, cli, name):
 
 
 def test_finds_a_write_that_only_a_run_can_show(project, cli):
-    hidden = model(top="exec('def shift(y): y.add_(1)')").replace("y += 1", "shift(y)")
+    hidden = model(top="shift = eval('lambda y: y.add_(1)')").replace("y += 1", "shift(y)")
     folder = project({"net.py": hidden})
     assert cli("check", cwd=folder).returncode == 0
     assert [finding["verdict"] for finding in cli("apply", ".", *JSON, cwd=folder).json["findings"]] == ["verified"]

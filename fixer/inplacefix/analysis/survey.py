@@ -138,9 +138,11 @@ class Survey:
         run, tape = done.run, done.run.tape
         if done.raised or run.exhausted or run.decisions.configured or self.project.layout.is_package(self.path.parent):
             return False
-        # A forward pass under a main guard is a check of the shapes, unless it says that it needs no gradients.
+        # A forward pass alone is a check of the shapes, unless the script says that it needs no gradients.
         is_guarded = any(map(is_main_guard, self.project.namespace(self.path).body))
-        return tape.backwards > 0 or not is_guarded or not any(each.grad_enabled for each in tape.mutations)
+        return tape.backwards > 0 or (
+            tape.infers and not (is_guarded and any(each.grad_enabled for each in tape.mutations))
+        )
 
     def _keep(self, done: Pass, conflicts: list[Conflict]) -> None:
         run = done.run

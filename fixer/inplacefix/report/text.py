@@ -105,7 +105,9 @@ class TextReport:
             result = "failed before, and now matches the reference" if finding.verdict is Verdict.VERIFIED else "ran"
             sentences.insert(0, f"{training.subject} {result} on {training.device}; {wording.loss_summary(training)}")
         verdict = finding.verdict or (Verdict.ADVICE if finding.advice else None)
-        text = " ".join(map(_sentence, sentences))
+        text = " ".join(
+            _sentence(text[0].upper() + text[1:] if place else text) for place, text in enumerate(sentences)
+        )
         if verdict:
             yield from self.paragraph(f"  {verdict.title()}: ", text, f"bold {_VERDICT_STYLES.get(verdict, 'cyan')}")
         elif text:

@@ -102,6 +102,7 @@ class Tape:
     module: ModuleChain = None
     backwards: int = 0
     retains_graph: bool = False
+    infers: bool = False  # a module has run in eval mode, or with gradients off
     mutations: list[Mutation] = field(default_factory=list)
     faults: list[Fault] = field(default_factory=list)
     unread_layers: dict[Tensor, str] = field(default_factory=dict)  # the name of each, by its stand-in weight

@@ -141,6 +141,7 @@ def call_module(frame: Frame, module: Module, args: Args, kwargs: Kwargs) -> Val
     run = frame.run
     tape = run.tape
     run.work += 1
+    tape.infers |= not tape.grad_enabled or module.attributes.get("training") is False
     outer = tape.module
     tape.module = (module, outer)
     try:
