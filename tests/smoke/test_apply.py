@@ -45,6 +45,10 @@ AWKWARD = {
         start="x = sum(self.embed(tokens).masked_fill(mask[..., None], 0) for _ in range(repeats))",
     ),
     "a fixed image size": model(start="x = x.view(-1, 3 * 20 * 20)", layer="nn.Linear(1200, 4)"),
+    "a table that calls fill": model(
+        top="class Table(dict):\n    add_layer = dict.__setitem__\nLAYERS = Table()\nLAYERS.add_layer('fc', nn.Linear)",
+        layer="LAYERS['fc'](4, 4)",
+    ),
     "a missing import": model(top="import a_package_that_is_not_installed"),
     "code for a GPU": model("self.shift = torch.ones(4).cuda()", start="x = x.cuda() + self.shift"),
     "a script with no guard": model(bottom="open('started', 'w')\nwhile True:\n    Net()(torch.load('data.pt'))"),

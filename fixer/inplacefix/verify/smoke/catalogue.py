@@ -55,7 +55,7 @@ class Catalogue:
         """The arguments, by name, that each call of a class passes as literals or as options with a default."""
         parameters = self._parameters(path, name)
         found = []
-        for call in self._calls(name):
+        for call in self._calls(path, name):
             passed = [*zip(parameters, call.args, strict=False), *((each.arg, each.value) for each in call.keywords)]
             settings = {key: text for key, node in passed if key and (text := self._value_of(node))}
             if settings not in found:
@@ -84,9 +84,11 @@ class Catalogue:
         with contextlib.suppress(UnreadableSource):
             yield from ast.walk(self._workspace.source(path).tree)
 
-    def _calls(self, name: str) -> Iterator[ast.Call]:
+    def _calls(self, home: Path, name: str) -> Iterator[ast.Call]:
         call = re.compile(rf"(?<!class )\b{re.escape(name)}\(")
-        for path in islice((path for path, text in self._texts.items() if name in text and call.search(text)), 4):
+        namesake = re.compile(rf"^class {re.escape(name)}\b", re.MULTILINE)
+        texts = ((path, text) for path, text in self._texts.items() if name in text and call.search(text))
+        for path in islice((path for path, text in texts if path == home or not namesake.search(text)), 4):
             calls = (node for node in self._nodes(path) if isinstance(node, ast.Call))
             yield from (each for each in calls if dotted(each.func).rpartition(".")[2] == name)
 

@@ -11,8 +11,8 @@ IMPORTS = (ast.Import, ast.ImportFrom)
 _ASSIGNMENTS = (ast.Assign, ast.AugAssign, ast.AnnAssign)
 _OWN_SCOPE = (*DEFINITIONS, ast.Lambda, ast.ListComp, ast.SetComp, ast.DictComp, ast.GeneratorExp)
 _FILLS_A_CONSTANT = re.compile(
-    r"append|extend|insert|update|add|setdefault|sort|set_defaults|add_argument|merge_\w+"
-    r"|eval|to|cuda|double|apply|add_module|add_param_group|[a-z_]*[a-z]_"
+    r"append|extend|insert|update|add|add_\w+|setdefault|sort|set_defaults|merge_\w+"
+    r"|eval|to|cuda|double|apply|[a-z_]*[a-z]_"
 )
 _TRAINS = {"backward", "step", "zero_grad", "fit"}
 
