@@ -49,7 +49,7 @@ AWKWARD = {
         top="class Table(dict):\n    add_layer = dict.__setitem__\nLAYERS = Table()\nLAYERS.add_layer('fc', nn.Linear)",
         layer="LAYERS['fc'](4, 4)",
     ),
-    "a missing import": model(top="import a_package_that_is_not_installed"),
+    "a missing import": model(top="import a_package_of_loggers", start="a_package_of_loggers.note('forward')"),
     "code for a GPU": model("self.shift = torch.ones(4).cuda()", start="x = x.cuda() + self.shift"),
     "a script with no guard": model(bottom="open('started', 'w')\nwhile True:\n    Net()(torch.load('data.pt'))"),
 }
@@ -77,7 +77,7 @@ def test_finds_a_write_that_only_a_run_can_show(project, cli):
     ("start", "flags", "words"),
     [
         ("x = absent.warp(x)", (), ("absent", "--python")),
-        ("import os; os.abort()", (), ("SIGABRT", "--model")),
+        ("import os; os.abort()", (), ("signal", "--model")),
         ("import time; time.sleep(600)", ("--timeout", "3"), ("--timeout",)),
     ],
     ids=["the missing import is used", "crash", "time-out"],

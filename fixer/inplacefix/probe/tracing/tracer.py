@@ -16,6 +16,7 @@ from ..engine import Backward, around_backward
 from ..frames import Stack, UserCode
 from ..patching import Patches
 from .calls import Call, tensors_in
+from .indexing import route_indexing
 from .ledger import Ledger
 from .modules import ModuleTracker
 from .refusals import Refusals
@@ -54,6 +55,7 @@ class Tracer:
         self._follow_other_hooks()
         self._make_way_for_transforms()
         self._follow_native_writes()
+        route_indexing(patches, self._watcher)
         patches.enter_context(self._in_this_thread())
         self._active = True
         return self

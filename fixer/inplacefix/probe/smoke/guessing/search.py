@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import inspect
+import re
 import time
 from dataclasses import dataclass, replace
 from typing import Any, Callable, Iterable, Tuple
@@ -55,7 +56,9 @@ class Search:
             deadline = deadline or time.process_time() + self._seconds  # the first also imports libraries
             attempt, merit = judge(attempt) if attempt.runs else (attempt, 0)
             progress = (merit, attempt.stage, attempt.distance)
-            if best is None or progress > best[0]:
+            # A guess that hands a missing package no tensor gets further, only to fail on the stand-in's result.
+            is_dodge = attempt.failure is not None and re.search(r"\bStandIn\b", attempt.failure.message) is not None
+            if best is None or (progress > best[0] and not is_dodge):
                 best = (progress, attempt)
             variations += attempt.runs
             self._attempts_left = min(self._attempts_left - 1, _MOST_REFINEMENTS if merit else _MOST_ATTEMPTS)
