@@ -89,7 +89,8 @@ def _invented(name: str, annotation: str, is_call: bool, is_prediction: bool) ->
         value = data(name, 0 if needs_none else CERTAIN if is_prediction else ASSUMED)
         value.is_cache = bool(_CACHE_NAME.search(name))
         if tensor_type:
-            value.as_tensor(is_sure=True).dtype = "int64" if is_integral else None
+            tensor = value.as_tensor(is_sure=True)
+            tensor.dtype = "int64" if is_integral else None if tensor_type["kind"] == "Float" else tensor.dtype
         return value
     else:
         value = Opaque(hash(("setting", name, "value")))

@@ -6,6 +6,7 @@ import os
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from pathlib import Path
 
+from inplacefix.analysis.callers import unvisited_use
 from inplacefix.analysis.changes import Change, change_between
 from inplacefix.analysis.imports import Layout
 from inplacefix.analysis.outcomes import Outcome, outcome_of
@@ -70,6 +71,8 @@ class Judge:
         before: list[Conflict] = []
         after: list[Conflict] = []
         changes_arguments = False
+        quietened: set[str] = set()  # the functions that no longer write to an argument
+        visited: set[tuple[Path, int, int]] = set()
         rewrites_harmless = not any(route.faults for route in routes) or any(
             (path, line) in self._harmless_lines for path, change in changes.items() for line in change.old_lines
         )
@@ -82,6 +85,10 @@ class Judge:
                 ):
                     return Judgement(True, reason=reason)
                 changes_arguments |= old.arguments != new.arguments
+                quietened.update(
+                    name for name, left in old.left_in_arguments.items() if left != new.left_in_arguments.get(name)
+                )
+                visited |= old.reached
                 before += old.conflicts
                 after += new.conflicts
                 unreached -= {
@@ -90,11 +97,25 @@ class Judge:
                     if path in changes
                     for line in range(first, last + 1)
                 }
+        if reason := self._unseen_caller(quietened, visited, changes):
+            return Judgement(True, reason=reason)
         met = {write_key(conflict.write) for conflict in before}
         elsewhere = tuple(conflict for conflict in self._conflicts if write_key(conflict.write) not in met)
         return Judgement(
             not unreached, True, None, changes_arguments, tuple(merged(after)), tuple(merged(before)), elsewhere
         )
+
+    def _unseen_caller(
+        self, names: set[str], visited: set[tuple[Path, int, int]], paths: Collection[Path]
+    ) -> str | None:
+        """A `forward` is not called by its name; its callers are entries themselves, if there are not too many."""
+        if names and any(len(self._dependants(path)) > _MAX_FILES for path in paths):
+            return "too many files use this code to check that none relies on the write to an argument"
+        lines = {(path, line) for path, first, last in visited if names for line in range(first, last + 1)}
+        for name in sorted(names - {"forward", "__call__", "__init__"}):
+            if use := unvisited_use(self._project.workspace, name, lines):
+                return f"the use of `{name}` at {use[0].name}:{use[1]} may rely on the write to its argument"
+        return None
 
     def _both(self, edited: Project, route: Route, training: bool) -> tuple[Outcome, Outcome]:
         if (route, training) not in self._outcomes:
@@ -102,7 +123,7 @@ class Judge:
         old, new = self._outcomes[route, training], outcome_of(edited, route, training)
         if new.tensor_arguments and old.difference(new):
             # A copy shows early that an argument is a tensor, and that alone makes the passes differ.
-            tensors = old.tensor_arguments | new.tensor_arguments
+            tensors = old.tensor_arguments | (new.tensor_arguments - new.optional_arguments)
             return outcome_of(self._project, route, training, tensors), outcome_of(edited, route, training, tensors)
         return old, new
 
@@ -116,7 +137,7 @@ class Judge:
     def _routes(self, path: Path, change: Change) -> Iterator[Route]:
         """Those with a fault always count. The others count within a budget, the nearest first."""
         spent = 0
-        for result in self._dependants(path):
+        for result in self._dependants(path)[:_MAX_FILES]:
             counts: dict[object, int] = {}
             is_needed = bool(result.witnessed or result.supposed) or result.path == path
             for route in self._survey(result.path)[0] if is_needed or spent < _MAX_WORK else ():
@@ -134,7 +155,7 @@ class Judge:
             return result.path != path, not has_faults, -len(os.path.commonpath((result.path, path)))
 
         found = [result for result in self._results if path in result.dependencies]
-        return sorted(found, key=distance)[:_MAX_FILES]
+        return sorted(found, key=distance)
 
     def _survey(self, path: Path) -> tuple[list[Route], dict[WriteKey, Write]]:
         if path not in self._surveys:

@@ -69,9 +69,12 @@ def _built_at(chain: ModuleChain) -> list[tuple[Path, Step]]:
     return users_steps(chain[0].built_at)[-1:] if chain else []
 
 
-def _span(path: Path, step: Step | tuple[ast.AST]) -> Span:
-    node: Value = step[0]
+def span_of(path: Path, node: Value) -> Span:
     return Span(path, node.lineno, node.col_offset, node.end_lineno, node.end_col_offset)
+
+
+def _span(path: Path, step: Step) -> Span:
+    return span_of(path, step[0])
 
 
 def _operand(path: Path, step: Step, tensor: Tensor) -> Span | None:
@@ -79,7 +82,7 @@ def _operand(path: Path, step: Step, tensor: Tensor) -> Span | None:
     given = [(node, getattr(value, "tensor", None) or value) for node, value in _expressions(step)]
     same = [node for node, value in given if value is tensor]
     alike = [node for node, value in given if type(value) is Tensor and value.storage is tensor.storage]
-    return next((_span(path, (node,)) for node in (*same, *alike)), None)
+    return next((span_of(path, node) for node in (*same, *alike)), None)
 
 
 def _expressions(step: Step) -> Iterator[tuple[ast.expr, Value]]:

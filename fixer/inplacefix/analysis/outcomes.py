@@ -26,6 +26,8 @@ class Outcome:
     held_elsewhere: tuple[int, Counter[int]]
     made_elsewhere: Counter[int]  # the written tensors that unread code returned
     arguments: Counter[int]
+    left_in_arguments: dict[str, list[tuple[int, ...]]]
+    optional_arguments: frozenset[int]
     tensor_arguments: frozenset[int]  # those that turned out to be tensors
     reached: set[tuple[Path, int, int]]
     conflicts: list[Conflict]
@@ -68,6 +70,10 @@ def outcome_of(
         made_elsewhere=_written(ledger, foreign),
         arguments=_written(ledger, arguments),
         tensor_arguments=frozenset(value.key for value in done.arguments if getattr(value, "is_sure", False)),
+        left_in_arguments=ledger.left_in_arguments,
+        optional_arguments=frozenset(
+            value.key for value in done.arguments if done.run.decisions.answers.get(getattr(value, "key", 0))
+        ),
         reached=ledger.reached,
         conflicts=conflicts_of(run_pass(project, route.entry, route.choices)) if training else [],
     )

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import ast
 from collections.abc import Iterator
 
 from inplacefix.analysis.imports import SKETCHES
@@ -76,7 +77,20 @@ def _constructor(frame: Frame, instance: Instance) -> dict[str, Recipe]:
     if not isinstance(initialiser, Function):
         return _named(frame, {"*": tuple(args), **kwargs} if args else kwargs)
     named = initialiser.named_arguments((instance, *args), kwargs)
-    return _named(frame, {name: value for name, value in named.items() if value is not instance})
+    return _named(
+        frame,
+        {
+            name: value
+            for name, value in named.items()
+            if value is not instance and not _is_default(frame, initialiser, name, value)
+        },
+    )
+
+
+def _is_default(frame: Frame, function: Function, name: str, value: Value) -> bool:
+    """It is left out, so that the smoke test may vary it to make the sizes fit."""
+    node, value = function.defaults.get(name), known(frame, value)
+    return isinstance(node, ast.Constant) and type(node.value) is type(value) and node.value == value
 
 
 def _named(frame: Frame, values: Kwargs, depth: int = _MAX_DEPTH) -> dict[str, Recipe]:

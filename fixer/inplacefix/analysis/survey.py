@@ -127,6 +127,13 @@ class Survey:
             if entry.name is None and not run.decisions.forced and self._is_conclusive(done):
                 self._trains = run.tape.backwards > 0
                 self._harmless = {write.at for each in run.tape.mutations if (write := locating.write_of(each))}
+                # A layer whose flag the script has switched off is called, and makes no write.
+                followed = (
+                    (node, home)
+                    for node, home in run.tape.followed.items()
+                    if home.is_users and isinstance(node, ast.Call)
+                )
+                self._harmless.update(locating.span_of(home.path, node) for node, home in followed)
             is_made_up = (done.raised and run.decisions.conditions) or any(
                 map(is_placeholder, run.decisions.forced.values())
             )

@@ -6,7 +6,16 @@ import ast
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any
 
-from inplacefix.analysis.machine import containers, functions, loops, operators, protocol, statements, unknowns
+from inplacefix.analysis.machine import (
+    containers,
+    functions,
+    loops,
+    operators,
+    protocol,
+    statements,
+    unknowns,
+    unreached,
+)
 from inplacefix.analysis.machine.values import MISSING, NO_HINT, SCALARS, Cursor, Kwargs, Thing, Value, key_of, known
 
 if TYPE_CHECKING:
@@ -30,6 +39,8 @@ def test(node: ast.expr, frame: Frame, hint: int = NO_HINT) -> bool:
         stop_at = type(node.op) is ast.Or
         for part in node.values:
             if test(part, frame, hint) is stop_at:
+                if frame.run.ledger:
+                    unreached.observe(frame, node.values[node.values.index(part) + 1 :])
                 return stop_at
         return not stop_at
     if type(node) is ast.UnaryOp and type(node.op) is ast.Not:
@@ -128,6 +139,7 @@ def _boolean(node: ast.BoolOp, frame: Frame) -> Value:
     for part in node.values[:-1]:
         value = evaluate(part, frame)
         if protocol.truth(frame, value) is stop_at:
+            unreached.observe(frame, node.values[node.values.index(part) + 1 :])
             return value
     return evaluate(node.values[-1], frame)
 

@@ -16,7 +16,10 @@ if TYPE_CHECKING:
     from inplacefix.analysis.machine.namespaces import Namespace
 
 _PROPERTIES = frozenset({"property", "cached_property", "lazy_property", "abstractproperty"})
-_MEMOISING = frozenset({"cache", "lru_cache", "cached_property", "lazy_property"})
+_KEEPS_NOTHING = re.compile(
+    r"^(property|setter|script\w*|export|ignore|unused|compile|wraps|override|final)$"
+    r"|method$|grad|inference_mode|autocast|custom_[fb]wd|fp(16|32)|regist|doc|deprecat|jit|can_return_tuple"
+)
 _MAX_RECURSION = 3
 # These cost much to follow and build no graph. The entries of their own file look at them.
 _CHORE = re.compile(
@@ -89,8 +92,8 @@ class Function(Thing):
         if "contextmanager" in self.decorators:
             return _Manager(self, args, kwargs)
         result = self.run(frame, args, kwargs)
-        if not self.decorators.isdisjoint(_MEMOISING):
-            frame.run.escape(result)
+        if not all(map(_KEEPS_NOTHING.search, self.decorators)):
+            frame.run.escape((args[self.owner is not None :], kwargs, result))
         return result
 
     def run(self, caller: Frame, args: Args, kwargs: Kwargs, on_yield: Callable[[Value], None] | None = None) -> Value:
@@ -117,6 +120,8 @@ class Function(Thing):
             if run.ledger:
                 run.ledger.reach(self.namespace.path, self.node)
             statements.run_block(self.node.body, frame)
+            if run.ledger and self.namespace.is_users:
+                run.ledger.returned(self.name, (args[receiver is not None :], kwargs))
         except Raised:
             if run.guarded or run.decisions.conditions:
                 raise

@@ -6,7 +6,7 @@ import ast
 from collections.abc import Callable, Iterator, Sequence
 from typing import TYPE_CHECKING
 
-from inplacefix.analysis.machine import expressions, protocol, statements
+from inplacefix.analysis.machine import expressions, protocol, statements, unreached
 from inplacefix.analysis.machine.values import RATHER, Value
 
 if TYPE_CHECKING:
@@ -51,7 +51,10 @@ def _kind(item: Value, depth: int = 2) -> object:
 def run_for(node: ast.For, frame: Frame) -> int:
     source = expressions.evaluate(node.iter, frame)
     frame.step = (node.iter, (), None, source)
-    for item in rounds(frame, protocol.iterate(frame, source)):
+    items = protocol.iterate(frame, source)
+    if not items:
+        unreached.observe(frame, node.body)
+    for item in rounds(frame, items):
         frame.run.work += 1
         statements.assign(node.target, item, frame, node)
         signal = statements.run_block(node.body, frame)
@@ -69,6 +72,7 @@ def run_while(node: ast.While, frame: Frame) -> int:
         if done >= WHILE_ROUNDS and run.work - start > CHEAP_LOOP // 2:
             return statements.NEXT
         if not expressions.test(node.test, frame, RATHER if done < 2 else -RATHER):
+            unreached.observe(frame, [] if done else node.body)
             return statements.run_block(node.orelse, frame)
         run.work += 1
         signal = statements.run_block(node.body, frame)

@@ -37,6 +37,7 @@ class Namespace(Thing):
         self.text = text
         self.name = path.parent.name if path.stem == "__init__" else path.stem
         self.key = hash(self.name)
+        self.mentions: dict[ast.AST, list[tuple[str, str]]] = {}
         self._shared: dict[str, tuple[Value, frozenset[Path]]] = {}
 
     @cached_property
@@ -61,6 +62,7 @@ class Namespace(Thing):
         """Drop all that refers to the syntax trees of these files."""
         self._shared = {name: entry for name, entry in self._shared.items() if paths.isdisjoint(entry[1])}
         if self.path in paths:
+            self.mentions.clear()
             for cached in ("body", "_makers"):
                 vars(self).pop(cached, None)
 

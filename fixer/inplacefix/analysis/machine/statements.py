@@ -6,7 +6,16 @@ import ast
 from collections.abc import Callable, Iterator, Sequence
 from typing import TYPE_CHECKING, Any
 
-from inplacefix.analysis.machine import classes, containers, expressions, functions, loops, operators, protocol
+from inplacefix.analysis.machine import (
+    classes,
+    containers,
+    expressions,
+    functions,
+    loops,
+    operators,
+    protocol,
+    unreached,
+)
 from inplacefix.analysis.machine.values import MUST, NO_HINT, RATHER, Raised, Thing, Value
 
 if TYPE_CHECKING:
@@ -23,6 +32,8 @@ def run_block(body: Sequence[ast.stmt], frame: Frame) -> int:
             ledger.reach(frame.namespace.path, node)
         runner = RUNNERS.get(type(node))
         if runner is not None and (signal := runner(node, frame)):
+            if ledger:
+                unreached.observe(frame, body[body.index(node) + 1 :])
             return signal
     return NEXT
 
@@ -63,6 +74,9 @@ def branch(node: ast.If | ast.IfExp, frame: Frame) -> bool:
     taken = expressions.test(node.test, frame, hint)
     if hint == -MUST and taken and not decisions.forced and not frame.run.guarded and not getattr(node, "orelse", 0):
         return False  # with the defaults, a validator that fails has been misjudged
+    if frame.run.ledger:
+        other = node.orelse if taken else node.body
+        unreached.observe(frame, other if isinstance(other, list) else [other])
     if (decisions.latest is not None or decisions.forced) and frame.namespace.writes_within(node):
         for arm, is_taken in ((node.body, taken), (node.orelse, not taken)):
             if arm and frame.namespace.writes_within(arm):
@@ -119,6 +133,8 @@ def _augmented(node: ast.AugAssign, frame: Frame) -> None:
     elif isinstance(target, ast.Attribute):
         owner, index = expressions.evaluate(target.value, frame), expressions.private_name(target.attr, frame)
         current = protocol.get_attribute(frame, owner, index)
+        if frame.run.is_invented:  # the object's other methods may have handed this tensor out
+            frame.run.escape(current)
     else:
         owner, index = expressions.evaluate(target.value, frame), expressions.evaluate(target.slice, frame)
         frame.step = (target, (owner, index), None, None)
@@ -167,11 +183,13 @@ def _try(node: ast.Try, frame: Frame) -> int:
             if not node.handlers:
                 raise
             run.guarded = guarded
+            unreached.observe(frame, [*node.body, *node.handlers, *node.orelse])
             handler = node.handlers[0]
             if handler.name:
                 frame.variables[handler.name] = run.unknown("exception")
             return run_block(handler.body, frame)
         run.guarded = guarded
+        unreached.observe(frame, node.handlers)
         return signal or run_block(node.orelse, frame)
     finally:
         run.guarded, frame.is_guarded = guarded, was_guarded
@@ -238,6 +256,7 @@ def _import(node: ast.Import | ast.ImportFrom, frame: Frame) -> None:
 
 def _match(node: ast.Match, frame: Frame) -> int:
     subject = expressions.evaluate(node.subject, frame)
+    unreached.observe(frame, node.cases)
     for case in node.cases:
         if _matches(case.pattern, subject, frame) and (case.guard is None or expressions.test(case.guard, frame)):
             return run_block(case.body, frame)

@@ -162,6 +162,7 @@ def _namedtuple(frame: Frame, args: Args, kwargs: Kwargs) -> Value:
     cls = Class(str(argument(args, kwargs, 0, "typename")))
     cls.is_record, cls.container = True, tuple
     cls.members["_fields"] = tuple(name for name in names if type(name) is str)
+    cls.method("_replace")(_replace)
     return cls
 
 
@@ -195,6 +196,15 @@ def _copy(frame: Frame, args: Args, kwargs: Kwargs) -> Value:
         value = copy.copy(value)
         value.attributes = dict(value.attributes)
     return copy.copy(value) if isinstance(value, (list, dict, set)) else value
+
+
+@provides("dataclasses.replace")
+def _replace(frame: Frame, args: Args, kwargs: Kwargs) -> Value:
+    twin = _copy(frame, args[:1], {})
+    if isinstance(twin, Instance):
+        twin.attributes.update(kwargs)
+        twin.payload = twin.payload and tuple(twin.attributes.values())
+    return twin
 
 
 @provides("copy.deepcopy")

@@ -135,6 +135,10 @@ class Unknown(Thing):
             result.base, result.offset = self.base or self, self.offset + (other if operator == "add" else -other)
         return result
 
+    def augment(self, frame: Frame, operator: str, other: Value) -> Value:
+        frame.run.observe("it may be an array, which is written in place")
+        return NotImplemented
+
     def derive(self, operator: str, other: Value, reflected: bool) -> Unknown:
         result = Unknown(hash((self.key, operator, key_of(other), reflected)))
         if self.origin or isinstance(other, Unknown):

@@ -75,7 +75,7 @@ def _autocast(frame: Frame, args: Args, kwargs: Kwargs) -> Value:
 def run_backward(
     frame: Frame, outputs: Value, retain: Value = None, create: Value = None, inputs: Value = None
 ) -> list[Root]:
-    frame.run.observe(outputs)
+    frame.run.observe(outputs, inputs)
     retain = create if known(frame, retain) is None else retain
     wanted = None if known(frame, inputs) is None else {tensor.root for tensor in tensors_in(_spread(frame, inputs))}
     roots = [tensor.root for tensor in tensors_in(outputs) if tensor.root.grad]
@@ -108,6 +108,54 @@ def _grad(frame: Frame, args: Args, kwargs: Kwargs) -> Value:
     for result in results if not create else ():
         result.root = Root()
     return tuple(results)
+
+
+def _differentiated(frame: Frame, function: Value, args: Args, kwargs: Kwargs) -> Value:
+    """Call a function on a new leaf in place of its first argument, and run a backward from the result."""
+    step, given = frame.step, tensor_of(first_argument(frame, args, kwargs), is_sure=False)
+    if given is not None:
+        leaf = views.detached(frame, given, given.storage)
+        leaf.require_grad(frame, True)
+        args = (leaf, *args[1:])
+    results = []
+    _Mode("grad_enabled", True).within(frame, lambda _: results.append(protocol.call(frame, function, args, kwargs)))
+    frame.step = step
+    frame.run.tape.check([tensor.root for tensor in tensors_in(results)], CERTAIN)
+    return Opaque(hash("derivative")).pass_through(frame, results, {})
+
+
+@provides(*(f"torch.func.{name}" for name in ("grad", "grad_and_value", "jacrev", "hessian")))
+def _derivative(frame: Frame, args: Args, kwargs: Kwargs) -> Value:
+    function = first_argument(frame, args, kwargs)
+    if len(args) > 1 or "argnums" in kwargs:
+        return Opaque(hash("derivative"))
+    return Native("derivative", lambda frame, args, kwargs: _differentiated(frame, function, args, kwargs))
+
+
+provides("torch.vmap", "torch.func.vmap")(first_argument)
+provides("torch.autograd.functional.jacobian", "torch.autograd.functional.hessian")(
+    lambda frame, args, kwargs: _differentiated(frame, args[0], _spread(frame, args[1]), {}) if args[1:] else None
+)
+provides("torch.autograd.graph.allow_mutation_on_saved_tensors")(constant(_Mode("keeps_copies", True)))
+
+
+@provides("contextlib.ExitStack")
+class _ExitStack(Thing):
+    """It is its own `enter_context`. Of what it enters, only the grad modes matter here."""
+
+    def __init__(self, frame: Frame, args: Args, kwargs: Kwargs) -> None:
+        self._grad_enabled = frame.run.tape.grad_enabled
+
+    def within(self, frame: Frame, body: Callable[[Value], None]) -> None:
+        _Mode("grad_enabled", self._grad_enabled).within(frame, lambda _: body(self))
+
+    def get(self, frame: Frame, name: str) -> Value:
+        return self if name == "enter_context" else super().get(frame, name)
+
+    def call(self, frame: Frame, args: Args, kwargs: Kwargs) -> Value:
+        if args and isinstance(args[0], _Mode) and args[0]._switch == "grad_enabled":
+            frame.run.tape.grad_enabled = args[0]._value
+        return Opaque(hash("entered")).pass_through(frame, args, kwargs)
 
 
 @provides("torch.autograd.Variable", "torch.autograd.variable.Variable")

@@ -98,6 +98,7 @@ class Tape:
     suspects: bool = False  # treat calls into unread code as possible writes
     grad_enabled: bool = True
     autocast: bool = False
+    keeps_copies: bool = False  # torch has been asked to copy a saved tensor before a write
     on_cuda: bool = False
     module: ModuleChain = None
     backwards: int = 0
@@ -125,7 +126,7 @@ class Tape:
         if not mutation.is_suspected:
             self.mutations.append(mutation)
             storage.last_write = mutation
-        if storage.saves:
+        if storage.saves and not self.keeps_copies:
             storage.saves = [saved for saved in storage.saves if not saved.is_freed]
             for saved in storage.saves:
                 if not any(_same_line(earlier, mutation) for earlier in saved.spoiled_by):

@@ -13,8 +13,9 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from inplacefix.analysis.machine.classes import Instance
 from inplacefix.analysis.machine.values import SCALARS, Thing, Value, key_of
+from inplacefix.analysis.tensors.dtypes import NUMPY
 from inplacefix.analysis.tensors.opaque import Opaque
-from inplacefix.analysis.tensors.tensor import Tensor
+from inplacefix.analysis.tensors.tensor import Tensor, tensors_in
 
 if TYPE_CHECKING:
     from inplacefix.analysis.machine.run import Frame
@@ -71,6 +72,7 @@ class Ledger:
         self.tensor_arguments = tensor_arguments  # the keys of the invented arguments that are tensors from the start
         self.observations: list[tuple[int, Path | None, int]] = []  # digest, file, line
         self.reached: set[tuple[Path, int, int]] = set()  # the lines of the statements that ran
+        self.left_in_arguments: dict[str, list[tuple[int, ...]]] = {}  # by the function's name
         self.region: tuple[Value, ...] | None = None  # the index of the item assignment under way
         self.watched: list[Value] = []  # held where the run cannot see, so their final values count
         self.foreign: list[Tensor] = []
@@ -88,6 +90,21 @@ class Ledger:
 
     def observe(self, value: Value) -> None:
         self.observations.append((self.digest(value), *self._place))
+
+    def glimpse(self, values: Value) -> None:
+        """Observe the tensors among these, and those that they hold directly or as a module's plain attributes."""
+        held = [
+            [part for part in value.attributes.values() if not isinstance(part, Instance)]
+            if isinstance(value, Instance)
+            else value
+            for value in values
+        ]
+        written = {self.value(tensor) for tensor in tensors_in((values, held), 5)}
+        self.observe(sorted(written))
+
+    def returned(self, name: str, arguments: Value) -> None:
+        """Note what a function has left in its arguments, which a caller that was not followed might read."""
+        self.left_in_arguments.setdefault(name, []).append(tuple(map(self.value, tensors_in(arguments))))
 
     def escape(self, value: Value) -> None:
         self.observe(value)
@@ -122,7 +139,7 @@ class Ledger:
 
     def converted(self, tensor: Tensor, source: Tensor) -> None:
         self.created(tensor, _converted(self.value(source), tensor.dtype))
-        if source.dtype is None:  # it may have had that type already, and then no copy is made
+        if source.dtype in (None, NUMPY):  # it may have had that type already, and then no copy is made
             self.foreign.append(tensor)
 
     def viewed(self, tensor: Tensor, base: Tensor, op: str, details: Value) -> None:

@@ -8,8 +8,9 @@ from typing import TYPE_CHECKING
 from inplacefix.analysis.machine import containers, protocol
 from inplacefix.analysis.machine.classes import Class, Instance
 from inplacefix.analysis.machine.library import first_argument
+from inplacefix.analysis.machine.unknowns import Unknown
 from inplacefix.analysis.machine.values import Args, Kwargs, NativeProperty, Thing, Value, argument, key_of, known
-from inplacefix.analysis.tensors import views, writes
+from inplacefix.analysis.tensors import dtypes, views, writes
 from inplacefix.analysis.tensors.graph import Place
 from inplacefix.analysis.tensors.opaque import Opaque, tensor_of
 from inplacefix.analysis.tensors.tensor import Tensor
@@ -183,9 +184,7 @@ module_method(MODULE, "children")(lambda frame, module, args, kwargs: [child for
 module_method(MODULE, "eval")(
     lambda frame, module, args, kwargs: (protocol.call_method(frame, module, "train", False) and module) or module
 )
-module_method(
-    MODULE, "to", "cpu", "float", "double", "half", "bfloat16", "type", "share_memory", "to_empty", "compile"
-)(lambda frame, module, args, kwargs: module)
+module_method(MODULE, "cpu", "share_memory", "to_empty", "compile")(lambda frame, module, args, kwargs: module)
 module_method(MODULE, "add_module", "register_module", "register_parameter")(
     lambda frame, module, args, kwargs: add_member(
         frame,
@@ -194,6 +193,25 @@ module_method(MODULE, "add_module", "register_module", "register_parameter")(
         args[1] if args[1:] else kwargs.get("module", kwargs.get("param")),
     )
 )
+
+
+@module_method(MODULE, "to", "type")
+def _convert(frame: Frame, module: Module, args: Args, kwargs: Kwargs) -> Value:
+    given = [known(frame, value) for value in (*args, *kwargs.values())]
+    names = [value.name for value in given if isinstance(value, dtypes.DType)]
+    names += [dtypes.AUTOCAST] * isinstance(known(frame, kwargs.get("dtype")), Unknown)
+    for _, tensor in module.state(None) if names else ():
+        if tensor.dtype not in dtypes.INTEGRAL:
+            tensor.dtype = None if names[0] == "float32" else names[0]
+    return module
+
+
+def _conversion(name: str) -> Callable[..., Value]:
+    return lambda frame, module, args, kwargs: _convert(frame, module, [dtypes.dtype(dtypes.SPELLINGS[name])], {})
+
+
+for _name in ("float", "double", "half", "bfloat16"):
+    module_method(MODULE, _name)(_conversion(_name))
 
 
 @module_method(MODULE, "cuda")

@@ -11,6 +11,7 @@ from inplacefix.analysis.machine.unknowns import Unknown, question
 from inplacefix.analysis.machine.values import MISSING, SCALARS, Args, Kwargs, Thing, Value, key_of, known
 from inplacefix.analysis.tensors import ops, table
 from inplacefix.analysis.tensors import tensor as tensors
+from inplacefix.analysis.tensors.dtypes import NUMPY
 from inplacefix.analysis.tensors.graph import NO_GRAD, Mutation, Root, Storage
 from inplacefix.findings import Form, Role
 
@@ -59,6 +60,8 @@ class Opaque(Unknown):
         if self.tensor is None:
             root = Root(self.root.grad, self.root.node) if self.root else Root()
             self.tensor = tensors.Tensor(self.key, root, Storage(is_sure=False))
+            if self.is_data and not root.grad:  # a loader makes float64 of arrays and of Python's floats
+                self.tensor.dtype = NUMPY
             self.tensor.is_foreign, self.tensor.storage.is_cache = True, self.is_cache
         self.tensor.storage.is_sure |= is_sure
         return self.tensor

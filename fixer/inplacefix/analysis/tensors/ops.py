@@ -74,6 +74,8 @@ def result_of(frame: Frame, op: str, inputs: Sequence[Tensor], saved: Sequence[T
     """A new tensor that depends on `inputs`, for operations written out by hand."""
     root = connect(frame, inputs)
     result = tensors.Tensor(hash((op, inputs[0].key if inputs else 0)), root, Storage())
+    if inputs and inputs[-1].dtype not in (*dtypes.INTEGRAL, dtypes.NUMPY):  # weights come last
+        result.dtype = inputs[-1].dtype
     if root.node:
         for tensor in saved:
             frame.run.tape.save(frame, root.node, tensor, op, root.grad)
@@ -150,6 +152,14 @@ def _apply(
         return views.apply(frame, op, first, slots, form)
 
     flowing = [tensor for slot, found in operands.items() if slot not in behaviour.constants for tensor in found]
+    if (
+        first
+        and first.dtype in (None, dtypes.NUMPY)
+        and op.name in dtypes.LOW_PRECISION
+        and len(flowing) > 1
+        and not tape.autocast
+    ):
+        first.dtype = flowing[1].dtype  # these refuse to mix types
     dtype = _result_dtype(op, behaviour, slots, flowing or [first] if first else [], tape.autocast)
     root = connect(frame, flowing) if dtype not in dtypes.INTEGRAL or len(behaviour.outputs) > 1 else Root()
     value = ledger.computed(op, slots) if ledger else 0

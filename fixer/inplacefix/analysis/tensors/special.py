@@ -132,7 +132,7 @@ on_tensor("detach")(lambda frame, tensor, args, kwargs: views.detached(frame, te
 on_tensor("dim", "ndimension")(lambda frame, tensor, args, kwargs: tensor.size(frame).length(frame))
 on_tensor("is_floating_point")(lambda frame, tensor, args, kwargs: tensor.dtype not in dtypes.INTEGRAL)
 on_tensor("is_complex")(lambda frame, tensor, args, kwargs: question(False, "is_complex"))
-on_tensor("retain_grad", "register_hook", "share_memory_", "pin_memory")(lambda frame, tensor, args, kwargs: tensor)
+on_tensor("pin_memory")(lambda frame, tensor, args, kwargs: tensor)
 on_tensor("unfold", methods_only=True)(
     lambda frame, tensor, args, kwargs: views.view(frame, tensor, "unfold", tuple(args))
 )
@@ -145,6 +145,13 @@ on_tensor("where", methods_only=True)(
 def _size(frame: Frame, tensor: Tensor, args: Args, kwargs: Kwargs) -> Value:
     dim = known(frame, argument(args, kwargs, 0, "dim"))
     return tensor.size(frame) if dim is None else tensor.size(frame).item(frame, dim)
+
+
+@on_tensor("retain_grad", "register_hook", "share_memory_")
+def _watched(frame: Frame, tensor: Tensor, args: Args, kwargs: Kwargs) -> Value:
+    """These tie something to this very tensor, which a new one under its name would lack."""
+    frame.run.escape(tensor)
+    return tensor
 
 
 @on_tensor("numpy", methods_only=True)
