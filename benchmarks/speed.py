@@ -65,11 +65,15 @@ def show(title: str, cost: Cost, base: Cost | None = None) -> None:
     print(f"  {title:28}{cost.wall:8.2f} s {cost.cpu:8.2f} s CPU {ratios} {memory}", flush=True)
 
 
+def _cold(folder: Path) -> Cost:
+    shutil.rmtree(os.environ["XDG_CACHE_HOME"], ignore_errors=True)
+    return _once([TOOL, "check"], folder)
+
+
 def library(folder: Path, peers: Path, repeats: int, with_slow_peers: bool) -> None:
     print(f"{folder.name} {WHEELS[folder.name]}")
     show("ast.parse", base := measure([sys.executable, "-c", PARSE], folder, repeats))
-    show("inplacefix check, cold", measure([TOOL, "check", "--no-cache"], folder, repeats), base)
-    measure([TOOL, "check"], folder, 1)
+    show("inplacefix check, cold", min(_cold(folder) for _ in range(repeats)), base)
     show("inplacefix check, warm", measure([TOOL, "check"], folder, 5), base)
     show("ruff check", measure([str(peers / "ruff"), "check", "--no-cache", "."], folder, repeats), base)
     if with_slow_peers:

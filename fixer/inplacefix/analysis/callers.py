@@ -11,18 +11,20 @@ from inplacefix.sources.workspace import Workspace
 
 
 def unvisited_use(workspace: Workspace, name: str, visited: Collection[tuple[Path, int]]) -> tuple[Path, int] | None:
-    """It goes by the name alone, so a namesake counts too."""
+    """A namesake counts too, and so do passing the function on and looking up a computed name beside it."""
     for path in workspace.project_files:
         try:
             source = workspace.source(path)
-            nodes = ast.walk(source.tree) if name in source.text else iter(())
+            nodes = list(ast.walk(source.tree)) if name in source.text else []
         except UnreadableSource:
             continue
+        called = {node.func for node in nodes if isinstance(node, ast.Call)}
         for node in nodes:
-            is_use = isinstance(node, (ast.Name, ast.Attribute)) and name in (
-                getattr(node, "id", 0),
-                getattr(node, "attr", 0),
-            )
-            if is_use and isinstance(node, ast.expr) and (path, node.lineno) not in visited:
-                return path, node.lineno
+            match node:
+                case ast.Name(id=used) | ast.Attribute(attr=used) if used == name:
+                    if node not in called or (path, node.lineno) not in visited:
+                        return path, node.lineno
+                case ast.Call(func=ast.Name(id="getattr"), args=[ast.Name(id="self"), key, *_]):
+                    if not isinstance(key, ast.Constant) and (path, node.lineno) not in visited:
+                        return path, node.lineno
     return None

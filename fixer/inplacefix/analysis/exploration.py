@@ -9,18 +9,20 @@ from collections.abc import Callable, Hashable, Iterator
 from inplacefix.analysis.machine.decisions import Choices
 from inplacefix.analysis.machine.values import Value
 from inplacefix.analysis.passes import Pass
+from inplacefix.analysis.results import Depth
 from inplacefix.analysis.tensors.graph import Fault, Place
 
 _MAX_DIRECTED = 24  # replays that aim at a write in a branch not taken
 _TRIES_PER_BRANCH = 4
 _MAX_VARIED = 40
 _CHEAP_PASS = 120
+_SHALLOW = 0.5
 _EFFORT, _TRAINING_EFFORT = 500, 8_000  # the work that one entry's replays may take; more where it runs a backward
 
 
-def explore(follow: Callable[[Choices], Pass]) -> Iterator[Pass]:
+def explore(follow: Callable[[Choices], Pass], depth: Depth) -> Iterator[Pass]:
     """Every pass made. One that shows a new fault has no answer that the fault can do without."""
-    return _Exploration(follow).passes()
+    return _Exploration(follow).passes(depth)
 
 
 def fault_key(fault: Fault) -> Hashable:
@@ -40,12 +42,16 @@ class _Exploration:
         self._directed: deque[tuple[object, Choices]] = deque()
         self._spent = 0
 
-    def passes(self) -> Iterator[Pass]:
+    def passes(self, depth: Depth) -> Iterator[Pass]:
         first = self._run({})
         assert first
         yield first
         effort = (
-            _TRAINING_EFFORT if first.run.tape.backwards else _EFFORT if first.entry.name else _TRAINING_EFFORT // 4
+            _TRAINING_EFFORT
+            if first.run.tape.backwards
+            else _EFFORT * max(depth, _SHALLOW)
+            if first.entry.name
+            else _TRAINING_EFFORT // 4
         )
         writer = first if _writes(first) else None
         for done in self._aim(effort * 2):
@@ -61,7 +67,7 @@ class _Exploration:
                     yield varied
             yield from self._aim(effort * 2)
 
-    def _aim(self, effort: int) -> Iterator[Pass]:
+    def _aim(self, effort: float) -> Iterator[Pass]:
         for _ in range(_MAX_DIRECTED):
             while self._directed and self._directed[0][0] in self._taken:
                 self._directed.popleft()

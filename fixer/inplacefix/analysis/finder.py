@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from inplacefix.analysis.imports import Layout, site_folders
-from inplacefix.analysis.results import STRENGTH, FileResult, Judgement, cleared_writes, triage
+from inplacefix.analysis.results import STRENGTH, Depth, FileResult, Judgement, cleared_writes, triage
 from inplacefix.findings import Conflict, Coverage, Evidence, Skipped, Write
 from inplacefix.sources.source_file import UnreadableSource
 from inplacefix.sources.workspace import Workspace
@@ -19,7 +19,6 @@ if TYPE_CHECKING:
 
 _SMALL_PROJECT = 120  # files; in a larger one, the callers of a named file are not sought
 _MAX_CALLERS = 24
-_MOST_THOROUGH = 1_000  # files; of more, only the entries that lead to a write in their own file are followed
 
 
 class Cancelled(Exception):
@@ -32,11 +31,12 @@ class Analysis:
         workspace: Workspace,
         layout: Layout,
         evidence: Evidence,
+        depth: Depth,
         wanted: Collection[Path],
         results: Sequence[FileResult],
     ) -> None:
         self._workspace, self._layout, self._results = workspace, layout, results
-        self._wanted = frozenset(wanted)
+        self._wanted, self._depth = frozenset(wanted), depth
         self.cleared = cleared_writes(results)
         found = [conflict for conflict in triage(results, self.cleared) if self._concerns(conflict)]
         self.conflicts = tuple(conflict for conflict in found if STRENGTH[conflict.evidence] <= STRENGTH[evidence])
@@ -79,7 +79,7 @@ class Analysis:
     def _judge(self) -> Judge:
         from inplacefix.analysis.judge import Judge
 
-        return Judge(self._workspace, self._layout, self._results, self.conflicts)
+        return Judge(self._workspace, self._layout, self._depth, self._results, self.conflicts)
 
 
 def analyse(
@@ -102,12 +102,12 @@ def analyse(
     paths = [*wanted, *(_callers(workspace, wanted) if only is None else ())]
     sites = site_folders(python, workspace.root)
     layout = Layout((*workspace.project_files, *wanted), sites)
-    is_thorough = len(paths) <= _MOST_THOROUGH
+    depth = Depth.for_files(len(paths)) if only is None else Depth.USUAL
     store = None
     if cache:
         from inplacefix.analysis.cache import Cache
 
-        store = Cache(workspace, sites, f"{evidence} {is_thorough}")
+        store = Cache(workspace, sites, f"{evidence} {depth}")
     results = store.load() if store else {}
     missing = [path for path in paths if path not in results]
     if missing:
@@ -115,7 +115,7 @@ def analyse(
 
         for done, result in enumerate(
             survey_all(
-                Surveyor(workspace, layout, evidence, is_thorough),
+                Surveyor(workspace, layout, evidence, depth),
                 missing,
                 checkpoint,
                 may_fork=only is None and cancelled is None,
@@ -127,7 +127,7 @@ def analyse(
                 progress(done, len(missing))
         if store:
             store.store(results.values())
-    return Analysis(workspace, layout, evidence, wanted, [results[path] for path in paths])
+    return Analysis(workspace, layout, evidence, depth, wanted, [results[path] for path in paths])
 
 
 def _callers(workspace: Workspace, wanted: Collection[Path]) -> list[Path]:

@@ -3,15 +3,16 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from functools import lru_cache, partial
 from pathlib import Path
 
 from inplacefix.analysis.callers import unvisited_use
 from inplacefix.analysis.changes import Change, change_between
 from inplacefix.analysis.imports import Layout
-from inplacefix.analysis.outcomes import Outcome, outcome_of
+from inplacefix.analysis.outcomes import HELD_ELSEWHERE, Comparison, compare, outcome_of
 from inplacefix.analysis.project import Project
-from inplacefix.analysis.results import FileResult, Judgement, WriteKey, merged, write_key
+from inplacefix.analysis.results import Depth, FileResult, Judgement, WriteKey, merged, write_key
 from inplacefix.analysis.survey import Route, Survey
 from inplacefix.analysis.workers import interpreting
 from inplacefix.findings import Conflict, Evidence, Write
@@ -20,19 +21,28 @@ from inplacefix.sources.workspace import Workspace
 
 _MAX_FILES = 30  # for each edited file, the nearest of those whose entries depend on it
 _MAX_ROUTES = 6  # for each entry
-_MAX_WORK = 60_000  # for each edited file
+_MAX_WORK = 40_000  # for each edited file; a fifth of it unless the analysis is deep
+_REMEMBERED_PASSES = 500
 
 
 class Judge:
     def __init__(
-        self, workspace: Workspace, layout: Layout, results: Sequence[FileResult], conflicts: Sequence[Conflict]
+        self,
+        workspace: Workspace,
+        layout: Layout,
+        depth: Depth,
+        results: Sequence[FileResult],
+        conflicts: Sequence[Conflict],
     ) -> None:
         self._project = Project(workspace, layout)
         self._results = results
         self._conflicts = conflicts
         self._surveys: dict[Path, tuple[list[Route], dict[WriteKey, Write]]] = {}
-        self._outcomes: dict[tuple[Route, bool], Outcome] = {}
+        self._depth = depth
+        self._original = lru_cache(_REMEMBERED_PASSES)(partial(outcome_of, self._project))
+        self._comparisons: dict[object, Comparison] = {}
         self._changes: dict[tuple[Path, int], Change] = {}
+        self._cut_short: set[Path] = set()  # the edited files of which some users were left out
         self._harmless_lines: set[tuple[Path, int]] = set()
 
     def harmless_writes(self, paths: Collection[Path]) -> tuple[Write, ...]:
@@ -62,70 +72,63 @@ class Judge:
         routes = dict.fromkeys(route for path, change in changes.items() for route in self._routes(path, change))
         try:
             with interpreting():
-                return self._compare(Project(patched, self._project.layout), list(routes), changes)
+                return self._judge_on(Project(patched, self._project.layout), list(routes), changes)
         except Exception as error:  # a gap in the model proves nothing
             return Judgement(True, reason=f"the analysis failed on the edited code ({type(error).__name__}: {error})")
 
-    def _compare(self, edited: Project, routes: list[Route], changes: Mapping[Path, Change]) -> Judgement:
-        unreached = {(path, line) for path, change in changes.items() for line in change.new_lines}
-        before: list[Conflict] = []
-        after: list[Conflict] = []
-        changes_arguments = False
-        quietened: set[str] = set()  # the functions that no longer write to an argument
-        visited: set[tuple[Path, int, int]] = set()
+    def _judge_on(self, edited: Project, routes: list[Route], changes: Mapping[Path, Change]) -> Judgement:
         rewrites_harmless = not any(route.faults for route in routes) or any(
             (path, line) in self._harmless_lines for path, change in changes.items() for line in change.old_lines
         )
+        seen: list[Comparison] = []
         for route in routes:
             for training in (True, False) if route.entry.method and not route.choices else (True,):
-                old, new = self._both(edited, route, training)
+                seen.append(comparison := self._comparison(edited, route, training))
                 # Invented arguments can leave a layer unknown that the pass with the fault knows.
-                if reason := old.difference(
-                    new, is_strict=rewrites_harmless or bool(route.faults) or not route.entry.name
-                ):
-                    return Judgement(True, reason=reason)
-                changes_arguments |= old.arguments != new.arguments
-                quietened.update(
-                    name for name, left in old.left_in_arguments.items() if left != new.left_in_arguments.get(name)
-                )
-                visited |= old.reached
-                before += old.conflicts
-                after += new.conflicts
-                unreached -= {
-                    (path, line)
-                    for path, first, last in new.reached
-                    if path in changes
-                    for line in range(first, last + 1)
-                }
-        if reason := self._unseen_caller(quietened, visited, changes):
+                is_strict = rewrites_harmless or route.faults or not route.entry.name
+                if comparison.difference or (is_strict and comparison.hides_write_from_unread_code):
+                    return Judgement(True, reason=comparison.difference or HELD_ELSEWHERE)
+        if reason := self._unseen_caller(seen, changes):
             return Judgement(True, reason=reason)
+        reached = _lines(lines for each in seen for lines in each.reached)
+        before = merged(conflict for each in seen for conflict in each.before)
         met = {write_key(conflict.write) for conflict in before}
-        elsewhere = tuple(conflict for conflict in self._conflicts if write_key(conflict.write) not in met)
         return Judgement(
-            not unreached, True, None, changes_arguments, tuple(merged(after)), tuple(merged(before)), elsewhere
+            followed=all((path, line) in reached for path, change in changes.items() for line in change.new_lines),
+            keeps_values=True,
+            changes_arguments=any(each.changes_arguments for each in seen),
+            conflicts=tuple(merged(conflict for each in seen for conflict in each.after)),
+            before=tuple(before),
+            elsewhere=tuple(conflict for conflict in self._conflicts if write_key(conflict.write) not in met),
         )
 
-    def _unseen_caller(
-        self, names: set[str], visited: set[tuple[Path, int, int]], paths: Collection[Path]
-    ) -> str | None:
+    def _unseen_caller(self, seen: list[Comparison], paths: Collection[Path]) -> str | None:
         """A `forward` is not called by its name; its callers are entries themselves, if there are not too many."""
-        if names and any(len(self._dependants(path)) > _MAX_FILES for path in paths):
+        names = {name for each in seen for name in each.quietened}
+        if names and not self._cut_short.isdisjoint(paths):
             return "too many files use this code to check that none relies on the write to an argument"
-        lines = {(path, line) for path, first, last in visited if names for line in range(first, last + 1)}
-        for name in sorted(names - {"forward", "__call__", "__init__"}):
-            if use := unvisited_use(self._project.workspace, name, lines):
+        if "training_step" in names:
+            return "the training framework hands the same batch to other hooks, which may rely on the write"
+        names -= {"forward", "__call__", "__init__"}
+        visited = _lines({lines for each in seen for lines in each.visited}) if names else set()
+        for name in sorted(names):
+            if use := unvisited_use(self._project.workspace, name, visited):
                 return f"the use of `{name}` at {use[0].name}:{use[1]} may rely on the write to its argument"
         return None
 
-    def _both(self, edited: Project, route: Route, training: bool) -> tuple[Outcome, Outcome]:
-        if (route, training) not in self._outcomes:
-            self._outcomes[route, training] = outcome_of(self._project, route, training)
-        old, new = self._outcomes[route, training], outcome_of(edited, route, training)
-        if new.tensor_arguments and old.difference(new):
-            # A copy shows early that an argument is a tensor, and that alone makes the passes differ.
-            tensors = old.tensor_arguments | (new.tensor_arguments - new.optional_arguments)
-            return outcome_of(self._project, route, training, tensors), outcome_of(edited, route, training, tensors)
-        return old, new
+    def _comparison(self, edited: Project, route: Route, training: bool) -> Comparison:
+        changed = edited.workspace.changed
+        key = (route, training, frozenset((path, hash(changed[path].text)) for path in route.files & changed.keys()))
+        if key not in self._comparisons:
+            old, new = self._original(route, training), outcome_of(edited, route, training)
+            comparison = compare(old, new, changed)
+            if comparison.difference and new.tensor_arguments:
+                # A copy shows early that an argument is a tensor, and that alone makes the passes differ.
+                tensors = old.tensor_arguments | (new.tensor_arguments - new.optional_arguments)
+                old, new = (outcome_of(project, route, training, tensors) for project in (self._project, edited))
+                comparison = compare(old, new, changed)
+            self._comparisons[key] = comparison
+        return self._comparisons[key]
 
     def _change(self, path: Path, patched: Workspace) -> Change:
         new = patched.source(path)
@@ -136,18 +139,22 @@ class Judge:
 
     def _routes(self, path: Path, change: Change) -> Iterator[Route]:
         """Those with a fault always count. The others count within a budget, the nearest first."""
-        spent = 0
-        for result in self._dependants(path)[:_MAX_FILES]:
+        spent, budget = 0, _MAX_WORK * max(self._depth, 1) // Depth.DEEP
+        dependants = self._dependants(path)
+        self._cut_short.discard(path)
+        for result in dependants[:_MAX_FILES]:
             counts: dict[object, int] = {}
             is_needed = bool(result.witnessed or result.supposed) or result.path == path
-            for route in self._survey(result.path)[0] if is_needed or spent < _MAX_WORK else ():
+            for route in self._survey(result.path)[0] if is_needed or spent < budget else ():
                 if _reaches(route, path, change):
                     counts[route.entry] = count = counts.get(route.entry, 0) + 1
                     if route.faults or (
-                        spent < _MAX_WORK and count <= (_MAX_ROUTES * 4 if result.path == path else _MAX_ROUTES)
+                        spent < budget and count <= (_MAX_ROUTES * 4 if result.path == path else _MAX_ROUTES)
                     ):
                         spent += route.work
                         yield route
+        if dependants[_MAX_FILES:] or spent >= budget:
+            self._cut_short.add(path)
 
     def _dependants(self, path: Path) -> list[FileResult]:
         def distance(result: FileResult) -> tuple[bool, bool, int]:
@@ -159,7 +166,7 @@ class Judge:
 
     def _survey(self, path: Path) -> tuple[list[Route], dict[WriteKey, Write]]:
         if path not in self._surveys:
-            survey = Survey(self._project, path, Evidence.ASSUMED, keeps_routes=True)
+            survey = Survey(self._project, path, Evidence.ASSUMED, self._depth, keeps_routes=True)
             with interpreting():
                 self._project.tidy(survey.run().dependencies)
             self._surveys[path] = (survey.routes, survey.writes)
@@ -173,3 +180,7 @@ def _reaches(route: Route, path: Path, change: Change) -> bool:
         home == path and any(first <= line <= last for line in change.old_lines)
         for home, first, last in route.functions
     )
+
+
+def _lines(ranges: Iterable[tuple[Path, int, int]]) -> set[tuple[Path, int]]:
+    return {(path, line) for path, first, last in ranges for line in range(first, last + 1)}

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -16,6 +16,8 @@ from inplacefix.analysis.survey import Route
 from inplacefix.analysis.tensors.ledger import Ledger
 from inplacefix.analysis.tensors.tensor import Tensor, tensors_in
 from inplacefix.findings import Conflict
+
+HELD_ELSEWHERE = "code that cannot be followed may hold the tensor and rely on the write"
 
 
 @dataclass(frozen=True)
@@ -32,20 +34,49 @@ class Outcome:
     reached: set[tuple[Path, int, int]]
     conflicts: list[Conflict]
 
-    def difference(self, edited: Outcome, is_strict: bool = True) -> str | None:
-        """In the user's words; None if the two cannot be told apart, but for their arguments."""
-        for (ours, path, line), (theirs, *_) in zip(self.observations, edited.observations, strict=False):
-            if ours != theirs:
-                return f"the edit could change a value that {f'{path.name}:{line}' if path else 'later code'} uses"
-        if len(self.observations) != len(edited.observations):
-            return "the edit could change what later code does"
-        if self.results != edited.results:
-            return "the edit could change the result"
-        if self.state != edited.state:
-            return "the edit could change what the object keeps between calls"
-        if self.held_elsewhere != edited.held_elsewhere or (is_strict and self.made_elsewhere != edited.made_elsewhere):
-            return "code that cannot be followed may hold the tensor and rely on the write"
-        return None
+
+@dataclass(frozen=True)
+class Comparison:
+    """One pass before and after an edit."""
+
+    difference: str | None  # in the user's words
+    hides_write_from_unread_code: bool
+    changes_arguments: bool
+    quietened: frozenset[str]  # the functions that no longer write to an argument
+    visited: set[tuple[Path, int, int]]  # the lines of the original that ran
+    reached: list[tuple[Path, int, int]]  # those of the edited files that ran
+    before: list[Conflict]
+    after: list[Conflict]
+
+
+def compare(old: Outcome, new: Outcome, edited: Collection[Path]) -> Comparison:
+    return Comparison(
+        _difference(old, new),
+        old.made_elsewhere != new.made_elsewhere,
+        old.arguments != new.arguments,
+        frozenset(name for name, left in old.left_in_arguments.items() if left != new.left_in_arguments.get(name)),
+        old.reached,
+        [lines for lines in new.reached if lines[0] in edited],
+        old.conflicts,
+        new.conflicts,
+    )
+
+
+def _difference(old: Outcome, new: Outcome) -> str | None:
+    for (ours, path, line), (theirs, *_) in zip(old.observations, new.observations, strict=False):
+        if ours != theirs:
+            return f"the edit could change a value that {f'{path.name}:{line}' if path else 'later code'} uses"
+    checks = (
+        (len(old.observations) != len(new.observations), "the edit could change what later code does"),
+        (old.results != new.results, "the edit could change the result"),
+        (old.state != new.state, "the edit could change what the object keeps between calls"),
+        (old.held_elsewhere != new.held_elsewhere, HELD_ELSEWHERE),
+        (
+            (new.tensor_arguments - old.tensor_arguments) & new.optional_arguments,
+            "an optional argument may be no tensor",
+        ),
+    )
+    return next((reason for differs, reason in checks if differs), None)
 
 
 def outcome_of(
@@ -75,7 +106,9 @@ def outcome_of(
             value.key for value in done.arguments if done.run.decisions.answers.get(getattr(value, "key", 0))
         ),
         reached=ledger.reached,
-        conflicts=conflicts_of(run_pass(project, route.entry, route.choices)) if training else [],
+        conflicts=conflicts_of(run_pass(project, route.entry, route.choices) if route.faults else done)
+        if training
+        else [],
     )
 
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Collection, Iterable
 from dataclasses import dataclass, replace
+from enum import IntEnum
 from pathlib import Path
 
 from inplacefix.findings import Conflict, Evidence, Span, Write
@@ -12,6 +13,18 @@ WriteKey = tuple[Span, Span | None]
 STRENGTH = {evidence: rank for rank, evidence in enumerate(Evidence)}
 _MAX_SAVES = 24
 _MAX_SUBJECTS = 5
+
+
+class Depth(IntEnum):
+    """How hard each file is looked at. The fewer files there are, the more time each can have."""
+
+    OWN_WRITES = 0  # only the entries that can lead to a write in their own file
+    USUAL = 1
+    DEEP = 5  # so many times the usual replays
+
+    @classmethod
+    def for_files(cls, count: int) -> Depth:
+        return cls.DEEP if count <= 150 else cls.USUAL if count <= 1_000 else cls.OWN_WRITES
 
 
 @dataclass(frozen=True)

@@ -19,7 +19,7 @@ from inplacefix.analysis.machine.namespaces import Namespace, is_main_guard
 from inplacefix.analysis.machine.unknowns import is_placeholder
 from inplacefix.analysis.passes import Pass, outside, run_pass
 from inplacefix.analysis.project import Project
-from inplacefix.analysis.results import FileResult, WriteKey, merged, write_key
+from inplacefix.analysis.results import Depth, FileResult, WriteKey, merged, write_key
 from inplacefix.analysis.spellings import TRAINED_ELSEWHERE
 from inplacefix.findings import Conflict, Evidence, Span, Write
 from inplacefix.sources.source_file import UnreadableSource
@@ -44,7 +44,7 @@ class Survey:
     project: Project
     path: Path
     evidence: Evidence
-    is_thorough: bool = True
+    depth: Depth
     keeps_routes: bool = False
     checkpoint: Callable[[], None] = lambda: None
     routes: list[Route] = field(default_factory=list)
@@ -92,7 +92,7 @@ class Survey:
     def _entries(self) -> list[Entry]:
         frame = outside(self.project)
         try:
-            entries = list(entries_of(frame, self.project.namespace(self.path), self.is_thorough))
+            entries = list(entries_of(frame, self.project.namespace(self.path), self.depth > Depth.OWN_WRITES))
         except Exception as error:
             self._note("its definitions", error)
             entries = []
@@ -111,7 +111,7 @@ class Survey:
     def _follow(self, entry: Entry) -> None:
         seen: set[object] = set()
         follow = partial(run_pass, self.project, entry, suspects=self.evidence is Evidence.SUSPECTED)
-        for done in explore(follow):
+        for done in explore(follow, self.depth):
             run = done.run
             self._files |= run.files
             self._lacks_layers |= entry.method == "forward" and not run.decisions.forced and bool(run.tape.unfollowed)

@@ -11,7 +11,7 @@ from pathlib import Path
 
 from inplacefix.analysis.imports import Layout
 from inplacefix.analysis.project import Project
-from inplacefix.analysis.results import FileResult
+from inplacefix.analysis.results import Depth, FileResult
 from inplacefix.analysis.survey import Survey
 from inplacefix.findings import Evidence
 from inplacefix.sources.workspace import Workspace
@@ -23,14 +23,14 @@ _RECURSION_LIMIT = 4_000
 
 
 class Surveyor:
-    def __init__(self, workspace: Workspace, layout: Layout, evidence: Evidence, is_thorough: bool) -> None:
+    def __init__(self, workspace: Workspace, layout: Layout, evidence: Evidence, depth: Depth) -> None:
         self._project = Project(workspace, layout)
         self._evidence = evidence
-        self._is_thorough = is_thorough
+        self._depth = depth
 
     def survey(self, path: Path, checkpoint: Callable[[], None]) -> FileResult:
         with interpreting():
-            result = Survey(self._project, path, self._evidence, self._is_thorough, checkpoint=checkpoint).run()
+            result = Survey(self._project, path, self._evidence, self._depth, checkpoint=checkpoint).run()
             self._project.tidy(result.dependencies)
         return result
 

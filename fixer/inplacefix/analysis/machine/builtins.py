@@ -151,7 +151,6 @@ _simple("len", 1)(protocol.length)
 _simple("isinstance", 2)(protocol.is_instance)
 _simple("reversed", 1)(lambda frame, value: protocol.iterate(frame, value)[::-1])
 _simple("iter", 1)(lambda frame, value: Cursor(protocol.listed(frame, value), endless=isinstance(value, Unknown)))
-_simple("id", 1)(lambda frame, value: frame.run.unknown("id", key_of(value)))
 _simple("globals", 0)(lambda frame: Globals(frame.namespace))
 _simple("locals", 0)(lambda frame: dict(frame.variables))
 _simple("vars", 1)(lambda frame, value: protocol.get_attribute(frame, value, "__dict__"))
@@ -161,6 +160,12 @@ _simple("all", 1)(lambda frame, values: all(protocol.truth(frame, v, 1) for v in
 _simple("staticmethod", 1)(
     lambda frame, function: Native("static", lambda *call: protocol.call(call[0], function, *call[1:]))
 )
+
+
+@_simple("id", 1)
+def _id(frame: Frame, value: Value) -> Value:
+    frame.run.escape(value)  # the number stands for this very object
+    return frame.run.unknown("id", key_of(value))
 
 
 @_simple("abs", 1)

@@ -37,7 +37,7 @@ class Namespace(Thing):
         self.text = text
         self.name = path.parent.name if path.stem == "__init__" else path.stem
         self.key = hash(self.name)
-        self.mentions: dict[ast.AST, list[tuple[str, str]]] = {}
+        self.mentions: dict[ast.AST, tuple[set[tuple[str, str]], set[tuple[str, str]]]] = {}
         self._shared: dict[str, tuple[Value, frozenset[Path]]] = {}
 
     @cached_property

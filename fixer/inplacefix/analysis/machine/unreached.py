@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import ast
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING
 
 from inplacefix.analysis.machine.values import MISSING, Value
@@ -11,18 +11,48 @@ from inplacefix.analysis.machine.values import MISSING, Value
 if TYPE_CHECKING:
     from inplacefix.analysis.machine.run import Frame
 
+_ALIASING = frozenset({"detach", "view", "reshape", "squeeze", "unsqueeze", "flatten", "cpu", "numpy", "to"})
 _Mention = tuple[str, str]  # a variable, and the attribute of it or ""
 
 
-def observe(frame: Frame, nodes: Iterable[ast.AST]) -> None:
+def observe(frame: Frame, nodes: Sequence[ast.AST]) -> None:
     ledger = frame.run.ledger
     if ledger is None:
         return
     for node in nodes:
         if node not in frame.namespace.mentions:
-            frame.namespace.mentions[node] = sorted(set(_mentions(node)))
-    mentions = sorted({mention for node in nodes for mention in frame.namespace.mentions[node]})
-    ledger.glimpse([value for mention in mentions if (value := _value(frame, *mention)) is not MISSING])
+            frame.namespace.mentions[node] = (set(_mentions(node)), set(_kept(node)))
+    read, kept = (sorted({each for node in nodes for each in frame.namespace.mentions[node][part]}) for part in (0, 1))
+    ledger.glimpse([value for mention in read if (value := _value(frame, *mention)) is not MISSING])
+    ledger.watch([_value(frame, *mention) for mention in kept])
+
+
+def _kept(node: ast.AST) -> Iterator[_Mention]:
+    """The variables whose tensors get another holder there, and so show later writes."""
+    for inner in ast.walk(node):
+        is_stored = isinstance(inner, ast.Call) and getattr(inner.func, "attr", "") in (
+            "append",
+            "insert",
+            "add",
+            "put",
+        )
+        pending = (
+            list(inner.args)
+            if is_stored and isinstance(inner, ast.Call)
+            else [inner.value]
+            if isinstance(inner, ast.Assign)
+            else []
+        )
+        while pending:
+            value = pending.pop()
+            if isinstance(value, ast.Name):
+                yield value.id, ""
+            elif isinstance(value, (ast.Tuple, ast.List)):
+                pending += value.elts
+            elif isinstance(value, ast.Subscript):
+                pending.append(value.value)
+            elif isinstance(value, ast.Call) and isinstance(value.func, ast.Attribute) and value.func.attr in _ALIASING:
+                pending.append(value.func.value)
 
 
 def _mentions(node: ast.AST) -> Iterator[_Mention]:

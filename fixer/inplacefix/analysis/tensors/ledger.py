@@ -102,6 +102,9 @@ class Ledger:
         written = {self.value(tensor) for tensor in tensors_in((values, held), 5)}
         self.observe(sorted(written))
 
+    def watch(self, values: list[Value]) -> None:
+        self.watched += (value for value in values if isinstance(value, (Tensor, Opaque)))
+
     def returned(self, name: str, arguments: Value) -> None:
         """Note what a function has left in its arguments, which a caller that was not followed might read."""
         self.left_in_arguments.setdefault(name, []).append(tuple(map(self.value, tensors_in(arguments))))

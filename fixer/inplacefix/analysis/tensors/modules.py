@@ -195,7 +195,6 @@ module_method(MODULE, "add_module", "register_module", "register_parameter")(
 )
 
 
-@module_method(MODULE, "to", "type")
 def _convert(frame: Frame, module: Module, args: Args, kwargs: Kwargs) -> Value:
     given = [known(frame, value) for value in (*args, *kwargs.values())]
     names = [value.name for value in given if isinstance(value, dtypes.DType)]
@@ -210,6 +209,7 @@ def _conversion(name: str) -> Callable[..., Value]:
     return lambda frame, module, args, kwargs: _convert(frame, module, [dtypes.dtype(dtypes.SPELLINGS[name])], {})
 
 
+module_method(MODULE, "to", "type")(_convert)
 for _name in ("float", "double", "half", "bfloat16"):
     module_method(MODULE, _name)(_conversion(_name))
 

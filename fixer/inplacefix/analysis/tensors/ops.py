@@ -167,6 +167,13 @@ def _apply(
         _save_inputs(frame, op, behaviour, operands, root.node)
     if form is not None and first:
         result = writes.write(frame, first, form, f"{op.name}_", root, value, dtype, flag)
+        # Whoever builds the model may convert it to half precision, and these operands would stay as they are.
+        if (
+            run.is_invented
+            and first.dtype is None
+            and any(each.dtype == "float32" and not each.role for each in flowing[1:])
+        ):
+            tape.mutations[-1].promotes = op.is_operator
     else:
         result = _new(op, operands, first, root, dtype, slots)
         if ledger:
