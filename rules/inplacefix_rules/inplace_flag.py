@@ -23,12 +23,14 @@ FLAG_POSITIONS = {name: position for position, group in enumerate(_BY_POSITION) 
 
 
 def candidates(site: WriteSite) -> Iterator[Candidate]:
+    if site.at == site.flag:  # a subclass of Sequential runs the layer, and no line has the tensor in hand
+        return switch_off(site)
     return ladder(site, switch_off(site))
 
 
 def switch_off(site: WriteSite) -> Iterator[Candidate]:
     setter = site.flag or site.at
-    value = _flag_value(setter, is_function=setter == site.at)
+    value = _flag_value(setter, is_function=site.flag is None)
     origin = site.flag_origin if site.flag_origin and _is_true(site.flag_origin) else None
     # A parameter that serves only this layer would be left without effect, so its value is changed instead.
     sole_use = value is not None and not _is_true(value) and _is_only_use(value)
@@ -44,6 +46,12 @@ def switch_off(site: WriteSite) -> Iterator[Candidate]:
             yield from keeping_result(site, change, written, title)
         else:
             yield Candidate(Kind.OUT_OF_PLACE, title, change)
+    spread = [keyword.value for keyword in getattr(setter.node, "keywords", ()) if keyword.arg is None]
+    if site.flag and value is None and len(spread) == 1:
+        options = setter.at(spread[0])
+        change = (edits.replace(options, f'{{**{options.text}, "inplace": False}}'),)
+        title = f"Use {quoted(edits.applied(setter, change))}"
+        yield from keeping_result(site, change, written, title) if isinstance(site.at.node, ast.Call) else ()
 
 
 def _flag_value(setter: Place, is_function: bool) -> Place | None:
@@ -101,8 +109,8 @@ RULE = Rule(
          model(torch.randn(2, 4)).sum().backward()
     """,
     repairs="""
-        The flag is switched off where it is given: by keyword, by position, as an attribute, or as the default that
-        reaches the layer through `**kwargs`. A call whose result was dropped is assigned. The flag stays on where a
+        The flag is switched off where it is given: by keyword, by position, as an attribute, or among the
+        `**kwargs` that carry it. A call whose result was dropped is assigned. The flag stays on where a
         skip connection depends on it, as in a pre-activation block, and where it belongs to a library; the layer is
         then given a copy.
     """,

@@ -66,6 +66,17 @@ def test_verifies_with_no_flags(project, cli, name):
     assert any("stood in for a_package" in note for note in result.json["notes"]) == (name == "a missing import")
 
 
+def test_verifies_a_flag_that_reaches_a_sequential_through_keywords(project, cli):
+    text = (
+        "from torch import nn\n\nclass Mlp(nn.Sequential):\n    def __init__(self, p=0.0, inplace=True):\n"
+        "        options = {'inplace': inplace}\n"
+        "        super().__init__(nn.Linear(4, 4), nn.ReLU(**options), nn.Dropout(p, **options))\n"
+    )
+    folder = project({"net.py": text})
+    assert [finding["verdict"] for finding in cli("apply", ".", *JSON, cwd=folder).json["findings"]] == ["verified"]
+    assert 'nn.Dropout(p, **{**options, "inplace": False})' in (folder / "net.py").read_text()
+
+
 def test_finds_a_write_that_only_a_run_can_show(project, cli):
     hidden = model(top="shift = eval('lambda y: y.add_(1)')").replace("y += 1", "shift(y)")
     folder = project({"net.py": hidden})

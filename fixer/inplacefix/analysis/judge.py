@@ -77,17 +77,22 @@ class Judge:
             return Judgement(True, reason=f"the analysis failed on the edited code ({type(error).__name__}: {error})")
 
     def _judge_on(self, edited: Project, routes: list[Route], changes: Mapping[Path, Change]) -> Judgement:
-        rewrites_harmless = not any(route.faults for route in routes) or any(
-            (path, line) in self._harmless_lines for path, change in changes.items() for line in change.old_lines
-        )
+        repairs_nothing = not any(route.faults for route in routes)
+        harmless = self._harmless_lines & {
+            (path, line) for path, change in changes.items() for line in change.old_lines
+        }
         seen: list[Comparison] = []
         for route in routes:
             for training in (True, False) if route.entry.method and not route.choices else (True,):
                 seen.append(comparison := self._comparison(edited, route, training))
+                if comparison.difference:
+                    return Judgement(True, reason=comparison.difference)
                 # Invented arguments can leave a layer unknown that the pass with the fault knows.
-                is_strict = rewrites_harmless or route.faults or not route.entry.name
-                if comparison.difference or (is_strict and comparison.hides_write_from_unread_code):
-                    return Judgement(True, reason=comparison.difference or HELD_ELSEWHERE)
+                is_strict = repairs_nothing or route.faults or not route.entry.name
+                if comparison.hides_write_from_unread_code and (
+                    is_strict or not harmless.isdisjoint(_lines(route.functions))
+                ):
+                    return Judgement(True, reason=HELD_ELSEWHERE)
         if reason := self._unseen_caller(seen, changes):
             return Judgement(True, reason=reason)
         reached = _lines(lines for each in seen for lines in each.reached)

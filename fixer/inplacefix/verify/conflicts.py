@@ -52,7 +52,7 @@ def _line(position: Mapping[str, Any]) -> str:
 
 
 def _is_located(message: Message) -> bool:
-    return bool(message["write"] and message["write"]["frames"])
+    return bool(message["write"] and (message["write"]["frames"] or message["write"]["flag"]))
 
 
 def _together(first: Conflict, second: Conflict) -> Conflict:
@@ -91,7 +91,7 @@ def _save(save: Mapping[str, Any], locator: Locator) -> Save:
 
 
 def _write(write: Mapping[str, Any], locator: Locator) -> Write:
-    at, node = locator.locate(write["frames"][0])
+    at, node = locator.locate((write["frames"] or [write["flag"]])[0])  # a bare Sequential has no line that calls it
     form, library = _form(write, node), write["library"]
     operand = operand_in(node, write["operand"])
     return Write(

@@ -61,7 +61,8 @@ class Sites:
 
     def write(self, call: Call, args: Args, kwargs: Kwargs, target: Any) -> Write:
         frame = sys._getframe(1)
-        entered = self.modules.called_from(self.user_code.innermost(frame))
+        innermost = self.user_code.innermost(frame)
+        entered = innermost is None or self.modules.called_from(innermost)
         running = self.modules.running.call
         others = tensors_in(args[1:])
         return Write(

@@ -27,7 +27,11 @@ def goal_for(conflicts: Sequence[Conflict], known: Collection[Conflict]) -> dict
     targets = [
         {
             "write": _lines(each.write.at),
-            "saves": [_lines(save.at) for save in each.saves if each.harm in (Harm.SAVED, Harm.SILENT)],
+            "saves": [
+                _lines(save.at)
+                for save in each.saves
+                if each.harm in (Harm.SAVED, Harm.SILENT) and each.write.at != each.write.flag_at
+            ],
             "harm": each.harm.value,
             "crosses_steps": not each.subjects or any(subject.runs_backward for subject in each.subjects[:1]),
         }

@@ -120,6 +120,8 @@ def _other_settings(
     pairs = resizing.size_pairs(failure)
     for each in parameters:
         value, nearness = current.get(each.name), failure.nearness(each.name)
+        if "pad" in each.name and (value or each.default) == "0" and not each.is_known and failure.says("must match"):
+            yield 0, {each.name: "1"}  # a skip connection needs the convolutions to keep the size
         if value is None and each.default == "None" and failure.says("NoneType") and nearness is None:
             yield 3, {each.name: _opposite(each)}
         if value is None and each.default != "..." and (nearness is None or each.default is None):
