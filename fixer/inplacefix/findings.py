@@ -98,7 +98,6 @@ class Write:
     op: str  # torch's in-place name: "add_", "relu_", "setitem", "step"
     callers: tuple[Span, ...] = ()
     flag_at: Span | None = None  # the call or assignment that makes a layer in-place
-    flag_origin: Span | None = None  # the literal that `flag_at` receives, where it is written elsewhere
     operand: Span | None = None  # the expression within `at` that carries the tensor, where known
     library_at: Span | None = None  # the line inside a dependency that really writes
     module_path: str | None = None

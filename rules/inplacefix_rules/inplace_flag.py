@@ -31,27 +31,19 @@ def candidates(site: WriteSite) -> Iterator[Candidate]:
 def switch_off(site: WriteSite) -> Iterator[Candidate]:
     setter = site.flag or site.at
     value = _flag_value(setter, is_function=site.flag is None)
-    origin = site.flag_origin if site.flag_origin and _is_true(site.flag_origin) else None
-    # A parameter that serves only this layer would be left without effect, so its value is changed instead.
-    sole_use = value is not None and not _is_true(value) and _is_only_use(value)
-    written = targets.written(site)[:1]
-    for flag in dict.fromkeys(filter(None, (origin, value) if sole_use else (value, origin))):
-        change = (edits.replace(flag, "False"),)
-        shown = setter if setter.contains(flag) else flag.parent
-        if isinstance(shown.node, ast.arguments):
-            title = "Make `False` the default of the in-place flag"
-        else:
-            title = f"Use {quoted(edits.applied(shown, change))}"
-        if isinstance(site.at.node, ast.Call):
-            yield from keeping_result(site, change, written, title)
-        else:
-            yield Candidate(Kind.OUT_OF_PLACE, title, change)
     spread = [keyword.value for keyword in getattr(setter.node, "keywords", ()) if keyword.arg is None]
-    if site.flag and value is None and len(spread) == 1:
+    if value is not None:
+        change = (edits.replace(value, "False"),)
+    elif site.flag and len(spread) == 1:
         options = setter.at(spread[0])
         change = (edits.replace(options, f'{{**{options.text}, "inplace": False}}'),)
-        title = f"Use {quoted(edits.applied(setter, change))}"
-        yield from keeping_result(site, change, written, title) if isinstance(site.at.node, ast.Call) else ()
+    else:
+        return
+    title = f"Use {quoted(edits.applied(setter, change))}"
+    if isinstance(site.at.node, ast.Call):
+        yield from keeping_result(site, change, targets.written(site)[:1], title)
+    else:
+        yield Candidate(Kind.OUT_OF_PLACE, title, change)
 
 
 def _flag_value(setter: Place, is_function: bool) -> Place | None:
@@ -80,11 +72,6 @@ def _flag_value(setter: Place, is_function: bool) -> Place | None:
 
 def _is_true(place: Place) -> bool:
     return isinstance(place.node, ast.Constant) and place.node.value in (True, 1)
-
-
-def _is_only_use(value: Place) -> bool:
-    name = names.dotted(value.node)
-    return name is not None and sum(names.dotted(node) == name for node in ast.walk(value.scope.node)) == 1
 
 
 RULE = Rule(

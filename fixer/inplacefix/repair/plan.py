@@ -102,7 +102,7 @@ class Plan:
         static = self._conflicts.get(key) or (same[0] if len(same) == 1 and not traced.write.flag_at else None)
         if static is None:
             return traced
-        write = replace(traced.write, flag_at=static.write.flag_at, flag_origin=static.write.flag_origin)
+        write = replace(traced.write, flag_at=static.write.flag_at)
         return replace(traced, write=write, conditions=static.conditions)
 
     def _record(self, result: Result) -> None:

@@ -84,11 +84,10 @@ class SmokeSession:
         seconds: float | None = None,
         *,
         cleared: Collection[Span] = (),
-        suspects: Collection[Conflict] = (),
     ) -> Sweep:
-        """Trace the models that have no finding, `suspects` first. Writes that are `cleared` are not reported."""
+        """Trace the models that have no finding. Writes that are `cleared` are not reported."""
         seconds = USUAL_BUDGET_S if seconds is None else seconds
-        tally = self._sweep_users_model(self._model) if self._model else self._sweep_all(known, suspects, seconds)
+        tally = self._sweep_users_model(self._model) if self._model else self._sweep_all(known, seconds)
         spans = [*cleared, *(each.write.at for each in known)]
         settled = {(span.path, line) for span in spans for line in range(span.line, max(span.line, span.end_line) + 1)}
         conflicts: list[Conflict] = []
@@ -103,9 +102,9 @@ class SmokeSession:
         note = tally.problem if self._model else _sweep_note(tally, seconds)
         return Sweep(tuple(conflicts), tally.tested, tally.unrunnable + tally.unreached, note)
 
-    def _sweep_all(self, known: Collection[Conflict], suspects: Collection[Conflict], seconds: float) -> Tally:
+    def _sweep_all(self, known: Collection[Conflict], seconds: float) -> Tally:
         covered = {(subject.path, subject.name) for each in known for subject in each.subjects[:1]}
-        return sweep_models(self._bench, covered, suspects, seconds)
+        return sweep_models(self._bench, covered, seconds)
 
     def _sweep_users_model(self, request: Request) -> Tally:
         found = reproducing.try_users_model(self._bench, request, DISCOVER)

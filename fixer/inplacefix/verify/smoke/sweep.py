@@ -9,7 +9,6 @@ from collections.abc import Collection, Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from inplacefix.findings import Conflict
 from inplacefix.probe.smoke.guessing import vocabulary
 from inplacefix.probe.smoke.plan import Plan, Request
 from inplacefix.verify.smoke.bench import Bench, Found
@@ -38,16 +37,13 @@ class Tally:
     problem: str | None = None  # what stopped the user's own model
 
 
-def sweep_models(
-    bench: Bench, covered: Collection[tuple[Path, str]], suspects: Collection[Conflict], seconds: float
-) -> Tally:
+def sweep_models(bench: Bench, covered: Collection[tuple[Path, str]], seconds: float) -> Tally:
     files = set(bench.workspace.files)
     models = [
         each for each in bench.catalogue.outline.models if each.path in files and (each.path, each.name) not in covered
     ]
-    named = {(subject.path, subject.name) for each in suspects for subject in each.subjects}
     by_name = {each.name: each for each in bench.catalogue.outline.models}
-    models.sort(key=lambda each: ((each.path, each.name) not in named, -_suspicion(each, by_name), -len(each.text)))
+    models.sort(key=lambda each: (-_suspicion(each, by_name), -len(each.text)))
     tally, deadline = Tally(), math.inf
     tried: set[tuple[Path, str]] = set()
     ran: set[tuple[Path, str]] = set()  # alone, or as a part of another
