@@ -70,7 +70,6 @@ class Patch:
                 at=at,
                 callers=self._spans(write.callers),
                 flag_at=self._span(write.flag_at),
-                flag_origin=self._span(write.flag_origin),
                 operand=self._span(write.operand),
             ),
             saves=saves,

@@ -53,8 +53,6 @@ def related(finding: Finding) -> list[tuple[Span, str]]:
     lines = [(save.at, save_label(conflict, save)) for save in conflict.saves] if conflict else []
     if write.flag_at:
         lines.append((write.flag_at, "the layer is made in-place here"))
-    if write.flag_origin and write.flag_origin != write.flag_at:
-        lines.append((write.flag_origin, "the flag gets its value here"))
     if write.library_at:
         lines.append((write.library_at, "the library writes here"))
     if conflict and conflict.backward_at and write.form in (Form.STEP, Form.BROADCAST):

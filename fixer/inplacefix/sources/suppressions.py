@@ -25,7 +25,7 @@ class _Suppression:
 
 def is_suppressed(workspace: Workspace, write: Write, code: str) -> bool:
     """A comment counts on any line of the writing statement, or of the one that makes the layer in-place."""
-    spans = [span for span in (write.at, write.flag_at, write.flag_origin) if span]
+    spans = [span for span in (write.at, write.flag_at) if span]
     return any(_is_suppressed_at(workspace, span, code) for span in spans)
 
 
