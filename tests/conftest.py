@@ -2,6 +2,7 @@ import compileall
 import json
 import os
 import shutil
+import signal
 import subprocess
 import sys
 import textwrap
@@ -15,6 +16,8 @@ CORPUS = REPOSITORY / "corpus"
 
 def pytest_sessionstart(session):
     """Under PYTHONDONTWRITEBYTECODE, each of the many subprocesses would compile the sources again."""
+    # A shell starts background jobs with Ctrl-C ignored, and the programs under test would inherit that.
+    signal.signal(signal.SIGINT, signal.default_int_handler)
     if not hasattr(session.config, "workerinput"):
         for folder in ("fixer", "rules"):
             compileall.compile_dir(REPOSITORY / folder, quiet=2)

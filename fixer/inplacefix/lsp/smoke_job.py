@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 import pickle
+import signal
 import sys
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
@@ -48,6 +49,8 @@ def private_stdout() -> BinaryIO:
 
 
 def main() -> None:
+    # It cancels the job, and the editor may have started the server with it ignored.
+    signal.signal(signal.SIGINT, signal.default_int_handler)
     with suppress(KeyboardInterrupt, BrokenPipeError), private_stdout() as stream:
         channel = _Channel(stream)
         try:
