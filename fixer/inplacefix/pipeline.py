@@ -53,6 +53,7 @@ def analyse(
     *,
     evidence: Evidence | None = None,
     only: Collection[Path] | None = None,
+    hurried: bool = False,
     cancelled: Callable[[], bool] | None = None,
 ) -> Analysis:
     from inplacefix.analysis import finder
@@ -63,6 +64,7 @@ def analyse(
         cache=options.cache,
         python=options.python,
         only=only,
+        hurried=hurried,
         progress=progress.advance if progress else None,
         cancelled=cancelled,
     )

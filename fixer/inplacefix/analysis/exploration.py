@@ -17,6 +17,7 @@ _TRIES_PER_BRANCH = 4
 _MAX_VARIED = 40
 _CHEAP_PASS = 120
 _SHALLOW = 0.5
+_GLANCE_EFFORT = 40
 _EFFORT, _TRAINING_EFFORT = 500, 8_000  # the work that one entry's replays may take; more where it runs a backward
 
 
@@ -53,6 +54,7 @@ class _Exploration:
             if first.entry.name
             else _TRAINING_EFFORT // 4
         )
+        effort = _GLANCE_EFFORT if depth is Depth.GLANCE else effort
         writer = first if _writes(first) else None
         for done in self._aim(effort * 2):
             yield done

@@ -79,7 +79,13 @@ class Analysis:
     def _judge(self) -> Judge:
         from inplacefix.analysis.judge import Judge
 
-        return Judge(self._workspace, self._layout, self._depth, self._results, self.conflicts)
+        return Judge(
+            self._workspace,
+            self._layout,
+            Depth.USUAL if self._depth is Depth.GLANCE else self._depth,
+            self._results,
+            self.conflicts,
+        )
 
 
 def analyse(
@@ -89,6 +95,7 @@ def analyse(
     cache: bool = True,
     python: Path | None = None,
     only: Collection[Path] | None = None,
+    hurried: bool = False,
     progress: Callable[[int, int], None] | None = None,
     cancelled: Callable[[], bool] | None = None,
 ) -> Analysis:
@@ -102,7 +109,7 @@ def analyse(
     paths = [*wanted, *(_callers(workspace, wanted) if only is None else ())]
     sites = site_folders(python, workspace.root)
     layout = Layout((*workspace.project_files, *wanted), sites)
-    depth = Depth.for_files(len(paths)) if only is None else Depth.USUAL
+    depth = Depth.for_files(len(paths)) if only is None else Depth.GLANCE if hurried else Depth.USUAL
     store = None
     if cache:
         from inplacefix.analysis.cache import Cache

@@ -62,6 +62,7 @@ def run_pass(
     suspects: bool = False,
     ledger: Ledger | None = None,
     training: bool = True,
+    budget: int | None = None,
 ) -> Pass:
     frame = outside(project, choices, suspects, ledger)
     done = Pass(entry, frame.run)
@@ -70,10 +71,10 @@ def run_pass(
     frame.run.files.add(entry.path)
     try:
         if entry.name is None:
-            frame.run.budget = _SCRIPT_BUDGET
+            frame.run.budget = budget or _SCRIPT_BUDGET
             namespace.run_as_script(frame)
         else:
-            frame.run.is_invented = True
+            frame.run.is_invented, frame.run.budget = True, budget or _BUDGET
             _call(frame, done, namespace.get(frame, entry.name), training)
     except Raised:
         done.raised = True
@@ -87,7 +88,7 @@ def _call(frame: Frame, done: Pass, target: Value, training: bool) -> None:
         done.receiver = receiver = _construct(frame, target)
         if not isinstance(receiver, Instance if isinstance(target, Class) else Module):
             return
-        run.work, done.built_after = min(run.work, _BUDGET // 4), len(tape.mutations)
+        run.work, done.built_after = min(run.work, run.budget // 4), len(tape.mutations)
         function = receiver.cls.find(frame, entry.method)
         is_forward = isinstance(receiver, Module) and entry.method == "forward"
         callee = receiver if is_forward else receiver.get(frame, entry.method)
@@ -119,7 +120,7 @@ def _call(frame: Frame, done: Pass, target: Value, training: bool) -> None:
         tape.check([tensor.root for tensor in tensors_in(done.results[0])], CERTAIN)
         done.needs_repeat = frozenset(tape.faults[known:])
     elif tape.retains_graph or run.ledger:  # the next step meets what this one left behind
-        run.work = min(run.work, _BUDGET // 4)
+        run.work = min(run.work, run.budget // 4)
         call(*invent())
 
 

@@ -18,6 +18,7 @@ _MAX_SUBJECTS = 5
 class Depth(IntEnum):
     """How hard each file is looked at. The fewer files there are, the more time each can have."""
 
+    GLANCE = -1  # as the next, and only a short way into each: for a keystroke
     OWN_WRITES = 0  # only the entries that can lead to a write in their own file
     USUAL = 1
     DEEP = 5  # so many times the usual replays

@@ -24,6 +24,8 @@ from inplacefix.analysis.spellings import TRAINED_ELSEWHERE
 from inplacefix.findings import Conflict, Evidence, Span, Write
 from inplacefix.sources.source_file import UnreadableSource
 
+_GLANCE_BUDGET = 60
+
 
 @dataclass(eq=False)
 class Route:
@@ -70,7 +72,7 @@ class Survey:
         entries = self._entries()
         self._follow_each(entries)
         namespace = self.project.namespace(self.path)
-        if self._lacks_layers and namespace.write_lines:
+        if self._lacks_layers and namespace.write_lines and self.depth is not Depth.GLANCE:
             factories = factory_entries(namespace)
             self._follow_each(factories)
             entries += factories
@@ -110,7 +112,13 @@ class Survey:
 
     def _follow(self, entry: Entry) -> None:
         seen: set[object] = set()
-        follow = partial(run_pass, self.project, entry, suspects=self.evidence is Evidence.SUSPECTED)
+        follow = partial(
+            run_pass,
+            self.project,
+            entry,
+            suspects=self.evidence is Evidence.SUSPECTED,
+            budget=_GLANCE_BUDGET if self.depth is Depth.GLANCE else None,
+        )
         for done in explore(follow, self.depth):
             run = done.run
             self._files |= run.files

@@ -30,7 +30,7 @@ _SMALL_IMPORTERS_BYTES = 40_000
 class Reach(Enum):
     """Whether a write is harmful can depend on its callers, but following them all is too slow for a keystroke."""
 
-    USUAL = auto()  # the importers only where they are small, or are known to matter
+    USUAL = auto()  # a glance, unless the importers are small, or the full analysis is known to matter
     IMPORTERS = auto()
 
 
@@ -132,12 +132,13 @@ class Checker:
         matter = previous is not None and previous.importers_matter
         importers = _importers(path, snapshot) if matter or reach is Reach.IMPORTERS else _few_importers(path, snapshot)
         earlier = previous.analysed if previous and reach is Reach.IMPORTERS else None
-        if earlier and importers == (earlier.importers or ()):
-            earlier.importers = importers
+        if earlier and importers == earlier.importers:
             return previous
         workspace = snapshot.workspace
         options = self.options(workspace.settings, runs=False)
-        analysis = pipeline.analyse(workspace, options, only=[path, *(importers or ())], cancelled=abandoned)
+        analysis = pipeline.analyse(
+            workspace, options, only=[path, *(importers or ())], hurried=importers is None, cancelled=abandoned
+        )
         here = [conflict for conflict in analysis.conflicts if conflict.write.at.path == path]
         findings = pipeline.findings(workspace, here, options).findings
         if reach is Reach.IMPORTERS and previous:
