@@ -8,7 +8,7 @@ from inplacefix.analysis import locating, recipes
 from inplacefix.analysis.passes import Pass
 from inplacefix.analysis.results import WriteKey, merged, write_key
 from inplacefix.analysis.tensors.dtypes import SPELLINGS
-from inplacefix.analysis.tensors.graph import CERTAIN, Fault
+from inplacefix.analysis.tensors.graph import CERTAIN, Fault, node_at
 from inplacefix.findings import Conflict, Evidence, Role, TensorFacts, Write
 
 _REPEATED = "it is called twice with the same labels before one backward"
@@ -25,7 +25,7 @@ def _described(done: Pass) -> Iterator[Conflict]:
         saved = fault.saved
         identity = (
             fault.mutation,
-            saved and saved.place[1] and saved.place[1][0],
+            saved and node_at(saved.place),
             saved and saved.place[0].called_at and saved.place[0].called_at[0],
             fault.grad,
         )

@@ -10,7 +10,7 @@ from inplacefix.analysis.machine.decisions import Choices
 from inplacefix.analysis.machine.values import Value
 from inplacefix.analysis.passes import Pass
 from inplacefix.analysis.results import Depth
-from inplacefix.analysis.tensors.graph import Fault, Place
+from inplacefix.analysis.tensors.graph import Fault, node_at
 
 _MAX_DIRECTED = 24  # replays that aim at a write in a branch not taken
 _TRIES_PER_BRANCH = 4
@@ -27,10 +27,7 @@ def explore(follow: Callable[[Choices], Pass], depth: Depth) -> Iterator[Pass]:
 
 
 def fault_key(fault: Fault) -> Hashable:
-    def node(place: Place | None) -> object:
-        return place and place[1] and place[1][0]
-
-    return node(fault.mutation.place), node(fault.mutation.flag_place), fault.grad
+    return node_at(fault.mutation.place), node_at(fault.mutation.flag_place), fault.grad
 
 
 class _Exploration:

@@ -7,6 +7,7 @@ import re
 import sys
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
+from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -38,7 +39,6 @@ class Project:
         self._uses: Counter[Path] = Counter()
         self._namespaces: dict[Path, Namespace] = {}
         self._resolved: dict[tuple[Path, str, int, bool, str], Value] = {}
-        self._registry: dict[str, list[tuple[Path, str]]] | None = None
 
     def namespace(self, location: Path) -> Namespace:
         """A file that cannot be read is an empty module, whose every name is unknown."""
@@ -49,9 +49,8 @@ class Project:
                 if location.suffix in (".py", ".ipynb", ".sketch") or location in self.layout.files
                 else location / "__init__.py"
             )
-            found = self._namespaces[location] = self._namespaces.setdefault(
-                path, self._namespaces.get(path) or self._read(path)
-            )
+            found = self._namespaces.get(path) or self._read(path)
+            self._namespaces[location] = self._namespaces[path] = found
         return found
 
     def _read(self, path: Path) -> Namespace:
@@ -139,17 +138,16 @@ class Project:
     def decorated(self, run: Run, key: str) -> Iterator[tuple[Namespace, ast.ClassDef | ast.FunctionDef]]:
         """The definitions that a decorator may register under this key."""
         run.files.add(self.workspace.root)  # any file could add one
-        for path, name in self._registered().get(key.lower(), ())[:4]:
+        for path, name in self._registered.get(key.lower(), ())[:4]:
             namespace = self.namespace(path)
             run.files.add(path)
             for node in namespace.body:
                 if isinstance(node, (ast.ClassDef, ast.FunctionDef)) and node.name == name:
                     yield namespace, node
 
+    @cached_property
     def _registered(self) -> dict[str, list[tuple[Path, str]]]:
-        if self._registry is not None:
-            return self._registry
-        found = self._registry = {}
+        found: dict[str, list[tuple[Path, str]]] = {}
         for path in self.workspace.project_files:
             try:
                 text = self.workspace.source(path).text

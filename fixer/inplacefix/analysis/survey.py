@@ -21,6 +21,7 @@ from inplacefix.analysis.passes import Pass, outside, run_pass
 from inplacefix.analysis.project import Project
 from inplacefix.analysis.results import Depth, FileResult, WriteKey, merged, write_key
 from inplacefix.analysis.spellings import TRAINED_ELSEWHERE
+from inplacefix.analysis.tensors.graph import node_at
 from inplacefix.findings import Conflict, Evidence, Span, Write
 from inplacefix.sources.source_file import UnreadableSource
 
@@ -125,10 +126,7 @@ class Survey:
             self._lacks_layers |= entry.method == "forward" and not run.decisions.forced and bool(run.tape.unfollowed)
             self._followed.update(run.tape.followed)
             self._unfollowed.update(run.tape.unfollowed)
-            keys = {
-                (fault_key(fault), fault.saved and fault.saved.place[1] and fault.saved.place[1][0])
-                for fault in done.faults
-            }
+            keys = {(fault_key(fault), fault.saved and node_at(fault.saved.place)) for fault in done.faults}
             conflicts = conflicts_of(done) if not keys <= seen else []
             seen |= keys
             (self._supposed if entry.name else self._witnessed).extend(conflicts)
@@ -170,8 +168,8 @@ class Survey:
         self.routes.append(Route(done.entry, run.decisions.forced, functions, frozenset(run.files), faults, run.work))
         places = {
             (
-                each.place[1] and each.place[1][0],
-                each.flag_place and each.flag_place[1] and each.flag_place[1][0],
+                node_at(each.place),
+                node_at(each.flag_place),
                 each.grad_enabled,
                 each.promotes,
             ): each

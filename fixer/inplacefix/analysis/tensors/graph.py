@@ -22,6 +22,10 @@ Place = tuple["Frame", "Step | None"]
 ModuleChain = tuple["Module", "ModuleChain"] | None
 
 
+def node_at(place: Place | None) -> ast.AST | None:
+    return place[1][0] if place and place[1] else None
+
+
 class Storage:
     """One version counter, shared by a tensor's views."""
 
@@ -171,7 +175,7 @@ def _same_line(first: Mutation, second: Mutation) -> bool:
     """Loops repeat a write; the first time says it all."""
 
     def nodes(place: Place | None) -> object:
-        return place and (place[1] and place[1][0], place[0].called_at and place[0].called_at[0])
+        return place and (node_at(place), place[0].called_at and place[0].called_at[0])
 
     return nodes(first.place) == nodes(second.place) and nodes(first.flag_place) == nodes(second.flag_place)
 

@@ -10,7 +10,7 @@ from inplacefix.analysis.machine.containers import NamedTuple
 from inplacefix.analysis.machine.values import Args, Body, Kwargs, Thing, Value, key_of, known
 from inplacefix.analysis.tensors import dtypes, opaque, table, views, writes
 from inplacefix.analysis.tensors import tensor as tensors
-from inplacefix.analysis.tensors.graph import NO_GRAD, Node, Place, Root, Storage
+from inplacefix.analysis.tensors.graph import NO_GRAD, Node, Place, Root, Storage, node_at
 from inplacefix.findings import Form
 
 if TYPE_CHECKING:
@@ -108,7 +108,7 @@ def _drops(frame: Frame, slots: Slots, form: Form | None, flag_place: Place | No
     drops = protocol.truth(frame, slots.get(1, True), 1)
     if form is not None and frame.step:
         decisions.note_branch(
-            (frame.step[0], flag_place and flag_place[1] and flag_place[1][0]),
+            (frame.step[0], node_at(flag_place)),
             (flag_place or (frame,))[0].receiver,
             drops,
         )
