@@ -59,3 +59,32 @@ def test_a_damaged_cache_is_ignored(check, tmp_path, damage):
 def test_a_cache_folder_that_cannot_be_made_is_no_error(check, tmp_path):
     (tmp_path / "cache").write_text("a file")
     assert check(FILES) == check({})
+
+
+LAYERS = """
+import torch
+from gates import Gate
+class Plain(torch.nn.Module):
+    def forward(self, x):
+        return Gate()(x)
+class Late(Gate):
+    pass
+TABLE = {"gate": Gate}
+def table():
+    return {"gate": Gate}
+MADE = table()
+"""
+GATE_CLASS = "import torch\nclass Gate(torch.nn.Module):\n    def forward(self, x):\n        return x.sigmoid()\n"
+
+
+@pytest.mark.parametrize(("name", "layer"), [("Late", "Late"), ("TABLE", "TABLE['gate']"), ("MADE", "MADE['gate']")])
+def test_a_global_depends_on_what_an_earlier_pass_had_loaded_for_it(check, name, layer):
+    first = f"from layers import Plain, {name}\nimport torch\nPlain()(torch.ones(2))\n{layer}\n"
+    files = {
+        "a_script.py": first,
+        "gates.py": GATE_CLASS,
+        "layers.py": LAYERS,
+        "net.py": net(f"from layers import {name}\ndef gate(x):\n    return {layer}()(x)"),
+    }
+    assert len(check(files)[0]) == 1
+    assert check({"gates.py": GATE_CLASS.replace("sigmoid", "sin")})[0] == ()

@@ -10,7 +10,8 @@ from pathlib import Path
 
 from inplacefix.analysis.machine.classes import Class
 from inplacefix.analysis.machine.functions import Function, decorator_names
-from inplacefix.analysis.machine.namespaces import Namespace, is_main_guard
+from inplacefix.analysis.machine.makers import is_main_guard
+from inplacefix.analysis.machine.namespaces import Namespace
 from inplacefix.analysis.machine.run import Frame
 from inplacefix.analysis.reach import leading_to_writes, writes_tensor
 from inplacefix.analysis.spellings import TRAINING

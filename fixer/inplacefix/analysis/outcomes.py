@@ -105,7 +105,7 @@ def outcome_of(
         optional_arguments=frozenset(
             value.key for value in done.arguments if done.run.decisions.answers.get(getattr(value, "key", 0))
         ),
-        reached=ledger.reached,
+        reached=ledger.reached(),
         conflicts=conflicts_of(run_pass(project, route.entry, route.choices) if route.faults else done)
         if training
         else [],

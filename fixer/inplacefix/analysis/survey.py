@@ -15,7 +15,8 @@ from inplacefix.analysis.conflicts import conflicts_of
 from inplacefix.analysis.entries import Entry, entries_of, factory_entries
 from inplacefix.analysis.exploration import explore, fault_key
 from inplacefix.analysis.machine.decisions import Choices
-from inplacefix.analysis.machine.namespaces import Namespace, is_main_guard
+from inplacefix.analysis.machine.makers import is_main_guard
+from inplacefix.analysis.machine.namespaces import Namespace
 from inplacefix.analysis.machine.unknowns import is_placeholder
 from inplacefix.analysis.passes import Pass, outside, run_pass
 from inplacefix.analysis.project import Project

@@ -30,11 +30,16 @@ OPERATORS: dict[type[ast.AST], str] = {
 
 
 def evaluate(node: ast.expr, frame: Frame) -> Value:
+    """The most frequent callers index `EVALUATORS` themselves, which spares a call."""
     return EVALUATORS[type(node)](node, frame)
 
 
 def test(node: ast.expr, frame: Frame, hint: int = NO_HINT) -> bool:
     """Evaluate a condition. Where it is unknown, `hint` says which way to lean."""
+    kind = type(node)
+    if kind is not ast.BoolOp and kind is not ast.UnaryOp:
+        value = EVALUATORS[kind](node, frame)
+        return value.truth(frame, hint) if isinstance(value, Thing) else bool(value)
     if type(node) is ast.BoolOp:
         stop_at = type(node.op) is ast.Or
         for part in node.values:
@@ -45,8 +50,7 @@ def test(node: ast.expr, frame: Frame, hint: int = NO_HINT) -> bool:
         return not stop_at
     if type(node) is ast.UnaryOp and type(node.op) is ast.Not:
         return not test(node.operand, frame, -hint)
-    value = EVALUATORS[type(node)](node, frame)
-    return value.truth(frame, hint) if isinstance(value, Thing) else bool(value)
+    return protocol.truth(frame, evaluate(node, frame), hint)
 
 
 def private_name(name: str, frame: Frame) -> str:
@@ -66,12 +70,14 @@ def _name(node: ast.Name, frame: Frame) -> Value:
             return outer.variables[name]
         outer = outer.closure
     value = frame.globals.get(name, MISSING)
-    return frame.namespace.look_up(frame, name) if value is MISSING else value
+    return frame.namespace.look_up(frame, name) if value is MISSING or frame.run.loading else value
 
 
 def _attribute(node: ast.Attribute, frame: Frame) -> Value:
-    owner = EVALUATORS[type(node.value)](node.value, frame)
-    name = node.attr if node.attr[0] != "_" else private_name(node.attr, frame)
+    inner, name = node.value, node.attr
+    owner = EVALUATORS[type(inner)](inner, frame)
+    if name[0] == "_":
+        name = private_name(name, frame)
     frame.step = (node, (), None, owner)
     return owner.get(frame, name) if isinstance(owner, Thing) else containers.attribute(frame, owner, name)
 
@@ -79,8 +85,10 @@ def _attribute(node: ast.Attribute, frame: Frame) -> Value:
 def _call(node: ast.Call, frame: Frame) -> Value:
     function, receiver = node.func, None
     if type(function) is ast.Attribute:
-        receiver = EVALUATORS[type(function.value)](function.value, frame)
-        name = function.attr if function.attr[0] != "_" else private_name(function.attr, frame)
+        inner, name = function.value, function.attr
+        receiver = EVALUATORS[type(inner)](inner, frame)
+        if name[0] == "_":
+            name = private_name(name, frame)
         callee = (
             receiver.get(frame, name) if isinstance(receiver, Thing) else containers.attribute(frame, receiver, name)
         )
@@ -89,21 +97,35 @@ def _call(node: ast.Call, frame: Frame) -> Value:
     args = _elements(node.args, frame)
     kwargs: Kwargs = {}
     for keyword in node.keywords:
-        value = EVALUATORS[type(keyword.value)](keyword.value, frame)
-        if keyword.arg is not None:
-            kwargs[keyword.arg] = value
+        inner, parameter = keyword.value, keyword.arg
+        value = EVALUATORS[type(inner)](inner, frame)
+        if parameter is not None:
+            kwargs[parameter] = value
         else:
-            if isinstance(value, unknowns.Unknown):
-                frame.run.observe(value)
-            kwargs.update((key, item) for key, item in containers.as_dict(frame, value).items() if type(key) is str)
+            _spread(frame, value, kwargs)
     frame.step = (node, args, kwargs, receiver)
     return callee.call(frame, args, kwargs) if isinstance(callee, Thing) else protocol.call(frame, callee, args, kwargs)
 
 
+def _spread(frame: Frame, mapping: Value, kwargs: Kwargs) -> None:
+    if type(mapping) is not dict:
+        if isinstance(mapping, unknowns.Unknown):
+            frame.run.observe(mapping)
+        mapping = containers.as_dict(frame, mapping)
+    for key, item in mapping.items():
+        if type(key) is str:
+            kwargs[key] = item
+
+
 def _elements(nodes: Sequence[ast.expr], frame: Frame) -> list[Value]:
     values = []
+    variables = frame.variables
     for node in nodes:
-        if type(node) is ast.Starred:
+        if type(node) is ast.Name and (name := node.id) in variables:
+            values.append(variables[name])
+        elif type(node) is ast.Constant:
+            values.append(node.value)
+        elif type(node) is ast.Starred:
             values += protocol.listed(frame, evaluate(node.value, frame))
         else:
             values.append(EVALUATORS[type(node)](node, frame))
@@ -121,7 +143,8 @@ def _slice(node: ast.Slice, frame: Frame) -> Value:
 
 
 def _binary(node: ast.BinOp, frame: Frame) -> Value:
-    left, right = EVALUATORS[type(node.left)](node.left, frame), EVALUATORS[type(node.right)](node.right, frame)
+    first, second = node.left, node.right
+    left, right = EVALUATORS[type(first)](first, frame), EVALUATORS[type(second)](second, frame)
     frame.step = (node, (left, right), None, None)
     return operators.binary(frame, OPERATORS[type(node.op)], left, right)
 
@@ -145,12 +168,13 @@ def _boolean(node: ast.BoolOp, frame: Frame) -> Value:
 
 
 def _compare(node: ast.Compare, frame: Frame) -> Value:
-    left = evaluate(node.left, frame)
+    first = node.left
+    left = EVALUATORS[type(first)](first, frame)
     result: Value = True
-    for operator, comparator in zip(node.ops, node.comparators, strict=True):
+    for position, comparator in enumerate(node.comparators):
         if result is not True and not protocol.truth(frame, result):
             return False
-        right, kind = evaluate(comparator, frame), type(operator)
+        right, kind = EVALUATORS[type(comparator)](comparator, frame), type(node.ops[position])
         frame.step = (node, (left, right), None, None)
         if kind is ast.Is or kind is ast.IsNot:
             result = operators.identical(frame, left, right, kind is ast.IsNot)
@@ -222,37 +246,35 @@ def _comprehension(node: ast.ListComp | ast.SetComp | ast.GeneratorExp, frame: F
     return items if type(node) is ast.ListComp else Cursor(items)
 
 
-class _Evaluators(dict[type[ast.AST], Callable[[Any, "Frame"], Value]]):
-    def __missing__(self, kind: type[ast.AST]) -> Callable[[Any, Frame], Value]:
-        return lambda node, frame: frame.run.unknown(kind.__name__)  # syntax of a newer Python
+def _newer_syntax(node: ast.expr, frame: Frame) -> Value:
+    return frame.run.unknown(type(node).__name__)
 
 
-EVALUATORS = _Evaluators(
-    {
-        ast.Constant: lambda node, frame: node.value,
-        ast.Name: _name,
-        ast.Attribute: _attribute,
-        ast.Call: _call,
-        ast.Subscript: _subscript,
-        ast.Slice: _slice,
-        ast.BinOp: _binary,
-        ast.UnaryOp: _unary,
-        ast.BoolOp: _boolean,
-        ast.Compare: _compare,
-        ast.IfExp: lambda node, frame: evaluate(node.body if statements.branch(node, frame) else node.orelse, frame),
-        ast.Tuple: lambda node, frame: tuple(_elements(node.elts, frame)),
-        ast.List: lambda node, frame: _elements(node.elts, frame),
-        ast.Set: lambda node, frame: {containers.hashable(frame, item) for item in _elements(node.elts, frame)},
-        ast.Dict: _dict,
-        ast.JoinedStr: _formatted,
-        ast.NamedExpr: _named,
-        ast.Lambda: lambda node, frame: functions.Function(node, frame.namespace, frame),
-        ast.Await: lambda node, frame: evaluate(node.value, frame),
-        ast.Yield: _yield,
-        ast.YieldFrom: _yield,
-        ast.ListComp: _comprehension,
-        ast.SetComp: _comprehension,
-        ast.GeneratorExp: _comprehension,
-        ast.DictComp: _dict_comprehension,
-    }
-)
+EVALUATORS: dict[type[ast.AST], Callable[[Any, Frame], Value]] = {
+    **dict.fromkeys(ast.expr.__subclasses__(), _newer_syntax),
+    ast.Constant: lambda node, frame: node.value,
+    ast.Name: _name,
+    ast.Attribute: _attribute,
+    ast.Call: _call,
+    ast.Subscript: _subscript,
+    ast.Slice: _slice,
+    ast.BinOp: _binary,
+    ast.UnaryOp: _unary,
+    ast.BoolOp: _boolean,
+    ast.Compare: _compare,
+    ast.IfExp: lambda node, frame: evaluate(node.body if statements.branch(node, frame) else node.orelse, frame),
+    ast.Tuple: lambda node, frame: tuple(_elements(node.elts, frame)),
+    ast.List: lambda node, frame: _elements(node.elts, frame),
+    ast.Set: lambda node, frame: {containers.hashable(frame, item) for item in _elements(node.elts, frame)},
+    ast.Dict: _dict,
+    ast.JoinedStr: _formatted,
+    ast.NamedExpr: _named,
+    ast.Lambda: lambda node, frame: functions.Function(node, frame.namespace, frame),
+    ast.Await: lambda node, frame: evaluate(node.value, frame),
+    ast.Yield: _yield,
+    ast.YieldFrom: _yield,
+    ast.ListComp: _comprehension,
+    ast.SetComp: _comprehension,
+    ast.GeneratorExp: _comprehension,
+    ast.DictComp: _dict_comprehension,
+}

@@ -57,6 +57,7 @@ class Function(Thing):
         self.decorators = decorator_names(node)
         self.grad_mode = _grad_mode(self.decorators)
         self._is_chore = _CHORE.fullmatch(self.name) is not None
+        self._may_be_kept = not all(map(_KEEPS_NOTHING.search, self.decorators))  # its arguments, by a decorator
         self.is_property = not self.decorators.isdisjoint(_PROPERTIES)
         self.class_name = owner.name if owner else closure.class_name if closure else None
         spec = node.args
@@ -64,6 +65,8 @@ class Function(Thing):
         self.parameters = dict.fromkeys([*self.positional, *(parameter.arg for parameter in spec.kwonlyargs)])
         self.defaults = dict(zip(self.positional[::-1], spec.defaults[::-1], strict=False))
         self.defaults.update((p.arg, node) for p, node in zip(spec.kwonlyargs, spec.kw_defaults, strict=True) if node)
+        self._constants = {name: node.value for name, node in self.defaults.items() if type(node) is ast.Constant}
+        self._calls = 0  # under way
         self._captured: dict[str, Value] = {}
         if closure is not None and owner is None:  # `lambda x, i=i:` keeps the value of its own round
             self._captured = {name: expressions.evaluate(value, closure) for name, value in self.defaults.items()}
@@ -92,7 +95,7 @@ class Function(Thing):
         if "contextmanager" in self.decorators:
             return _Manager(self, args, kwargs)
         result = self.run(frame, args, kwargs)
-        if not all(map(_KEEPS_NOTHING.search, self.decorators)):
+        if self._may_be_kept:
             frame.run.escape((args[self.owner is not None :], kwargs, result))
         return result
 
@@ -101,7 +104,7 @@ class Function(Thing):
         if self._is_chore and self.namespace.path != run.home:
             return run.unknown(self.key, key_of(args))
         receiver = args[0] if self.owner and args else None
-        if run.depth >= MAX_DEPTH or run.exhausted or (self in run.entered and self._is_too_deep(caller, receiver)):
+        if run.depth >= MAX_DEPTH or run.work > run.budget or (self._calls and self._is_too_deep(caller, receiver)):
             return run.opaque(self.key, "not followed").call(caller, args, kwargs)
         run.work += 1
         run.entered.add(self)
@@ -114,11 +117,12 @@ class Function(Thing):
         if self.grad_mode is not None:
             tape.grad_enabled = self.grad_mode
         run.depth += 1
+        self._calls += 1
         try:
             if isinstance(self.node, ast.Lambda):
                 return expressions.evaluate(self.node.body, frame)
             if run.ledger:
-                run.ledger.reach(self.namespace.path, self.node)
+                run.ledger.reach(self.namespace, self.node)
             statements.run_block(self.node.body, frame)
             if run.ledger and self.namespace.is_users:
                 run.ledger.returned(self.name, (args[receiver is not None :], kwargs))
@@ -128,6 +132,7 @@ class Function(Thing):
             return run.opaque(self.key, "raised").call(caller, args, kwargs)
         finally:
             run.depth -= 1
+            self._calls -= 1
             if self.grad_mode is not None:
                 tape.grad_enabled = grad_enabled
         return frame.result if frame.yielded is None else Cursor(frame.yielded)
@@ -138,18 +143,18 @@ class Function(Thing):
         return named | {"*": tuple(args[len(self.positional) :])} if len(args) > len(self.positional) else named
 
     def default(self, frame: Frame, name: str) -> Value:
-        node = self.defaults[name]
-        if type(node) is ast.Constant:
-            return node.value
+        if name in self._constants:
+            return self._constants[name]
         if name in self._captured:
             return self._captured[name]
         if frame.function is not self:
             frame = Frame(frame.run, self.namespace, {}, frame)
-        return expressions.evaluate(node, frame)
+        return expressions.evaluate(self.defaults[name], frame)
 
     def _variables(self, frame: Frame, args: Args, kwargs: Kwargs) -> dict[str, Value]:
         spec = self.node.args
-        variables = dict(zip(self.positional, args, strict=False))
+        variables = self._constants.copy()
+        variables.update(zip(self.positional, args))  # noqa: B905 (the keyword makes every call slower)
         if spec.kwarg is None:
             variables.update(kwargs)
         else:
@@ -161,11 +166,8 @@ class Function(Thing):
             variables[spec.vararg.arg] = tuple(args[len(self.positional) :])
         for name in self.parameters:
             if name not in variables:
-                node = self.defaults.get(name)
-                if type(node) is ast.Constant:
-                    variables[name] = node.value
-                else:
-                    variables[name] = self.default(frame, name) if node else frame.run.opaque(self.key, name)
+                is_optional = name in self.defaults
+                variables[name] = self.default(frame, name) if is_optional else frame.run.opaque(self.key, name)
         return variables
 
     def _is_too_deep(self, caller: Frame | None, receiver: Value) -> bool:

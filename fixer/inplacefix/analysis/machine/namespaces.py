@@ -5,12 +5,13 @@ from __future__ import annotations
 import ast
 import re
 from bisect import bisect_left
-from collections.abc import Iterable, Sequence, Set
+from collections.abc import Sequence, Set
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from inplacefix.analysis.machine import classes, expressions, library, protocol, registries, statements
+from inplacefix.analysis.machine.makers import makers_in
 from inplacefix.analysis.machine.run import Frame
 from inplacefix.analysis.machine.unknowns import Unknown
 from inplacefix.analysis.machine.values import MISSING, SCALARS, Raised, Thing, Value
@@ -19,10 +20,9 @@ from inplacefix.analysis.spellings import write_lines
 if TYPE_CHECKING:
     from inplacefix.analysis.project import Project
 
-_FILLING_METHODS = ("update", "append", "extend", "setdefault", "add", "register")  # and names that start so
 _ALL = re.compile(r"""^__all__ = \[([\w\s,"']*)\]\s*$""", re.MULTILINE)
-_DEFINITIONS = (ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef)
-_IMPORTS = (ast.Import, ast.ImportFrom)
+_FROM_TREE = ("body", "_makers", "write_lines")
+_FROM_TEXT = ("_imports_all", "_exported")
 
 
 class Namespace(Thing):
@@ -38,6 +38,7 @@ class Namespace(Thing):
         self.name = path.parent.name if path.stem == "__init__" else path.stem
         self.key = hash(self.name)
         self.mentions: dict[ast.AST, tuple[set[tuple[str, str]], set[tuple[str, str]]]] = {}
+        self.branches: dict[ast.AST, tuple[int, list[bool]]] = {}  # which way each leans, and its arms that write
         self._shared: dict[str, tuple[Value, frozenset[Path]]] = {}
 
     @cached_property
@@ -50,9 +51,7 @@ class Namespace(Thing):
 
     @cached_property
     def _makers(self) -> dict[str, list[ast.stmt]]:
-        makers: dict[str, list[ast.stmt]] = {}
-        _index(self.body, makers, guarded=False)
-        return makers
+        return makers_in(self.body)
 
     @cached_property
     def write_lines(self) -> list[int]:
@@ -63,8 +62,15 @@ class Namespace(Thing):
         self._shared = {name: entry for name, entry in self._shared.items() if paths.isdisjoint(entry[1])}
         if self.path in paths:
             self.mentions.clear()
-            for cached in ("body", "_makers"):
+            self.branches.clear()
+            for cached in _FROM_TREE:
                 vars(self).pop(cached, None)
+
+    def replace_text(self, text: str) -> None:
+        """Every namespace must have forgotten the old text first."""
+        self.text = text
+        for cached in _FROM_TEXT:
+            vars(self).pop(cached, None)
 
     def writes_within(self, nodes: Sequence[ast.stmt] | ast.stmt | ast.expr) -> bool:
         first, last = (nodes, nodes) if isinstance(nodes, ast.AST) else (nodes[0], nodes[-1])
@@ -101,10 +107,13 @@ class Namespace(Thing):
         run = frame.run
         scope = run.scopes.setdefault(self, {})
         if name in scope:
+            if run.loading:
+                run.files |= run.origins.get((self, name), {self.path})
             return scope[name]
         if name in self._shared:
             value, files = self._shared[name]
             run.files |= files
+            run.origins[self, name] = files
             if value is not MISSING:
                 value = scope[name] = _fresh(value)
                 registries.note_global(frame, value)
@@ -124,7 +133,9 @@ class Namespace(Thing):
             value = self._evaluate(frame, name, scope)
         finally:
             del pending[name]
-            files, run.files = frozenset(run.files), outer_files | run.files
+            files = run.origins[self, name] = frozenset(run.files)
+            run.files = outer_files
+            run.files |= files
         if is_pristine and (
             _is_shareable(value) or (value is MISSING and (not run.loading or run.import_cycles == cycles))
         ):
@@ -133,11 +144,11 @@ class Namespace(Thing):
 
     def _evaluate(self, frame: Frame, name: str, scope: dict[str, Value]) -> Value:
         run = frame.run
-        inner = Frame(run, self, scope, None)
+        inner = Frame.of_module(run, self, {})  # variables of its own, so that each use of another global is noticed
         saved = run.work, run.serial, run.depth, run.guarded, run.ledger, run.tape.grad_enabled
         if run.ledger:
             for node in self._makers.get(name, ()):
-                run.ledger.reach(self.path, node, loading=True)
+                run.ledger.load(self, node)
         run.work, run.serial, run.depth, run.guarded, run.ledger = 0, hash(name), 0, 0, None
         run.tape.grad_enabled = True
         run.loading += 1
@@ -145,9 +156,12 @@ class Namespace(Thing):
         try:
             for node in self._makers.get(name, ()):
                 self._make(inner, node, name)
+                scope.update(inner.variables)
             if name not in scope and not name.startswith("_"):
                 self._import_starred(inner, name)
         finally:
+            for made in inner.variables:
+                run.origins[self, made] = frozenset(run.files)
             run.work, run.serial, run.depth, run.guarded, run.ledger, run.tape.grad_enabled = saved
             run.loading -= 1
             run.decisions.frozen -= 1
@@ -157,7 +171,7 @@ class Namespace(Thing):
         return value
 
     def _make(self, frame: Frame, node: ast.stmt, name: str) -> None:
-        if isinstance(node, _IMPORTS):
+        if isinstance(node, (ast.Import, ast.ImportFrom)):
             for alias in node.names:
                 if (alias.asname or alias.name.partition(".")[0]) == name:
                     frame.variables[name] = self.imported(frame, node, alias)
@@ -182,7 +196,7 @@ class Namespace(Thing):
             else:
                 value = library.provided(source, name)
             if value is not MISSING:
-                frame.variables[name] = value
+                frame.globals[name] = value
                 return
 
     @cached_property
@@ -203,8 +217,7 @@ class Namespace(Thing):
     def run_as_script(self, frame: Frame) -> None:
         frame.run.files.add(self.path)
         frame.run.scopes.setdefault((self, "pending"), {})["script"] = True
-        inner = Frame(frame.run, self, {}, None)
-        inner.variables = inner.globals
+        inner = Frame.of_module(frame.run, self, frame.run.scopes.setdefault(self, {}))
         inner.variables["__name__"] = "__main__"
         statements.run_block(self.body, inner)
 
@@ -225,65 +238,6 @@ class Globals(Thing):
         return (
             self._namespace.get(frame, name) if type(name) is str else frame.run.opaque(self._namespace.key, "global")
         )
-
-
-def is_main_guard(node: ast.stmt) -> bool:
-    test = getattr(node, "test", None)
-    return isinstance(test, ast.Compare) and "__name__" in (
-        getattr(test.left, "id", 0),
-        getattr(test.comparators[0], "id", 0),
-    )
-
-
-def _index(body: Iterable[ast.stmt], makers: dict[str, list[ast.stmt]], guarded: bool) -> None:
-    """Of definitions under `if` or `try`, the first is taken: the others are fallbacks."""
-    for node in body:
-        if isinstance(node, (ast.If, ast.Try)) and not is_main_guard(node):
-            arms = [
-                *node.body,
-                *(line for handler in getattr(node, "handlers", ()) for line in handler.body),
-                *node.orelse,
-            ]
-            inner: dict[str, list[ast.stmt]] = {}
-            _index(arms, inner, guarded=True)
-            for name, nodes in inner.items():
-                if name == "*":
-                    makers.setdefault(name, []).extend(nodes)
-                elif isinstance(nodes[0], (*_DEFINITIONS, *_IMPORTS)):
-                    makers.setdefault(name, []).append(nodes[0])
-                elif isinstance(node, ast.Try) or all(isinstance(one, (ast.Assign, ast.AnnAssign)) for one in arms):
-                    makers.setdefault(name, []).append(nodes[0] if isinstance(node, ast.Try) else node)
-                elif name not in makers:
-                    makers[name] = nodes[:1]
-        else:
-            for name, replaces in _made_by(node):
-                if replaces and not guarded and name != "*":
-                    makers[name] = []
-                makers.setdefault(name, []).append(node)
-
-
-def _made_by(node: ast.stmt) -> Iterable[tuple[str, bool]]:
-    """The globals that a statement binds or fills, and whether earlier statements cease to matter."""
-    if isinstance(node, _DEFINITIONS):
-        methods = [getattr(decorator, "func", decorator) for decorator in node.decorator_list]
-        registries = [name for method in methods if isinstance(method, ast.Attribute) for name in _root(method)]
-        return [(node.name, True), *((name, False) for name in registries if name[0].isupper())]
-    if isinstance(node, _IMPORTS):
-        return [(alias.asname or alias.name.partition(".")[0], True) for alias in node.names]
-    if isinstance(node, (ast.Assign, ast.AugAssign)) or (isinstance(node, ast.AnnAssign) and node.value):
-        targets = node.targets if isinstance(node, ast.Assign) else [node.target]
-        return [(name, False) for target in targets for name in list(statements.bound_names(target)) or _root(target)]
-    if isinstance(node, ast.Expr) and isinstance(node.value, ast.Call):
-        method = node.value.func
-        if isinstance(method, ast.Attribute) and method.attr.startswith(_FILLING_METHODS):
-            return [(name, False) for name in _root(method)]
-    return ()
-
-
-def _root(node: ast.expr) -> list[str]:
-    while isinstance(node, (ast.Attribute, ast.Subscript)):
-        node = node.value
-    return [node.id] if isinstance(node, ast.Name) else []
 
 
 def _is_shareable(value: Value, depth: int = 4) -> bool:

@@ -24,6 +24,7 @@ Step = tuple[ast.AST, Args, Kwargs | None, Value]
 
 MAX_DEPTH = 30
 MAX_COUNT = 16
+_NOTHING_GIVEN: tuple[Args, Kwargs] = ((), {})
 
 
 class Mystery(Protocol):
@@ -47,9 +48,8 @@ class Run:
         self.tape = tape
         self.ledger = ledger
         self.budget = budget  # in units of `work`
-        self.work = (
-            0  # calls and loop rounds; inserting a copy leaves it alone, so edited code is cut at the same place
-        )
+        # Calls and loop rounds. Inserting a copy leaves it alone, so edited code is cut at the same place.
+        self.work = 0
         self.depth = 0
         self.guarded = 0  # enclosing `try` statements with handlers
         self.loading = 0  # enclosing evaluations of a module's globals
@@ -57,6 +57,7 @@ class Run:
         self.unknown_length = 3 if ledger else 2
         self.scopes: dict[object, dict[str, Value]] = {}  # the variables of each module and class
         self.files: set[Path] = set()
+        self.origins: dict[tuple[Namespace, str], frozenset[Path]] = {}  # the files that each global was made from
         self.entered: set[Function] = set()
         self.registries: dict[int, Value] = {}  # global dicts that decorators may fill, by id
         self.serial = 0
@@ -98,18 +99,11 @@ class Run:
 
 
 class Frame:
-    function: Function | None = None
-    receiver: Value = None
-    given: tuple[Args, Kwargs] = ((), {})
-    closure: Frame | None = None
-    class_name: str | None = None  # for private names
-    outer_names: dict[str, dict[str, Value]] | None = None  # where `global` and `nonlocal` names live
-    is_guarded = False  # within the body of a `try` of its own
-    result: Value = None
-    yielded: list[Value] | None = None
-    on_yield: Callable[[Value], None] | None = None
-    step: Step | None = None
-    statement: ast.stmt | None = None
+    __slots__ = (
+        "called_at", "caller", "class_name", "closure", "function", "given", "globals", "is_guarded", "is_module_level",
+        "namespace", "on_yield", "outer_names", "receiver", "result", "run", "statement", "step", "variables",
+        "yielded",
+    )  # fmt: skip
 
     def __init__(self, run: Run, namespace: Namespace, variables: dict[str, Value], caller: Frame | None) -> None:
         self.run = run
@@ -119,8 +113,27 @@ class Frame:
         self.called_at = caller.step if caller else None
         scope = run.scopes.get(namespace)
         self.globals = run.scopes.setdefault(namespace, {}) if scope is None else scope
+        self.function: Function | None = None
+        self.receiver: Value = None
+        self.given: tuple[Args, Kwargs] = _NOTHING_GIVEN
+        self.closure: Frame | None = None
+        self.class_name: str | None = None  # for private names
+        self.outer_names: dict[str, dict[str, Value]] | None = None  # where `global` and `nonlocal` names live
+        self.is_module_level = False
+        self.is_guarded = False  # within the body of a `try` of its own
+        self.result: Value = None
+        self.yielded: list[Value] | None = None
+        self.on_yield: Callable[[Value], None] | None = None
+        self.step: Step | None = None
+        self.statement: ast.stmt | None = None
 
     @classmethod
     def outside(cls, run: Run) -> Frame:
         """A frame that belongs to no file, from which entries are called."""
         return cls(run, run.project.nowhere, {}, None)
+
+    @classmethod
+    def of_module(cls, run: Run, namespace: Namespace, variables: dict[str, Value]) -> Frame:
+        frame = cls(run, namespace, variables, None)
+        frame.is_module_level = True
+        return frame

@@ -29,7 +29,7 @@ def run_block(body: Sequence[ast.stmt], frame: Frame) -> int:
     for node in body:
         frame.statement = node
         if ledger:
-            ledger.reach(frame.namespace.path, node)
+            ledger.reach(frame.namespace, node)
         runner = RUNNERS.get(type(node))
         if runner is not None and (signal := runner(node, frame)):
             if ledger:
@@ -45,9 +45,10 @@ def assign(target: ast.expr, value: Value, frame: Frame, statement: ast.AST) -> 
         else:
             frame.outer_names.get(target.id, frame.variables)[target.id] = value
     elif type(target) is ast.Attribute:
-        owner = expressions.evaluate(target.value, frame)
+        owner, name = expressions.EVALUATORS[type(target.value)](target.value, frame), target.attr
         frame.step = (statement, (), None, owner)
-        protocol.set_attribute(frame, owner, expressions.private_name(target.attr, frame), value)
+        if isinstance(owner, Thing):
+            owner.set(frame, name if name[0] != "_" else expressions.private_name(name, frame), value)
     elif type(target) is ast.Subscript:
         owner, index = expressions.evaluate(target.value, frame), expressions.evaluate(target.slice, frame)
         frame.step = (statement, (owner, index, value), {"target": target}, None)
@@ -70,18 +71,24 @@ def branch(node: ast.If | ast.IfExp, frame: Frame) -> bool:
     """Test a condition, leaning away from errors and early exits, and note the writes in the arm not taken."""
     decisions = frame.run.decisions
     decisions.latest = None
-    hint = _hint(node) if type(node) is ast.If else NO_HINT
+    hint, writing_arms = frame.namespace.branches.get(node) or _describe_branch(node, frame)
     taken = expressions.test(node.test, frame, hint)
     if hint == -MUST and taken and not decisions.forced and not frame.run.guarded and not getattr(node, "orelse", 0):
         return False  # with the defaults, a validator that fails has been misjudged
     if frame.run.ledger:
         other = node.orelse if taken else node.body
         unreached.observe(frame, other if isinstance(other, list) else [other])
-    if (decisions.latest is not None or decisions.forced) and frame.namespace.writes_within(node):
-        for arm, is_taken in ((node.body, taken), (node.orelse, not taken)):
-            if arm and frame.namespace.writes_within(arm):
-                decisions.note_branch((node, arm is node.body), frame.receiver, is_taken)
+    if writing_arms and (decisions.latest is not None or decisions.forced):
+        for is_body in writing_arms:
+            decisions.note_branch((node, is_body), frame.receiver, is_body is taken)
     return taken
+
+
+def _describe_branch(node: ast.If | ast.IfExp, frame: Frame) -> tuple[int, list[bool]]:
+    namespace = frame.namespace
+    writing_arms = [arm is node.body for arm in (node.body, node.orelse) if arm and namespace.writes_within(arm)]
+    described = namespace.branches[node] = (_hint(node) if type(node) is ast.If else NO_HINT, writing_arms)
+    return described
 
 
 def _hint(node: ast.If) -> int:
@@ -116,7 +123,15 @@ def _unpack(targets: list[ast.expr], value: Value, frame: Frame, statement: ast.
 def _assign(node: ast.Assign, frame: Frame) -> None:
     value = expressions.EVALUATORS[type(node.value)](node.value, frame)
     for target in node.targets:
-        assign(target, value, frame, node)
+        if type(target) is ast.Name and frame.outer_names is None:
+            frame.variables[target.id] = value
+        else:
+            assign(target, value, frame, node)
+
+
+def _if(node: ast.If, frame: Frame) -> int:
+    arm = node.body if branch(node, frame) else node.orelse
+    return run_block(arm, frame) if arm else NEXT
 
 
 def _annotated(node: ast.AnnAssign, frame: Frame) -> None:
@@ -156,7 +171,7 @@ def _expression(node: ast.Expr, frame: Frame) -> None:
 
 
 def _return(node: ast.Return, frame: Frame) -> int:
-    frame.result = node.value and expressions.evaluate(node.value, frame)
+    frame.result = node.value and expressions.EVALUATORS[type(node.value)](node.value, frame)
     return RETURN
 
 
@@ -240,7 +255,7 @@ def _outer(node: ast.Global | ast.Nonlocal, frame: Frame) -> None:
 
 
 def _define(node: ast.FunctionDef | ast.ClassDef, frame: Frame) -> None:
-    closure = None if frame.variables is frame.globals else frame
+    closure = None if frame.is_module_level else frame
     if isinstance(node, ast.ClassDef):
         frame.variables[node.name] = classes.define(node, frame, closure)
     else:
@@ -248,7 +263,7 @@ def _define(node: ast.FunctionDef | ast.ClassDef, frame: Frame) -> None:
 
 
 def _import(node: ast.Import | ast.ImportFrom, frame: Frame) -> None:
-    if frame.variables is not frame.globals:  # a module's own imports are looked up when they are used
+    if not frame.is_module_level:  # a module's own imports are looked up when they are used
         for alias in node.names:
             name = alias.asname or alias.name.partition(".")[0]
             frame.variables[name] = frame.namespace.imported(frame, node, alias)
@@ -288,7 +303,7 @@ RUNNERS: dict[type[ast.AST], Callable[[Any, Frame], int | None]] = {
     ast.AugAssign: _augmented,
     ast.Expr: _expression,
     ast.Return: _return,
-    ast.If: lambda node, frame: run_block(node.body if branch(node, frame) else node.orelse, frame),
+    ast.If: _if,
     ast.For: lambda node, frame: loops.run_for(node, frame),
     ast.AsyncFor: lambda node, frame: loops.run_for(node, frame),
     ast.While: lambda node, frame: loops.run_while(node, frame),

@@ -157,11 +157,11 @@ def argument(args: Args, kwargs: Kwargs, position: int, name: str, default: Valu
 
 
 def key_of(value: Value, depth: int = 3) -> int:
-    if isinstance(value, Thing):
-        return value.key
     if type(value) in SCALARS:
         return hash(value) if value != -1 else hash("-1")  # Python gives -1 the hash of -2
-    if isinstance(value, slice):
+    if isinstance(value, Thing):
+        return value.key
+    if type(value) is slice:
         value = ("slice", value.start, value.stop, value.step)
     if depth and isinstance(value, (tuple, list)):
         return hash(tuple([key_of(item, depth - 1) for item in value]))

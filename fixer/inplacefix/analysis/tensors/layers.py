@@ -20,7 +20,6 @@ if TYPE_CHECKING:
     from inplacefix.analysis.machine.run import Frame
 
 _WIDTHS = ("out_channels", "out_features", "embedding_dim", "num_features", "hidden_size", "embed_dim", "d_model")
-_SWITCHES = ("affine", "elementwise_affine")
 _RECURRENT = {
     "parameters": ["input_size", "hidden_size", "num_layers", "bias", "batch_first"],
     "defaults": {"batch_first": False},
@@ -69,12 +68,13 @@ class _Layer:
     def build(self, frame: Frame, module: Module, args: Args, kwargs: Kwargs) -> None:
         attributes = module.attributes
         attributes.update(self._defaults)
-        attributes.update(zip(self._parameters, args, strict=False))
+        attributes.update(zip(self._parameters, args))  # noqa: B905 (the keyword makes every call slower)
         attributes.update(kwargs)
         if "inplace" in attributes:
             module.flag_site = (frame, frame.step)
         if self._has_weights:
-            is_affine = all(protocol.truth(frame, known(frame, attributes.get(name, True))) for name in _SWITCHES)
+            switch = attributes.get("affine", attributes.get("elementwise_affine", True))
+            is_affine = switch is True or protocol.truth(frame, known(frame, switch))
             has_bias = is_affine and known(frame, attributes.get("bias", "bias" in self._slots)) not in (False, None)
             attributes["weight"] = self._tensor(frame, module, "weight", Role.PARAMETER) if is_affine else None
             attributes["bias"] = self._tensor(frame, module, "bias", Role.PARAMETER) if has_bias else None

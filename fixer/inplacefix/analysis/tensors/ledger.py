@@ -18,6 +18,7 @@ from inplacefix.analysis.tensors.opaque import Opaque
 from inplacefix.analysis.tensors.tensor import Tensor, tensors_in
 
 if TYPE_CHECKING:
+    from inplacefix.analysis.machine.namespaces import Namespace
     from inplacefix.analysis.machine.run import Frame
     from inplacefix.analysis.tensors.table import Operation
 
@@ -71,25 +72,33 @@ class Ledger:
     def __init__(self, tensor_arguments: frozenset[int] = frozenset()) -> None:
         self.tensor_arguments = tensor_arguments  # the keys of the invented arguments that are tensors from the start
         self.observations: list[tuple[int, Path | None, int]] = []  # digest, file, line
-        self.reached: set[tuple[Path, int, int]] = set()  # the lines of the statements that ran
         self.left_in_arguments: dict[str, list[tuple[int, ...]]] = {}  # by the function's name
         self.region: tuple[Value, ...] | None = None  # the index of the item assignment under way
         self.watched: list[Value] = []  # held where the run cannot see, so their final values count
         self.foreign: list[Tensor] = []
-        self._place: tuple[Path | None, int] = (None, 0)
+        self._statements: dict[ast.stmt, Namespace] = {}  # those that ran
+        self._loaded: dict[ast.stmt, Namespace] = {}  # those that made a global, whose inside is not watched
+        self._latest: ast.stmt | None = None
         self._draws = 0
         self._invented: Counter[int] = Counter()
 
-    def reach(self, path: Path, node: ast.stmt, loading: bool = False) -> None:
-        body = getattr(node, "body", None)
-        is_compound = isinstance(body, list) and not (loading and isinstance(node, ast.If))
-        self.reached.add(
-            (path, node.lineno, max(node.lineno, body[0].lineno - 1) if body and is_compound else node.end_lineno or 0)
-        )
-        self._place = (path, node.lineno)
+    def reach(self, namespace: Namespace, node: ast.stmt) -> None:
+        self._statements[node] = namespace
+        self._latest = node
+
+    def load(self, namespace: Namespace, node: ast.stmt) -> None:
+        (self._loaded if isinstance(node, ast.If) else self._statements)[node] = namespace
+
+    def reached(self) -> set[tuple[Path, int, int]]:
+        """The lines of the user's statements that ran."""
+        headers = {
+            (home.path, node.lineno, _header_end(node)) for node, home in self._statements.items() if home.is_users
+        }
+        return headers | {(home.path, node.lineno, node.end_lineno or 0) for node, home in self._loaded.items()}
 
     def observe(self, value: Value) -> None:
-        self.observations.append((self.digest(value), *self._place))
+        node = self._latest
+        self.observations.append((self.digest(value), node and self._statements[node].path, node.lineno if node else 0))
 
     def glimpse(self, values: Value) -> None:
         """Observe the tensors among these, and those that they hold directly or as a module's plain attributes."""
@@ -189,6 +198,11 @@ class Ledger:
         if hasattr(value, "carried"):
             return self.digest((value.key, *value.carried()), seen)
         return value.key if isinstance(value, Thing) else 0
+
+
+def _header_end(node: ast.stmt) -> int:
+    body = getattr(node, "body", None)
+    return max(node.lineno, body[0].lineno - 1) if body else node.end_lineno or 0
 
 
 def _converted(value: int, dtype: str | None) -> int:
