@@ -13,6 +13,10 @@ from inplacefix.runner.commands import Command
         ("docker run image python train.py", "in a container"),
         ("cd src && CUDA_VISIBLE_DEVICES=0 srun python train.py", "on another machine"),
         ("bash -c 'cd src; sbatch job.sh'", "on another machine"),
+        ("cd src&&sbatch job.sh", "on another machine"),
+        ("cd src\nsbatch job.sh", "on another machine"),
+        ("(srun python train.py)", "on another machine"),
+        ("timeout 10m nice -n 19 srun python train.py", "on another machine"),
         ("nice /usr/bin/sudo python train.py", "as another user"),
         ("python -I train.py", "leave out -I"),
         ("python3.11 -W ignore -uE train.py", "leave out -E"),
@@ -30,6 +34,13 @@ def test_refuses_what_it_cannot_enter(text, message):
 @pytest.mark.parametrize("text", ["python3 train.py -E 5 --backend ssh", "python3 -m pkg -I", "python3 -WError a.py"])
 def test_the_programs_own_arguments_are_not_read(text):
     assert Command.read(text).words == tuple(text.split())
+
+
+@pytest.mark.parametrize(
+    "text", ["python3 a.py --end 'a;' ssh", """sh -c "python3 a.py 'b; ssh'" """, "nice -n 1 ls ssh"]
+)
+def test_a_quoted_separator_or_an_argument_starts_no_command(text):
+    assert Command.read(text).text == text
 
 
 def test_suggests_the_interpreter_for_a_bare_script(project, monkeypatch):

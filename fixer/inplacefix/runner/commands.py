@@ -6,19 +6,20 @@ import os
 import re
 import shlex
 import shutil
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 from inplacefix.errors import UsageError
+from inplacefix.probe.guards.shell import SHELLS
 
 _ASSIGNMENT = re.compile(r"([A-Za-z_]\w*)=(.*)", re.DOTALL)
 _PYTHON = re.compile(r"(python|pypy)[\d.]*w?(\.exe)?")
 _SHELL_SYNTAX = re.compile(r"[|&;<>$`*?~(\n]")
 _QUOTED = re.compile(r"""'[^']*'|"[^"$`]*\"""")
-_SEPARATORS = ("&&", "||", ";", "|", "&")
-SHELLS = ("sh", "bash", "dash", "zsh", "ksh")
-_PREFIXES = ("env", "time", "nohup", "nice", "exec", "command", "xvfb-run")
+_SIMPLE_COMMAND = re.compile(r"""(?:'[^']*'|"(?:\\.|[^"\\])*"|\\.|[^;|&()\n])+""", re.DOTALL)
+_PREFIXES = ("env", "time", "timeout", "nohup", "nice", "exec", "command", "xvfb-run")
+_OPTION_OF_PREFIX = re.compile(r"-.*|[\d.]+[smhd]?")
 _ELSEWHERE = {
     **dict.fromkeys(("docker", "podman", "docker-compose", "singularity", "apptainer", "enroot"), "in a container"),
     **dict.fromkeys(
@@ -43,12 +44,14 @@ class Command:
             words = _split(given) if isinstance(given, str) else list(given)
         except ValueError as error:
             raise UsageError(f"cannot read the command {text}: {str(error).lower()}") from None
+        is_script = isinstance(given, str) and os.name == "posix" and _SHELL_SYNTAX.search(_QUOTED.sub("", given))
+        words = ["sh", "-c", text] if is_script else words
         _refuse_closed_doors(words)
         variables = {}
         if python is not None:
             variables["PATH"] = os.pathsep.join((str(python.parent), os.environ.get("PATH", os.defpath)))
-        if isinstance(given, str) and os.name == "posix" and _SHELL_SYNTAX.search(_QUOTED.sub("", given)):
-            return cls(text, ("sh", "-c", given), variables)
+        if is_script:
+            return cls(text, tuple(words), variables)
         while words and (assignment := _ASSIGNMENT.fullmatch(words[0])):
             variables[assignment[1]] = assignment[2]
             del words[0]
@@ -94,11 +97,21 @@ def _refuse_closed_doors(words: Sequence[str]) -> None:
         if at_start and name == "env" and rest[:1] and rest[0] in ("-i", "-", "--ignore-environment"):
             raise UsageError("`env -i` clears the variables through which the tracer gets in; leave it out")
         if at_start and name in SHELLS and len(rest) > 1 and re.fullmatch(r"-\w*c", rest[0]):
-            _refuse_closed_doors(re.findall(r"[;|&]+|[^\s;|&]+", rest[1]))
+            for inner in _commands_in(rest[1]):
+                _refuse_closed_doors(inner)
         if _PYTHON.fullmatch(name) and (flag := _isolating_flag(rest)):
             raise UsageError(f"`python -{flag}` ignores the hook through which the tracer gets in; leave out -{flag}")
-        is_prefix = name in _PREFIXES or _ASSIGNMENT.fullmatch(word) is not None
-        at_start = (at_start and is_prefix) or word.endswith(_SEPARATORS)
+        at_start = at_start and bool(
+            name in _PREFIXES or _ASSIGNMENT.fullmatch(word) or _OPTION_OF_PREFIX.fullmatch(word)
+        )
+
+
+def _commands_in(script: str) -> Iterator[list[str]]:
+    for text in _SIMPLE_COMMAND.findall(script.replace("\\\n", "")):
+        try:
+            yield shlex.split(text)
+        except ValueError:  # a stray quote, as in a comment
+            yield text.split()
 
 
 def _isolating_flag(arguments: Sequence[str]) -> str | None:

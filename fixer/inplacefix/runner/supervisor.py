@@ -18,8 +18,8 @@ from typing import Any
 
 import psutil
 
+from inplacefix.probe.guards.shell import SHELLS
 from inplacefix.runner import isolation
-from inplacefix.runner.commands import SHELLS
 from inplacefix.runner.scratch import remove_tree, write_json
 
 _POLL_S = 0.05

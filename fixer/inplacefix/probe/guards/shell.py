@@ -7,6 +7,7 @@ import sys
 from typing import Any, Callable
 
 COMMANDS = ("rm", "rmdir", "mkdir", "mv", "cp", "ln", "touch", "truncate", "tee")
+SHELLS = ("sh", "bash", "dash", "zsh", "ksh")
 _NO_CLOBBER = "set -C; " if os.name == "posix" else ""  # `>` fails on a file that exists
 _WITH_VALUE = {"mkdir": ("-m",), "truncate": ("-s",), "touch": ("-d", "-t", "-r")}
 
