@@ -1,11 +1,14 @@
 """A run sees its own changes, the user's files stay as they were, and nothing outlives it. No torch is needed."""
 
+import ast
 import functools
 import os
+import shutil
 import signal
 import socket
 import subprocess
 import sys
+import tempfile
 import time
 from pathlib import Path
 
@@ -13,6 +16,8 @@ import psutil
 import pytest
 
 from inplacefix.errors import UsageError
+from inplacefix.runner import supervisor
+from inplacefix.runner.environment import FILE_COMMANDS
 from inplacefix.runner.process import Job
 from inplacefix.runner.running import run_command
 from tests.runner.forked import PYTHON
@@ -135,6 +140,63 @@ def test_a_shell_cannot_remove_or_truncate(project, isolation):
     before = snapshot(folder)
     assert contained(folder, "sh", "train.sh").output == "ran\n"
     assert snapshot(folder) == before
+
+
+TRUNCATING = {
+    "a script by its path": "['./plain.sh']",
+    "a script that a script starts": "['sh', '-c', 'cd . && bash plain.sh']",
+    "a shell behind env": "['env', 'A=1', 'sh', 'plain.sh']",
+    "a bash script that a script starts by its path": "['sh', '-c', './bash.sh']",
+    "a list for a shell": "['echo gone > train.log'], shell=True",
+}
+
+
+@pytest.mark.parametrize("started_by", ["the tool", "python"])
+@pytest.mark.parametrize("name", TRUNCATING)
+def test_no_shell_truncates_a_file_however_it_is_started(project, isolation, name, started_by):
+    body, arguments = "echo ran\necho gone > train.log\n", TRUNCATING[name]
+    main = f"import subprocess; print('ran'); subprocess.run({arguments})"
+    scripts = {"plain.sh": f"#!/bin/sh -e\n{body}", "bash.sh": f"#!{shutil.which('bash')}\n{body}"}
+    folder = project(FILES | scripts | {"main.py": main})
+    for script in scripts:
+        (folder / script).chmod(0o755)
+    command = () if started_by == "python" or "shell=" in arguments else ast.literal_eval(arguments)
+    assert "ran" in contained(folder, *command).output
+    assert (folder / "train.log").read_text() == FILES["train.log"]
+
+
+def test_a_shell_cannot_remove_what_no_mount_covers(project, tmp_path, monkeypatch, isolation):
+    for name in ("home", "temporary", "scratch"):
+        (tmp_path / name).mkdir()
+    monkeypatch.setenv("HOME", str(tmp_path / "home"))
+    monkeypatch.setattr(tempfile, "tempdir", str(tmp_path / "temporary"))
+    contained(project({}), "sh", "-c", "rm -rf ../scratch")
+    assert (tmp_path / "scratch").exists()
+
+
+@pytest.mark.parametrize("locked", [True, False])
+def test_the_real_file_commands_need_both_the_mount_and_landlock(tmp_path, locked):
+    (tmp_path / FILE_COMMANDS).mkdir()
+    supervisor._publish({"cwd": "/project", "caches": [], "offline": False}, tmp_path, [Path("/project")], locked)
+    assert (tmp_path / FILE_COMMANDS).exists() != locked
+
+
+def test_bash_keeps_its_long_options_and_the_users_startup_file(project, isolation):
+    folder = project(FILES | {"startup": "greeting=hello", "train.sh": "echo $greeting; echo gone > train.log"})
+    run = contained(folder, "bash", "--norc", "train.sh", variables={"BASH_ENV": str(folder / "startup")})
+    assert (run.output, (folder / "train.log").read_text()) == ("hello\n", FILES["train.log"])
+
+
+def test_a_database_named_by_a_uri_is_private_too(project, isolation):
+    main = """
+        import os, sqlite3
+        for uri in ("file:my%20study.db?mode=rwc", f"file://{os.getcwd()}/other.db", "file:shared?mode=memory"):
+            sqlite3.connect(uri, uri=True).execute("create table trials (loss)")
+        print(sorted(os.listdir()))
+    """
+    folder = project({"main.py": main})
+    assert contained(folder).output == "['main.py', 'my study.db', 'other.db']\n"
+    assert os.listdir(folder) == ["main.py"]
 
 
 def test_the_system_stops_what_python_cannot_see(project, isolation):

@@ -9,10 +9,11 @@ import sys
 from collections.abc import Mapping
 from pathlib import Path
 
-from inplacefix.probe.guards.shell import COMMANDS
+from inplacefix.probe.guards.shell import COMMANDS, SHELLS
 
 BOOT = Path(__file__).resolve().parent.parent / "probe" / "boot"
 PROBE_PACKAGE = "_inplacefix_probe"
+FILE_COMMANDS = "file-commands"  # the folder of the stand-ins for `rm` and its kin
 
 _TRACKERS_OFF = {
     "WANDB_MODE": "disabled",
@@ -54,9 +55,20 @@ def build(folder: Path, extra: Mapping[str, str], offline: bool) -> dict[str, st
     }
     if os.name == "posix":
         path = environment.get("PATH", os.defpath)
-        stand_ins = (_python_commands(folder / "python-commands", path), _file_commands(folder / "file-commands"))
+        stand_ins = (_python_commands(folder / "python-commands", path), _file_commands(folder / FILE_COMMANDS))
         environment["PATH"] = os.pathsep.join((*map(str, stand_ins), path))
     return environment
+
+
+def with_careful_shells(folder: Path, environment: Mapping[str, str]) -> dict[str, str]:
+    """Where nothing else stops it, `>` is made to fail on a file that exists in the shells that shells start."""
+    shells, path = folder / "shells", environment["PATH"]
+    for name in SHELLS:
+        if name != "bash" and (real := shutil.which(name, path=path)):
+            _script(shells / name, f'exec {shlex.quote(os.path.abspath(real))} -C "$@"')
+    startup, users = shells / "bash-startup", shlex.quote(environment.get("BASH_ENV", ""))
+    _script(startup, f"if [ -r {users} ]; then . {users}; fi", "set -C")
+    return {**environment, "PATH": f"{shells}{os.pathsep}{path}", "BASH_ENV": str(startup)}
 
 
 def _python_commands(folder: Path, path: str) -> Path:

@@ -84,7 +84,10 @@ class Process:
             time.sleep(POLL_S)
         active = json.loads(guards.read_text()) if guards.exists() else {"private": False, "locked": False}
         if active["private"]:
-            return "its file changes go to an overlay mount and are discarded"
+            gap = (
+                "" if active["locked"] else "; outside the project, home and temporary folders, only guards divert them"
+            )
+            return f"its file changes go to an overlay mount and are discarded{gap}"
         if active["locked"]:
             return "guards inside Python divert its file changes, and Landlock blocks all others"
         return "guards inside Python divert its file changes; with no isolation from the system, others get through"

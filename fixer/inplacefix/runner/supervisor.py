@@ -18,8 +18,8 @@ from typing import Any
 
 import psutil
 
-from inplacefix.probe.guards.shell import SHELLS
-from inplacefix.runner import isolation
+from inplacefix.probe.guards.shell import without_clobbering
+from inplacefix.runner import environment, isolation
 from inplacefix.runner.scratch import remove_tree, write_json
 
 _POLL_S = 0.05
@@ -54,7 +54,11 @@ def _start(job: dict[str, Any], folder: Path) -> subprocess.Popen[Any]:
             with contextlib.suppress(subprocess.SubprocessError):
                 return launch(command, preexec_fn=functools.partial(_isolate, job, folder, mounts))
     _publish(job, folder, [], locked=False)
-    return launch(_without_clobbering(command))
+    if os.name != "posix":
+        return launch(command)
+    return launch(
+        without_clobbering(command, job["cwd"]), env=environment.with_careful_shells(folder, job["environment"])
+    )
 
 
 def _isolate(job: dict[str, Any], folder: Path, mounts: bool) -> None:
@@ -73,22 +77,17 @@ def _isolate(job: dict[str, Any], folder: Path, mounts: bool) -> None:
 def _publish(job: dict[str, Any], folder: Path, covered: list[Path], locked: bool) -> None:
     """Tell the probe what is left for its guards to do."""
     private = any(map(Path(job["cwd"]).is_relative_to, covered))
-    if private:
-        remove_tree(folder / "file-commands")
+    if private and locked:  # without Landlock, the real `rm` would reach whatever no mount covers
+        remove_tree(folder / environment.FILE_COMMANDS)
     guards = {
         "shadow": str(folder / "shadow"),
         "exempt": [str(folder), *map(str, covered), *job["caches"], "/dev", "/proc", "/sys", os.devnull],
         "offline": job["offline"],
         "private": private,
         "locked": locked,
-        "guard_shell": not private and not locked,
+        "guard_shell": os.name == "posix" and not private and not locked,
     }
     write_json(folder / "guards.json", guards)
-
-
-def _without_clobbering(command: list[str]) -> list[str]:
-    """With nothing else to stop it, a shell's `>` is made to fail on a file that exists."""
-    return [command[0], "-C", *command[1:]] if os.path.basename(command[0]) in SHELLS else command
 
 
 def _wait(

@@ -11,7 +11,6 @@ import stat
 import sys
 from typing import Any, Callable, Mapping
 
-from ..patching import after_import
 from . import native, shell
 from .listing import Listing
 from .shadow import Shadow, failure, real
@@ -35,8 +34,7 @@ def install(settings: Mapping[str, Any]) -> None:
     _update_early_importers(replacements)
     native.install(guard.to_read, guard.to_write)
     if settings["guard_shell"]:
-        after_import("subprocess", shell.protect_redirections)
-        os.system = shell.without_clobbering(os.system)  # type: ignore[assignment]
+        shell.protect_redirections()
 
 
 class _Builtin:

@@ -37,11 +37,21 @@ _OPENERS = (
 def install(to_read: Callable[[Any], Any], to_write: Callable[[Any, bool], Any]) -> None:
     def redirect(path: Any, access: str) -> Any:
         if isinstance(path, str) and path.startswith((":memory:", "file:")):
-            return path
+            return _redirect_database(path, to_write)
         return to_read(path) if access == "r" else to_write(path, access != "w")
 
     for opener in _OPENERS:
         after_import(opener.module, functools.partial(_wrap, opener, redirect))
+
+
+def _redirect_database(name: str, to_write: Callable[[Any, bool], Any]) -> str:
+    """SQLite also takes a URI, which may name a file or the memory."""
+    from urllib.parse import quote, unquote, urlsplit  # here, because every process of a run loads this module
+
+    uri = urlsplit(name)
+    if uri.scheme != "file" or uri.path in ("", ":memory:") or {"mode=memory", "mode=ro"} & set(uri.query.split("&")):
+        return name
+    return f"file:{quote(to_write(unquote(uri.path), True))}?{uri.query}"
 
 
 def _wrap(opener: _Opener, redirect: Callable[[Any, str], Any], owner: Any) -> None:

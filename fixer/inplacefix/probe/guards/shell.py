@@ -1,28 +1,58 @@
-"""Where no mount protects the project, shell commands get the shadow too: these stand in for `rm` and its kin."""
+"""Guards for shells: stand-ins for `rm` and its kin that use the shadow, and a `>` that overwrites nothing."""
 
 from __future__ import annotations
 
 import os
+import re
 import sys
-from typing import Any, Callable
+from typing import Any, Sequence
+
+from ..patching import after_import
 
 COMMANDS = ("rm", "rmdir", "mkdir", "mv", "cp", "ln", "touch", "truncate", "tee")
 SHELLS = ("sh", "bash", "dash", "zsh", "ksh")
-_NO_CLOBBER = "set -C; " if os.name == "posix" else ""  # `>` fails on a file that exists
+_NO_CLOBBER = "set -C; "  # `>` fails on a file that exists
+_LONGEST_SHEBANG = 256
 _WITH_VALUE = {"mkdir": ("-m",), "truncate": ("-s",), "touch": ("-d", "-t", "-r")}
 
 
-def without_clobbering(system: Callable[[Any], int]) -> Callable[[Any], int]:
-    return lambda command: system(_NO_CLOBBER + os.fsdecode(command))
+def without_clobbering(command: Sequence[Any], cwd: Any = None) -> list[Any]:
+    """The command, with `>` made to fail on a file that exists if it is a shell or a shell's script."""
+    words = [*_interpreter_of(os.fsdecode(command[0]), cwd), *command]
+    if os.path.basename(os.fsdecode(words[0])) not in SHELLS:
+        return list(command)
+    # Only bash has long options, which must come first; BASH_ENV tells it instead.
+    has_long_option = len(words) > 1 and re.match(r"--\w", os.fsdecode(words[1]))
+    return words if has_long_option else [words[0], "-C", *words[1:]]
 
 
-def protect_redirections(subprocess: Any) -> None:
+def _interpreter_of(program: str, cwd: Any) -> list[str]:
+    """The words of the `#!` line of a script that is named by its path."""
+    path = os.path.join(os.fsdecode(cwd or ""), program)
+    if os.sep not in program or not os.path.isfile(path) or not os.access(path, os.R_OK | os.X_OK):
+        return []
+    with open(path, "rb") as file:
+        line = file.readline(_LONGEST_SHEBANG)
+    return os.fsdecode(line[2:]).strip().split(None, 1) if line.startswith(b"#!") else []
+
+
+def protect_redirections() -> None:
+    """In every shell that this Python starts."""
+    system = os.system
+    os.system = lambda command: system(_NO_CLOBBER + os.fsdecode(command))
+    after_import("subprocess", _protect_popen)
+
+
+def _protect_popen(subprocess: Any) -> None:
     construct = subprocess.Popen.__init__
 
     def __init__(process: Any, args: Any, *more: Any, **options: Any) -> None:
-        if options.get("shell") and isinstance(args, str):
-            args = _NO_CLOBBER + args
-        construct(process, args, *more, **options)
+        words = [args] if isinstance(args, (str, bytes, os.PathLike)) else list(args)
+        if words and options.get("shell"):
+            words[0] = _NO_CLOBBER + os.fsdecode(words[0])
+        elif words and not options.get("executable"):
+            words = without_clobbering(words, options.get("cwd"))
+        construct(process, words, *more, **options)
 
     subprocess.Popen.__init__ = __init__
 
