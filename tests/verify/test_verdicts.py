@@ -5,7 +5,10 @@ import textwrap
 import pytest
 
 from inplacefix.findings import Verdict
-from tests.runner.forked import ForkedTrial, edited
+from inplacefix.sources.workspace import Workspace
+from inplacefix.verify.command import CommandTrial
+from inplacefix.verify.trial import RunOptions
+from tests.runner.forked import PYTHON, ForkedTrial, edited
 
 NET = """\
 import torch, torch.nn as nn
@@ -129,6 +132,14 @@ def test_seeds_a_program_that_does_not(trial_of):
     assert attempt(trial_of(noise + RESIDUAL), REPAIR).verdict is Verdict.VERIFIED
 
 
+@pytest.mark.parametrize("rank", ["-1", "none"])
+def test_a_rank_that_is_no_seed_does_no_harm(project, monkeypatch, rank):
+    monkeypatch.setenv("RANK", rank)
+    folder = project({"main.py": "import numpy.random, torch"})
+    trial = CommandTrial(Workspace.discover([folder]), [PYTHON, "main.py"], RunOptions(), cwd=folder)
+    assert trial.trace()[1].error is None
+
+
 def test_cannot_verify_a_program_that_disagrees_with_itself(trial_of):
     outcome = attempt(
         trial_of("torch.manual_seed(__import__('os').getpid())\nx = torch.randn(8, 4)\n" + RESIDUAL), REPAIR
@@ -150,6 +161,13 @@ def test_cannot_verify_one_step_of_a_longer_program(trial_of):
     outcome = attempt(trial_of(RESIDUAL, LOOP + "    raise OSError('disk full')"), REPAIR)
     assert outcome.verdict is Verdict.UNVERIFIED
     assert "disk full" in outcome.reason
+
+
+def test_cannot_verify_where_no_gradient_is_a_number(trial_of):
+    trial = trial_of("x = x * float('nan')\n" + RESIDUAL.replace("relu", "tanh"))
+    outcome = attempt(trial, ("h += self.b(x)", "h.data += self.b(x)"))
+    assert outcome.verdict is Verdict.UNVERIFIED
+    assert "not finite" in outcome.reason
 
 
 def test_names_the_edits_that_never_ran(trial_of):

@@ -23,7 +23,8 @@ from .recording.seeding import make_repeatable, seed_the_unseeded
 
 
 def observe_process(settings: Mapping[str, Any], send: Send, overlay: Overlay, folder: str) -> None:
-    make_repeatable(int(os.environ.get("RANK") or 0))
+    rank = os.environ.get("RANK", "")
+    make_repeatable(int(rank) if rank.isdecimal() else 0)  # -1 often stands for "not distributed"
     seed_the_unseeded()
     observer = Observer(settings, send, overlay=overlay).__enter__()
     _Process(observer, send, StepLimit(settings["steps"]), folder).install()

@@ -149,6 +149,8 @@ class RecordedTrial(ABC):
                 cause = f": {recording.error}" if recording.error else ""
                 hint = self._hint_for(recording) if recording.error else "--steps 2"
                 return unverified(f"{who} stops before it has trained for two steps{cause}", hint)
+        if not reference.has_finite_gradients:  # NaN agrees with NaN, whatever the edit did
+            return unverified("the original's gradients are not finite in any step, so they cannot be compared", None)
         if run.steps < _FEWEST_STEPS:
             assumed = "; ".join(filter(None, (assumed, "the program has only one step, and all of it was compared")))
         return Outcome(Verdict.VERIFIED, assumed, training=training, unrun=unrun)

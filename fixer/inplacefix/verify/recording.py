@@ -14,6 +14,7 @@ from inplacefix.probe.errors import harm_in
 from inplacefix.runner.process import Message, Run
 from inplacefix.sources.workspace import Workspace
 from inplacefix.verify.changes import edited_statements
+from inplacefix.verify.fingerprints import Fingerprint
 
 _EVENTS = ("output", "loss", "backward", "step", "end", "stopped")
 _ERROR_LINE = re.compile(r"\b[\w.]*(Error|Exception|Exit)\b:? .*|\berror: .*")
@@ -97,13 +98,19 @@ class Recording:
         return max((min(count["step"] or count["backward"], count["backward"]) for count in counts), default=0)
 
     @property
+    def has_finite_gradients(self) -> bool:
+        """In one backward pass at least. A loss scaler overflows on purpose in others."""
+        passes = ([*each["gradients"].values(), *each["values"].values()] for each in self.said("backward"))
+        return any(not any(Fingerprint(*values).not_finite for values in gradients) for gradients in passes)
+
+    @property
     def losses(self) -> tuple[float, ...]:
         """Those of the first process. Where several take turns, as in a GAN, the first of them."""
         events = _of_kind(next(iter(self.events.values()), []), "backward")
         scalars = [event for event in events if event["losses"] and all(size == 1 for size in event["losses"][0][0])]
         training = [event for event in scalars if event["owners"]] or scalars
-        alike = [event["losses"][0] for event in training if event["line"] == training[0]["line"]]
-        return tuple(float("nan") if loss[2] else loss[4] for loss in alike)
+        alike = [Fingerprint(*event["losses"][0]) for event in training if event["line"] == training[0]["line"]]
+        return tuple(float("nan") if loss.not_finite else loss.total for loss in alike)
 
 
 def _of_kind(messages: Iterable[Message], kind: str) -> list[Message]:
