@@ -51,6 +51,7 @@ AWKWARD = {
     ),
     "a missing import": model(top="import a_package_of_loggers", start="a_package_of_loggers.note('forward')"),
     "code for a GPU": model("self.shift = torch.ones(4).cuda()", start="x = x.cuda() + self.shift"),
+    "a checkpoint loaded by keyword": model("self.load_state_dict(state_dict=torch.load(f='absent.pt'))"),
     "a script with no guard": model(bottom="open('started', 'w')\nwhile True:\n    Net()(torch.load('data.pt'))"),
 }
 

@@ -34,17 +34,18 @@ def skip_downloads() -> None:
         return
     load, load_state_dict = torch.load, torch.nn.Module.load_state_dict
 
-    def load_if_present(file: Any, *args: Any, **kwargs: Any) -> Any:
-        if file is None or (isinstance(file, (str, os.PathLike)) and not os.path.exists(file)):
-            return _skip(file)
+    # These two keep torch's names for their parameters, which callers may use.
+    def load_if_present(f: Any, *args: Any, **kwargs: Any) -> Any:
+        if f is None or (isinstance(f, (str, os.PathLike)) and not os.path.exists(f)):
+            return _skip(f)
         if not args and not torch.cuda.is_available():
             kwargs["map_location"] = "cpu"
-        return load(file, *args, **kwargs)
+        return load(f, *args, **kwargs)
 
-    def load_what_there_is(module: Any, state: Any, *args: Any, **kwargs: Any) -> Any:
-        if isinstance(state, StandIn) or (skipped and not state):
+    def load_what_there_is(module: Any, state_dict: Any, *args: Any, **kwargs: Any) -> Any:
+        if isinstance(state_dict, StandIn) or (skipped and not state_dict):
             return load_state_dict(module, {}, strict=False)
-        return load_state_dict(module, state, *args, **kwargs)
+        return load_state_dict(module, state_dict, *args, **kwargs)
 
     torch.hub.load_state_dict_from_url = torch.utils.model_zoo.load_url = _skip
     torch.load = load_if_present
