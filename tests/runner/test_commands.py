@@ -37,7 +37,7 @@ def test_the_programs_own_arguments_are_not_read(text):
 
 
 @pytest.mark.parametrize(
-    "text", ["python3 a.py --end 'a;' ssh", """sh -c "python3 a.py 'b; ssh'" """, "nice -n 1 ls ssh"]
+    "text", ["python3 a.py --end 'a;' ssh", """sh -c "python3 a.py 'b; ssh'" """, "command -v ssh; ls ssh"]
 )
 def test_a_quoted_separator_or_an_argument_starts_no_command(text):
     assert Command.read(text).text == text

@@ -165,7 +165,7 @@ def test_cannot_verify_one_step_of_a_longer_program(trial_of):
 
 def test_cannot_verify_where_no_gradient_is_a_number(trial_of):
     trial = trial_of("x = x * float('nan')\n" + RESIDUAL.replace("relu", "tanh"))
-    outcome = attempt(trial, ("h += self.b(x)", "h.data += self.b(x)"))
+    outcome = attempt(trial, ("h += self.b(x)", "h = h - self.b(x)"))
     assert outcome.verdict is Verdict.UNVERIFIED
     assert "not finite" in outcome.reason
 

@@ -19,7 +19,7 @@ _SHELL_SYNTAX = re.compile(r"[|&;<>$`*?~(\n]")
 _QUOTED = re.compile(r"""'[^']*'|"[^"$`]*\"""")
 _SIMPLE_COMMAND = re.compile(r"""(?:'[^']*'|"(?:\\.|[^"\\])*"|\\.|[^;|&()\n])+""", re.DOTALL)
 _PREFIXES = ("env", "time", "timeout", "nohup", "nice", "exec", "command", "xvfb-run")
-_OPTION_OF_PREFIX = re.compile(r"-.*|[\d.]+[smhd]?")
+_OPTION_OF_PREFIX = re.compile(r"-(?![vV]$).*|[\d.]+[smhd]?")  # `command -v` only looks a program up
 _ELSEWHERE = {
     **dict.fromkeys(("docker", "podman", "docker-compose", "singularity", "apptainer", "enroot"), "in a container"),
     **dict.fromkeys(
