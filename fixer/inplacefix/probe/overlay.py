@@ -123,13 +123,23 @@ class _Marking(ast.NodeTransformer):
         self.generic_visit(node)
         if not isinstance(node, ast.stmt):
             return node
-        line = min([node.lineno, *(each.lineno for each in getattr(node, "decorator_list", ()))])
+        line = first_line(node)
         if line not in self._lines or _shares_line_with_body(node):
             return node
-        marker = ast.parse(f"{_MARKER}({self._path!r}, {line})").body[0]
-        for each in ast.walk(marker):
-            ast.copy_location(each, node)
-        return [marker, node]
+        return [statement_at(f"{_MARKER}({self._path!r}, {line})", node), node]
+
+
+def first_line(statement: ast.stmt) -> int:
+    """Decorators included."""
+    return min(each.lineno for each in (statement, *getattr(statement, "decorator_list", ())))
+
+
+def statement_at(text: str, place: ast.AST) -> ast.stmt:
+    """A new statement that tracebacks show at the given place."""
+    statement = ast.parse(text).body[0]
+    for each in ast.walk(statement):
+        ast.copy_location(each, place)
+    return statement
 
 
 def _shares_line_with_body(node: ast.stmt) -> bool:

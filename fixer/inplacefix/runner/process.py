@@ -50,6 +50,10 @@ class Run:
     problem: str | None = None  # it met a limit or a signal
     timed_out: bool = False
 
+    @property
+    def last_words(self) -> str:
+        return self.errors.strip().rpartition("\n")[2]
+
 
 class Process:
     """A context manager. Leaving it ends every process of the command and discards all that they wrote."""

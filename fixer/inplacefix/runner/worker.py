@@ -13,6 +13,8 @@ from inplacefix.runner.environment import PROBE_PACKAGE
 from inplacefix.runner.interpreter import find_python
 from inplacefix.runner.process import POLL_S, Job, Message, Process, Run
 
+_START_S = 120
+
 
 class Worker:
     """Each request goes to `handle(request, send)` of the module `entry`, in a process of its own.
@@ -48,11 +50,11 @@ class Worker:
         self._preloaded += modules
 
     def ask(self, request: Mapping[str, Any], timeout: float) -> Run:
-        """The time counts from when the worker takes the request up; it gets as long again to get there."""
+        """The time counts from when the worker takes the request up, which may have to wait for torch."""
         process = self._started()
         process.send({"request": request})
         messages: list[Message] = []
-        deadline = time.monotonic() + max(timeout, 120)
+        deadline = time.monotonic() + max(timeout, _START_S)
         while time.monotonic() < deadline:
             running = process.running
             fresh = process.new_messages()
@@ -76,7 +78,7 @@ class Worker:
         else:
             process.forget_messages()
         if "taken" not in by_kind and not run.problem:
-            cause = by_kind.get("no torch", {}).get("text") or run.errors.strip().rpartition("\n")[2]
+            cause = by_kind.get("no torch", {}).get("text") or run.last_words
             raise UsageError(
                 f"{self.python} cannot run torch ({cause}). Name the project's interpreter with --python, "
                 "or repair without a run with --no-verify"

@@ -6,6 +6,7 @@ import ast
 import difflib
 from collections.abc import Iterator
 
+from inplacefix.probe.overlay import first_line
 from inplacefix.sources.source_file import SourceFile
 
 
@@ -32,9 +33,8 @@ def _statements(node: ast.AST, depth: int = 0) -> Iterator[tuple[int, str]]:
     """Each statement's first line, and its depth and meaning without the statements inside it."""
     for child in ast.iter_child_nodes(node):
         if isinstance(child, ast.stmt):
-            line = min(each.lineno for each in (child, *getattr(child, "decorator_list", ())))
             own = (ast.dump(part) for part in ast.iter_child_nodes(child) if not _holds_statements(part))
-            yield line, f"{depth} {type(child).__name__} {' '.join(own)}"
+            yield first_line(child), f"{depth} {type(child).__name__} {' '.join(own)}"
         if _holds_statements(child):
             yield from _statements(child, depth + 1)
 

@@ -72,10 +72,9 @@ class CommandTrial(RecordedTrial):
             None if self.runs else self._echo,
         )
         if not run.problem and not any(message["kind"] == "entered" for message in run.messages):
-            last_words = run.errors.strip().rpartition("\n")[2]
             raise UsageError(
                 f"`{self.subject}` started no Python that the tracer could get into"
-                + (f" (it said: {last_words})" if last_words else "")
+                + (f" (it said: {run.last_words})" if run.last_words else "")
                 + ". It needs Python 3.7 or newer on this machine, without -I, -E or -S, and with PYTHONPATH handed on"
             )
         return run

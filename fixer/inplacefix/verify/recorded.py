@@ -18,6 +18,7 @@ from inplacefix.verify.recording import Mode, Recording, observation
 from inplacefix.verify.trial import Baseline, Outcome, RunOptions
 
 _FEWEST_STEPS = 2
+_NEWER_TORCH = "--python with torch 1.13 or newer"
 
 
 class RecordedTrial(ABC):
@@ -160,9 +161,6 @@ class RecordedTrial(ABC):
         return {_line_of(conflict, patched) for conflict in self.remaining(patched)} < before
 
 
-_NEWER_TORCH = "--python with torch 1.13 or newer"
-
-
 def _line_of(conflict: Conflict, workspace: Workspace) -> tuple[Path, int, int | None]:
     """A write by its lines before any edit."""
     at, flag = conflict.write.at, conflict.write.flag_at
@@ -171,7 +169,7 @@ def _line_of(conflict: Conflict, workspace: Workspace) -> tuple[Path, int, int |
 
 
 def _assumptions(reference: Recording, comparison: Comparison, mode: Mode) -> str | None:
-    assumed = list(dict.fromkeys(message["text"] for message in reference.said("assumption")))
+    assumed = reference.assumptions
     if comparison.unconsumed:
         assumed.append(f"nothing reads the gradient of `{min(comparison.unconsumed)}`, which no optimizer updates")
     if mode is Mode.CORRECTED:

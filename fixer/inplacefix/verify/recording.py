@@ -75,6 +75,10 @@ class Recording:
         return self.said("conflict")
 
     @property
+    def assumptions(self) -> list[str]:
+        return list(dict.fromkeys(each["text"] for each in self.said("assumption")))
+
+    @property
     def ran(self) -> set[tuple[Path, int]]:
         return {(Path(each["path"]), each["line"]) for each in self.said("ran")}
 

@@ -23,7 +23,7 @@ def why_inconclusive(recording: Recording) -> str | None:
 
 def notes_on(recording: Recording, command: str, found: bool) -> Iterator[str]:
     yield from unlocated(recording.conflicts)
-    for assumption in dict.fromkeys(message["text"] for message in recording.said("assumption")):
+    for assumption in recording.assumptions:
         yield f"To carry on, the tracer assumed that {assumption}."
     if stopped := recording.said("stopped"):
         passes = stopped[0]["passes"]

@@ -14,6 +14,7 @@ from typing import Any, Callable, Iterable, Sequence
 
 import torch
 
+from ..overlay import statement_at
 from . import routes
 from .loading.definitions import Definitions
 from .loading.loader import Project
@@ -108,7 +109,7 @@ class _Taming(ast.NodeTransformer):
         if self._inside_loop:
             return self.generic_visit(loop)
         self._inside_loop = True
-        bounded: Any = _statement(f"for _ in range({ITERATIONS}):\n if not _: break", loop)
+        bounded: Any = statement_at(f"for _ in range({ITERATIONS}):\n if not _: break", loop)
         bounded.body[0].test.operand = loop.test
         bounded.body += [self.visit(each) for each in loop.body]
         return bounded  # type: ignore[no-any-return]
@@ -116,20 +117,20 @@ class _Taming(ast.NodeTransformer):
     def visit_Expr(self, statement: ast.Expr) -> ast.AST:
         callee = dotted(statement.value.func) if isinstance(statement.value, ast.Call) else ""
         if _ACTS_OUTSIDE.search(callee) or (callee == "print" and routes.mentions_loader(statement)):
-            return _statement("pass", statement)
+            return statement_at("pass", statement)
         if callee != "print":
             return statement
-        guarded: Any = _statement("with _suppress(NameError, ImportError): pass", statement)
+        guarded: Any = statement_at("with _suppress(NameError, ImportError): pass", statement)
         guarded.body = [statement]
         return guarded  # type: ignore[no-any-return]
 
     def visit_With(self, block: ast.With) -> ast.AST:
         calls = [each.context_expr for each in block.items if isinstance(each.context_expr, ast.Call)]
         opens = any(routes.called_name(each) == "open" for each in calls)
-        return _statement("pass", block) if opens else self.generic_visit(block)
+        return statement_at("pass", block) if opens else self.generic_visit(block)
 
     def visit_Return(self, statement: ast.Return) -> ast.AST:
-        return _statement("break", statement)
+        return statement_at("break", statement)
 
     def visit_FunctionDef(self, definition: ast.FunctionDef) -> ast.AST:
         return definition
@@ -152,7 +153,7 @@ def _above(scope: ast.AST, node: ast.AST) -> list[ast.stmt]:
         above += block[:index]
         holder = block[index]
         if isinstance(holder, ast.For) and holder is not node and isinstance(holder.target, ast.Name):
-            above.append(_statement(f"{holder.target.id} = 0", holder))
+            above.append(statement_at(f"{holder.target.id} = 0", holder))
     return above
 
 
@@ -198,13 +199,6 @@ def _without_bar(iterable: ast.expr) -> ast.expr:
 
 def _call(name: str, *arguments: ast.expr) -> ast.Call:
     return ast.Call(ast.Name(name, ast.Load()), list(arguments), [])
-
-
-def _statement(text: str, place: ast.AST) -> ast.stmt:
-    statement = ast.parse(text).body[0]
-    for each in ast.walk(statement):
-        ast.copy_location(each, place)
-    return statement
 
 
 def _first(items: Iterable[Any]) -> Iterable[Any]:

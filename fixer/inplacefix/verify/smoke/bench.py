@@ -65,7 +65,7 @@ class Bench:
         run = self._ask({"request": asdict(request), **goal, **limits})
         answer = next((each for each in run.messages if each.get("kind") == "found"), None)
         if answer is None:
-            last_words = run.errors.strip().rpartition("\n")[2] or f"its process ended with status {run.status}"
+            last_words = run.last_words or f"its process ended with status {run.status}"
             return Found(request.plan, 0, 0, run.problem or last_words, "timeout" if run.timed_out else "crash")
         self._to_preload = answer["libraries"]
         if answer["merit"]:
