@@ -16,10 +16,6 @@ _SHARE_OF_SAVES = 0.3
 _WITH_STRANGERS = 0.95
 
 
-def just_run(attempt: Attempt) -> tuple[Attempt, float]:
-    return attempt, 1
-
-
 @dataclass
 class Reproduce:
     """Meet the given conflicts, with all their saves, and no conflict that the project is not known to have."""

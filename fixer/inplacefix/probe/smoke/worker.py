@@ -105,7 +105,7 @@ def _search(job: Message, scope: Scope, operations: Operations) -> Message:
 def _judge(job: Message, rehearsal: Rehearsal) -> Judge:
     if job["goal"] == "reproduce":
         return goals.Reproduce(rehearsal, job["targets"], job["known"])
-    return goals.Discover(rehearsal) if job["goal"] == "discover" else goals.just_run
+    return goals.Discover(rehearsal)
 
 
 def _libraries(imported_before: set[str], scope: Scope) -> list[str]:

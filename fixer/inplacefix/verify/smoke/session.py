@@ -26,8 +26,6 @@ _Line = tuple[Path, int]
 @dataclass(frozen=True)
 class Sweep:
     conflicts: tuple[Conflict, ...] = ()
-    tested: int = 0
-    untested: int = 0
     note: str | None = None
 
 
@@ -65,7 +63,7 @@ class SmokeSession:
         return tuple(notes)
 
     def groups(self, conflicts: Iterable[Conflict]) -> list[tuple[Conflict, ...]]:
-        """Those that one run is likely to meet."""
+        """Those that one run is likely to meet. From here on, no search takes any of them for a stranger."""
         groups: dict[object, list[Conflict]] = {}
         for conflict in conflicts:
             self._known.append(conflict)
@@ -100,7 +98,7 @@ class SmokeSession:
             settled.update(self._swept)
             conflicts += new
         note = tally.problem if self._model else _sweep_note(tally, seconds)
-        return Sweep(tuple(conflicts), tally.tested, tally.unrunnable + tally.unreached, note)
+        return Sweep(tuple(conflicts), note)
 
     def _sweep_all(self, known: Collection[Conflict], seconds: float) -> Tally:
         covered = {(subject.path, subject.name) for each in known for subject in each.subjects[:1]}
@@ -143,8 +141,9 @@ class SmokeSession:
 
     def _saved(self, conflicts: Sequence[Conflict]) -> Iterator[RunRecipe]:
         for recipe in self._workspace.settings.recipes:
-            if recipe.path is None or any(each.write.at.path.is_relative_to(recipe.path) for each in conflicts):
-                yield from () if recipe.run else [recipe]
+            applies = recipe.path is None or any(each.write.at.path.is_relative_to(recipe.path) for each in conflicts)
+            if applies and not recipe.run:
+                yield recipe
 
 
 def _line(span: Span) -> _Line:

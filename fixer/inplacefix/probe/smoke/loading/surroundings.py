@@ -20,8 +20,6 @@ class Interruption(BaseException):
 
 @dataclass
 class Surroundings:
-    """What the definitions of every file share."""
-
     compile: Callable[[ast.Module, str], Any]
     while_running: Callable[[], ContextManager[object]]
     last_resort: Callable[[str], object]  # a value for a name that nothing defines; raises KeyError
