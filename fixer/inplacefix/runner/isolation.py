@@ -7,6 +7,7 @@ import ctypes
 import os
 import re
 import socket
+import stat
 import struct
 from collections.abc import Iterator, Sequence
 from pathlib import Path
@@ -53,7 +54,8 @@ def enter_namespaces(offline: bool) -> None:
 
 def overlay(folders: Sequence[Path], run_folder: Path) -> list[Path]:
     """Mount private views over as much of the folders as can be. Returns what is covered."""
-    trees = [tree for folder in _outermost(folders) for tree in _without_mounts(folder, _mount_points())]
+    mounts = _mount_points()
+    trees = [tree for folder in _outermost(folders) for tree in _without_mounts(folder, mounts)]
     real_run_folder = os.open(run_folder, os.O_PATH)
     layers = run_folder / "layers"
     layers.mkdir(exist_ok=True)
@@ -107,15 +109,15 @@ def _outermost(folders: Sequence[Path]) -> list[Path]:
     usable = {
         outer
         for outer in existing
-        if all(
-            _is_own(step)
-            for inner in existing
-            if inner.is_relative_to(outer)
-            for step in (inner, *inner.parents)
-            if step.is_relative_to(outer) and (step != outer or not os.stat(step).st_mode & 0o002)
-        )
+        if all(_can_copy_up(inner, outer) for inner in existing if inner.is_relative_to(outer))
     }
     return sorted(folder for folder in usable if usable.isdisjoint(folder.parents))
+
+
+def _can_copy_up(inner: Path, outer: Path) -> bool:
+    """The top of the tree may be another owner's if everyone can write to it, as with /tmp."""
+    between = (step for step in (inner, *inner.parents) if outer in step.parents)
+    return all(map(_is_own, between)) and (bool(outer.stat().st_mode & stat.S_IWOTH) or _is_own(outer))
 
 
 def _is_own(folder: Path) -> bool:

@@ -40,7 +40,10 @@ class CommandTrial(RecordedTrial):
         self._cwd = cwd or Path.cwd()
         self._echo = echo
         self._takes_numbers = True
-        self.subject = self._command.text
+
+    @property
+    def subject(self) -> str:
+        return self._command.text
 
     def trace(self) -> tuple[tuple[Conflict, ...], Recording]:
         """Only find the conflicts, which is quicker than preparing to judge edits."""

@@ -25,7 +25,7 @@ def printed_differences(
     expected, found = _lines(reference), _lines(other)
     again = _lines(second_reference) if second_reference else expected
     in_order = len(reference.events) < 2  # several processes print in any order
-    for pattern in expected.keys() & found.keys():
+    for pattern in (each for each in expected if each in found):  # in the order printed, so the earliest is named
         if _first_mismatch(expected[pattern], again.get(pattern, []), in_order, tolerance):
             continue
         if pair := _first_mismatch(expected[pattern], found[pattern], in_order, tolerance):

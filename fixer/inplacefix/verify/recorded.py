@@ -24,13 +24,20 @@ _NEWER_TORCH = "--python with torch 1.13 or newer"
 class RecordedTrial(ABC):
     """A `Trial`. No run is made twice, unless to see whether it repeats itself."""
 
-    subject: str
-    hint: str | None = None  # what would help where it cannot be run or does not fail
-
     def __init__(self, workspace: Workspace, options: RunOptions) -> None:
         self.workspace = workspace
         self.options = options
         self._recordings: dict[object, Recording] = {}
+
+    @property
+    @abstractmethod
+    def subject(self) -> str:
+        """What runs, as the report names it."""
+
+    @property
+    def hint(self) -> str | None:
+        """What would help where it cannot be run or does not fail."""
+        return None
 
     @abstractmethod
     def _execute(self, settings: dict[str, Any]) -> Run:

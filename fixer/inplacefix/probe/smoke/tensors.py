@@ -57,9 +57,8 @@ def _values(shape: Shape, generator: Any) -> Any:
         return torch.randn(shape.sizes, generator=generator, dtype=torch.float32)
     uniform = torch.rand(shape.sizes, generator=generator, dtype=torch.float32)
     if shape.dtype == "bool":  # each row keeps a true and a false entry: attention over none gives NaN
-        return (uniform < 0.75) & (uniform < uniform.max(-1, keepdim=True)[0]) | (
-            uniform == uniform.min(-1, keepdim=True)[0]
-        )
+        largest, smallest = uniform.max(-1, keepdim=True)[0], uniform.min(-1, keepdim=True)[0]
+        return ((uniform < 0.75) & (uniform < largest)) | (uniform == smallest)
     low, high = shape.bounds or (0, 2)
     values = low + uniform * (high - low)
     return values if shape.is_floating else values.floor()

@@ -66,19 +66,25 @@ class Bench:
         answer = next((each for each in run.messages if each.get("kind") == "found"), None)
         if answer is None:
             last_words = run.last_words or f"its process ended with status {run.status}"
-            return Found(request.plan, 0, 0, run.problem or last_words, "timeout" if run.timed_out else "crash")
+            kind = "timeout" if run.timed_out else "crash"
+            return Found(request.plan, stage=0, error=run.problem or last_words, error_kind=kind)
         self._to_preload = answer["libraries"]
         if answer["merit"]:
             self.stood_in_for.update(
                 name if name.startswith("torch.") else name.partition(".")[0] for name in answer["stood_in_for"]
             )
             self.skipped_weights |= answer["skipped_weights"]
-        writes = tuple(Span(Path(frame["path"]), frame["line"]) for frames in answer["writes"] for frame in frames)
         error = answer["error"]
-        kind = error and {"TooSlow": "timeout"}.get(error["kind"], error["kind"])
-        classes = frozenset((Path(path), name) for path, name in answer["classes"])
-        outcome = (answer["merit"], answer["stage"], error and self._told(error), kind)
-        return Found(Plan(**answer["plan"]), *outcome, writes, classes, answer["was_cut"])
+        return Found(
+            Plan(**answer["plan"]),
+            merit=answer["merit"],
+            stage=answer["stage"],
+            error=error and self._told(error),
+            error_kind=error and ("timeout" if error["kind"] == "TooSlow" else error["kind"]),
+            writes=tuple(Span(Path(frame["path"]), frame["line"]) for frames in answer["writes"] for frame in frames),
+            classes=frozenset((Path(path), name) for path, name in answer["classes"]),
+            was_cut=answer["was_cut"],
+        )
 
     def train(self, plan: Plan, settings: Mapping[str, Any]) -> Run:
         return self._ask({"plan": asdict(plan), "settings": settings})

@@ -98,15 +98,15 @@ class _Translation:
         return f"float({str(recipe)!r})" if isinstance(recipe, float) and not math.isfinite(recipe) else repr(recipe)
 
     def _unknown(self, content: Recipe, name: str) -> str:
+        """An object with known entries is a configuration, and they become the plan's fields."""
         entries = _entries(content)
         for key, value in entries:
             if isinstance(key, str) and (_kind_of(value)[0] != "unknown" or _entries(value["unknown"])):
                 self._fields[key] = self._text(value, key)
-            elif isinstance(key, str) and value["unknown"].get("truthy") is not None:
+            elif isinstance(key, str) and (truthy := value["unknown"].get("truthy")) is not None:
                 is_flag = vocabulary.kind_of(vocabulary.setting_values(key)[0]) == "bool"
-                self._fields.update(
-                    {key: str(value["unknown"]["truthy"])} if is_flag or not value["unknown"]["truthy"] else {}
-                )
+                if is_flag or not truthy:
+                    self._fields[key] = str(truthy)
         return vocabulary.CONFIG if entries else vocabulary.setting_values(name)[0]
 
     def _reference(self, recipe: Recipe) -> str:

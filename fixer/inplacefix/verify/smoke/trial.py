@@ -6,14 +6,15 @@ from collections.abc import Callable
 from functools import cached_property
 from typing import Any
 
-from inplacefix.findings import Conflict, Verdict
+from inplacefix.findings import Conflict
+from inplacefix.probe.smoke.plan import Plan
 from inplacefix.runner.process import Run
 from inplacefix.sources.workspace import Workspace
 from inplacefix.verify.recorded import RecordedTrial
 from inplacefix.verify.smoke import flags
 from inplacefix.verify.smoke.bench import Bench, Found
 from inplacefix.verify.smoke.reproducing import unproved
-from inplacefix.verify.trial import Baseline, Outcome
+from inplacefix.verify.trial import Baseline
 
 
 class SmokeTrial(RecordedTrial):
@@ -21,26 +22,29 @@ class SmokeTrial(RecordedTrial):
         super().__init__(bench.workspace, bench.options)
         self._bench, self._search = bench, search
 
-    def baseline(self) -> Baseline:
-        if self._found is None or not self._found.merit:
-            return unproved(self._bench, self._found)
-        self.subject = str(self._found.plan)
-        self.hint = flags.line_to_try(None, self._bench.workspace)
-        return super().baseline()
+    @property
+    def subject(self) -> str:
+        return str(self._plan)
 
-    def attempt(self, patched: Workspace, *, ignore_arguments: bool = False, partial: bool = False) -> Outcome:
-        baseline = self.baseline()
-        if self._found is None or not self._found.merit:
-            return Outcome(Verdict.UNVERIFIED, baseline.problem, baseline.hint)
-        return super().attempt(patched, ignore_arguments=ignore_arguments, partial=partial)
+    @property
+    def hint(self) -> str:
+        return flags.line_to_try(None, self.workspace)
+
+    def baseline(self) -> Baseline:
+        return super().baseline() if self._plan else unproved(self._bench, self._found)
 
     def remaining(self, patched: Workspace) -> tuple[Conflict, ...]:
-        return super().remaining(patched) if self._found and self._found.merit else ()
+        return super().remaining(patched) if self._plan else ()
 
     @cached_property
     def _found(self) -> Found | None:
         return self._search()
 
+    @property
+    def _plan(self) -> Plan | None:
+        """One that meets a conflict, if the search came upon any."""
+        return self._found.plan if self._found and self._found.merit else None
+
     def _execute(self, settings: dict[str, Any]) -> Run:
-        assert self._found is not None
-        return self._bench.train(self._found.plan, settings)
+        assert self._plan is not None
+        return self._bench.train(self._plan, settings)

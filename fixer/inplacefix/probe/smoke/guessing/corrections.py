@@ -28,6 +28,7 @@ _KIND_WANTED = [
 ]
 _OTHER_WIDTHS = ((-1, "64"), (0, "96"), (0.5, "256"), (1, "768"))
 _NOT_A_TENSOR = r"'Tensor' object|not Tensor|only integer tensors|value of Tensor|to Scalar|must be (tuple of )?int"
+_NOT_A_DICT = r"string indices|too many indices|invalid data type 'str'|KeyError"
 _NOT_ONE_TENSOR = r"to unpack|must be tuple of Tensors|list|tuple|len\(|out of bounds for dimension 0|[Ss]equence"
 
 
@@ -202,8 +203,8 @@ def _swapped(plan: Plan, names: list[str], old: Shape, new: Shape) -> Plan:
 
 def _following(plan: Plan, names: list[str], old: Shape, new: Shape) -> Plan:
     """Change one input, and the same sizes in the others: lengths and batches are shared."""
-    moved = dict(zip(old.sizes[::-1], new.sizes[::-1])) if len(old.sizes) == len(new.sizes) else {}
-    moved = {size: other for size, other in zip(old.sizes, new.sizes) if size != other} if moved else {}
+    pairs = zip(old.sizes, new.sizes) if len(old.sizes) == len(new.sizes) else ()
+    moved = {size: other for size, other in pairs if size != other}
 
     def follow(shape: Shape) -> Shape:
         if shape.sizes == old.sizes:
@@ -234,31 +235,35 @@ def _other_kinds(plan: Plan, failure: Failure, parameter: Parameter, is_first: b
         fits = (failure.says(_NOT_A_TENSOR) and not is_tensor) or (is_tensor and not shapes)
         fits = fits or (is_tensor and is_list != text.startswith("[") and failure.says(_NOT_ONE_TENSOR))
         yield blame + (order / 8 if fits else 1.5 + 2 * is_first + order / 2), plan.with_inputs({parameter.name: value})
-    for order, length in enumerate([4, 3, 2, 5, 1]) if shapes else ():
-        cost = blame + order / 2 + (1 if failure.says(_NOT_ONE_TENSOR + "|index out of range") else 4)
-        yield cost, plan.with_inputs({parameter.name: f"[{', '.join([str(shapes[0])] * length)}]"})
-        yield cost + 0.2, plan.with_inputs({parameter.name: f"[{', '.join(_pyramid(shapes[0], length))}]"})
-    for cost, found, wanted in resizing.size_pairs(failure) if not shapes else ():
-        for size in (wanted, round((wanted / found) ** 0.5 * int((re.findall(r"\d+", text) or [0])[0]))):
-            if size and (cost == 0 or re.search(rf"\b{found}\b", text)):
-                yield (
-                    cost + (1 if text != "0" and re.search(r"\d\d", text) else 1 + blame),
-                    plan.with_inputs(_plain_sizes(plan, text, size)),
-                )
-    key = re.search(r"string indices|too many indices|invalid data type 'str'|KeyError", str(failure) + failure.message)
-    if key and shapes:
-        keys = unique(
-            re.findall(
-                r"""\[(['"]\w+['"])\]""",
-                text.replace(": ", "]").replace("'", "['", 0) + "".join(failure.statements[:1]),
-            )
+    if shapes:
+        yield from (
+            (blame + cost, plan.with_inputs({parameter.name: each})) for cost, each in _containers(text, failure)
         )
-        keys = unique([*re.findall(r"('\w+'):", text), *keys])
-        if keys:
-            yield (
-                blame,
-                plan.with_inputs({parameter.name: "{" + ", ".join(f"{each}: {shapes[0]}" for each in keys) + "}"}),
-            )
+    else:
+        yield from _other_numbers(plan, failure, text, blame)
+
+
+def _containers(text: str, failure: Failure) -> Iterator[tuple[float, str]]:
+    """Lists and dicts of an input's first tensor."""
+    shape = shapes_in(text)[0]
+    for order, length in enumerate([4, 3, 2, 5, 1]):
+        cost = order / 2 + (1 if failure.says(_NOT_ONE_TENSOR + "|index out of range") else 4)
+        yield cost, f"[{', '.join([str(shape)] * length)}]"
+        yield cost + 0.2, f"[{', '.join(_pyramid(shape, length))}]"
+    asked_for = re.findall(r"""\[(['"]\w+['"])\]""", "".join(failure.statements[:1]))
+    keys = unique([*re.findall(r"('\w+'):", text), *asked_for])
+    if keys and failure.says(_NOT_A_DICT):
+        yield 0, "{" + ", ".join(f"{key}: {shape}" for key in keys) + "}"
+
+
+def _other_numbers(plan: Plan, failure: Failure, text: str, blame: float) -> Corrections:
+    """For an input that is a size: the wanted one, or its own scaled as the side of an area."""
+    number = int((re.findall(r"\d+", text) or [0])[0])
+    doubt = 1 if re.search(r"\d\d", text) else 1 + blame
+    for cost, found, wanted in resizing.size_pairs(failure):
+        for size in (wanted, round((wanted / found) ** 0.5 * number)):
+            if size and (cost == 0 or re.search(rf"\b{found}\b", text)):
+                yield cost + doubt, plan.with_inputs(_plain_sizes(plan, text, size))
 
 
 def _plain_sizes(plan: Plan, text: str, size: int) -> dict[str, str]:

@@ -177,9 +177,8 @@ def _parameter(declared: inspect.Parameter, optional: bool) -> Parameter:
 
 def _sets(constructor: Callable[..., Any], name: str) -> bool:
     """Whether a subclass is likely to supply this argument of its base class itself."""
-    return not re.search(r"__init__\((self, )?(\*\w+, )?\*\*", _source(constructor)) or f"{name}=" in _source(
-        constructor
-    )
+    source = _source(constructor)
+    return not re.search(r"__init__\((self, )?(\*\w+, )?\*\*", source) or f"{name}=" in source
 
 
 def _source(owner: Any) -> str:

@@ -22,6 +22,7 @@ _WRONG_RANK = (
 _TOO_SMALL = (
     r"too small|can't be greater|more than 1|Padding size|larger than|smaller than|at least|out of range|greater than 0"
 )
+_NO_MULTIPLE = r"divisible|multiple|invalid for input|Sizes of"
 _MISMATCHES = [  # the groups give a size that was found and the one that was wanted, in either order
     r"tensor a \((\d+)\) must match the size of tensor b \((\d+)\)",
     r"\(\d+x(\d+) and (\d+)x\d+\)",
@@ -214,13 +215,7 @@ def _larger(shape: Shape, failure: Failure, pairs: list[tuple[float, int, int]])
     """Pooling and windows need an extent that is large enough, and often a multiple of something."""
     sizes = shape.sizes
     extents = [axes for axes in _axis_groups(sizes) if len(axes) == len(sizes) - 2 and axes != (0,)]
-    base = (
-        0.5
-        if failure.says(_TOO_SMALL)
-        else 2.5
-        if failure.says("divisible|multiple|invalid for input|Sizes of")
-        else 5.0
-    )
+    base = 0.5 if failure.says(_TOO_SMALL) else 2.5 if failure.says(_NO_MULTIPLE) else 5.0
     divisors = sorted({wanted for _, _, wanted in pairs if 2 < wanted <= 64})[:4] if base < 5 else []
     for order, axes in enumerate(extents):
         side = sizes[axes[0]]
