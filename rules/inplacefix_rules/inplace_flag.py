@@ -36,7 +36,7 @@ def switch_off(site: WriteSite) -> Iterator[Candidate]:
         change = (edits.replace(value, "False"),)
     elif site.flag and len(spread) == 1:
         options = setter.at(spread[0])
-        change = (edits.replace(options, f'{{**{options.text}, "inplace": False}}'),)
+        change = (edits.replace(options, f'{{**{edits.as_operand(options)}, "inplace": False}}'),)
     else:
         return
     title = f"Use {quoted(edits.applied(setter, change))}"

@@ -56,8 +56,9 @@ def _result_copies(result: Place, is_guess: bool) -> Iterator[_Copy]:
     statement = result.statement
     match statement.node:
         case ast.Assign(targets=[ast.Tuple() | ast.List() as unpacked], value=result.node):
-            parts = [node.id for node in ast.walk(unpacked) if isinstance(node, ast.Name) and node.id != "_"]
-            yield from (_copy_after(statement, name, is_guess or len(parts) > 1) for name in parts)
+            variables = [node for node in ast.walk(unpacked) if isinstance(node, ast.Name) and node.id != "_"]
+            bound = (node.id for node in variables if isinstance(node.ctx, ast.Store))
+            yield from (_copy_after(statement, name, is_guess or len(variables) > 1) for name in bound)
         case ast.AugAssign(target=ast.Name(id=name)) if statement == result:
             yield _copy_after(statement, name, is_guess)
         case ast.Expr(value=result.node):

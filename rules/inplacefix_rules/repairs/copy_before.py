@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from inplacefix_rules.repairs import targets
+from inplacefix_rules.repairs.rebinding import whole_chain
 from inplacefix_rules.site import Candidate, Fault, Kind, WriteSite
 from inplacefix_rules.syntax import edits, names
 from inplacefix_rules.syntax.place import FUNCTIONS, Place, quoted
@@ -41,9 +42,7 @@ def copy_in_callers(site: WriteSite) -> Iterator[Candidate]:
 
 
 def _result_is_used(call: Place) -> bool:
-    while isinstance(call.parent.node, ast.Attribute) and targets.is_inplace_call(call.parent.parent.node):
-        call = call.parent.parent
-    return not names.is_statement(call)
+    return not names.is_statement(whole_chain(call))
 
 
 def _copy_in_passing(target: Place, call: Place, is_guess: bool) -> Candidate:

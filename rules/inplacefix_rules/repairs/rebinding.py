@@ -16,7 +16,7 @@ def keeping_result(
     site: WriteSite, change: Edits, written: Sequence[Place], title: str | None = None
 ) -> Iterator[Candidate]:
     """`change` makes the call out of place. If its result went nowhere, it now goes to what was written."""
-    chain = _whole_chain(site.at)
+    chain = whole_chain(site.at)
     statement = chain.statement
     assignable = bool(written) and all(targets.can_assign(target, site) for target in written)
     assignment = ", ".join(target.text for target in written) + " = "
@@ -37,7 +37,7 @@ def keeping_result(
         yield candidate(statement, edits.prefix(statement if bracketed else chain, assignment), *change)
 
 
-def _whole_chain(call: Place) -> Place:
+def whole_chain(call: Place) -> Place:
     """In `x.sub_(a).div_(b)`, every call returns `x` itself."""
     while isinstance(call.parent.node, ast.Attribute) and targets.is_inplace_call(call.parent.parent.node):
         if getattr(call.parent.parent.node, "func", None) is not call.parent.node:
@@ -55,4 +55,4 @@ def chain_start(place: Place) -> Place:
 
 def cast_back(call: Place, target: Place) -> Edits | None:
     """A write keeps the dtype of its target. None where the target cannot be named a second time."""
-    return edits.call_on(call, f"to({target.text}.dtype)") if names.can_repeat(target.node) else None
+    return edits.call_on(call, f"to({edits.as_operand(target)}.dtype)") if names.can_repeat(target.node) else None

@@ -12,6 +12,8 @@ from inplacefix_rules.syntax import edits, names
 from inplacefix_rules.syntax.place import Place, quoted
 
 _SPLITTERS = ("chunk", "split", "unbind")
+_PARAMETERS = ("input", "tensor", "chunks", "split_size", "split_size_or_sections", "dim", "axis")  # in their order
+_LOOSER_THAN_SUM = (ast.LShift, ast.RShift, ast.BitAnd, ast.BitXor, ast.BitOr)
 _ITERATORS = ("zip", "enumerate", "reversed", "list", "tuple", "iter")
 
 
@@ -27,16 +29,29 @@ def separate_views(site: WriteSite) -> Iterator[Candidate]:
 
 
 def _instead_of_call(call: Place) -> Iterator[Candidate]:
+    if arguments := _arguments(call):
+        yield from _single_views(call, *arguments)
+    piece = names.fresh_name(call, "piece", "part")
+    copies = (edits.prefix(call, f"[{piece}.clone() for {piece} in "), edits.suffix(call, "]"))
+    yield Candidate(Kind.COPY_BEFORE, f"Copy the pieces: {quoted(edits.applied(call, copies))}", copies)
+
+
+def _arguments(call: Place) -> list[Place]:
+    """The tensor, its sizes and the dimension, as far as they are given. Empty where `*` or `**` hides them."""
     assert isinstance(call.node, ast.Call)
+    keywords = {keyword.arg: keyword.value for keyword in call.node.keywords}
+    if keywords.keys() - _PARAMETERS or any(isinstance(argument, ast.Starred) for argument in call.node.args):
+        return []
     owner = names.receiver(call)
-    given = [call.at(node) for node in (*call.node.args, *(k.value for k in call.node.keywords if k.arg != "dim"))]
-    tensor, *rest = [owner, *given] if owner else given or [call]
-    by_name = [call.at(keyword.value) for keyword in call.node.keywords if keyword.arg == "dim"]
+    given = map(call.at, (*call.node.args, *(keywords[name] for name in _PARAMETERS if name in keywords)))
+    return [owner, *given] if owner else list(given)
+
+
+def _single_views(call: Place, tensor: Place, *rest: Place) -> Iterator[Candidate]:
     name = names.callee(call.node)
-    sizes = None if name == "unbind" or not rest else rest.pop(0)
-    dim = next((place.text for place in (*by_name, *rest)), "0")
-    subject = edits.with_call(tensor, "").removesuffix(".")
-    repeatable = names.can_repeat(tensor.node)
+    sizes, dims = (rest[0], rest[1:]) if rest and name != "unbind" else (None, rest)
+    subject, dim = edits.as_operand(tensor), dims[0].text if dims else "0"
+    repeatable = all(names.can_repeat(place.node) for place in (tensor, *dims))
 
     def replaced(code: str, needs_run: bool = False) -> Candidate:
         return Candidate(Kind.COPY_AT_SAVE, f"Use {quoted(code)}", (edits.replace(call, code),), needs_run=needs_run)
@@ -47,16 +62,22 @@ def _instead_of_call(call: Place) -> Iterator[Candidate]:
     elif name == "split" and sizes and (cuts := _cuts(sizes, f"{subject}.size({dim})" if repeatable else None)):
         yield replaced(f"{subject}.tensor_split({cuts}, dim={dim})", needs_run=not _is_spelt_out(sizes))
     elif name == "unbind" and repeatable:
-        i = names.fresh_name(call, "i", "j", "index")
+        i = _index_name(call)
         yield replaced(f"[{subject}.select({dim}, {i}) for {i} in range({subject}.size({dim}))]")
-    piece = names.fresh_name(call, "piece", "part")
-    copies = (edits.prefix(call, f"[{piece}.clone() for {piece} in "), edits.suffix(call, "]"))
-    yield Candidate(Kind.COPY_BEFORE, f"Copy the pieces: {quoted(edits.applied(call, copies))}", copies)
 
 
 def _is_spelt_out(sizes: Place) -> bool:
-    """A name could be one size or a list of them."""
-    return isinstance(sizes.node, (ast.List, ast.Tuple, ast.Constant, ast.BinOp))
+    return isinstance(sizes.node, (ast.List, ast.Tuple)) or _is_number(sizes.node)
+
+
+def _is_number(node: ast.AST) -> bool:
+    """A name could be one size or a list of them, and so could `name * 2`."""
+    match node:
+        case ast.BinOp(op=ast.Add()):
+            return _is_number(node.left) or _is_number(node.right)
+        case ast.BinOp(op=ast.Mult()):
+            return _is_number(node.left) and _is_number(node.right)
+    return isinstance(node, (ast.Constant, ast.BinOp))
 
 
 def _cuts(sizes: Place, length: str | None) -> str | None:
@@ -69,7 +90,11 @@ def _cuts(sizes: Place, length: str | None) -> str | None:
     numbers = [node.value for node in leading if isinstance(node, ast.Constant) and isinstance(node.value, int)]
     if len(numbers) == len(leading):
         return str(list(accumulate(numbers)))
-    return f"[{', '.join(accumulate((sizes.at(node).text for node in leading), '{} + {}'.format))}]"
+    return f"[{', '.join(accumulate((_as_term(sizes.at(node)) for node in leading), '{} + {}'.format))}]"
+
+
+def _as_term(size: Place) -> str:
+    return f"({size.text})" if isinstance(getattr(size.node, "op", None), _LOOSER_THAN_SUM) else size.text
 
 
 def _instead_of_iterating(maker: Place, site: WriteSite) -> Iterator[Candidate]:
@@ -77,7 +102,9 @@ def _instead_of_iterating(maker: Place, site: WriteSite) -> Iterator[Candidate]:
     match statement.node:
         case ast.Assign(targets=[ast.Tuple(elts=parts)], value=value) if names.can_repeat(value):
             tensor = statement.at(value)
-            code = ", ".join(f"{tensor.text}[{index}]" for index in range(len(parts)))
+            is_counted = len(parts) > 1 and not any(isinstance(part, ast.Starred) for part in parts)
+            items = (f"{edits.as_operand(tensor)}[{index}]" for index in range(len(parts)))
+            code = ", ".join(items) if is_counted else _rows(tensor)
             yield Candidate(Kind.COPY_AT_SAVE, f"Use {quoted(code)}", (edits.replace(tensor, code),))
             return
     wanted = {names.root_name(target.node) for target in targets.written(site)}
@@ -104,13 +131,21 @@ def _iterated(target: ast.expr, iterable: ast.expr) -> Iterator[tuple[ast.expr, 
 
 
 def _indexing(header: Place, item: Place, tensor: Place, is_guess: bool) -> Candidate:
-    i = names.fresh_name(tensor, "i", "j", "index")
+    i = _index_name(tensor)
     title = f"Index {quoted(tensor.text)} instead of iterating over it"
     loop = header.node
     if isinstance(loop, ast.For) and loop.iter is tensor.node:
-        first = edits.insert_before(header.at(loop.body[0]), f"{item.text} = {tensor.text}[{i}]")
+        first = edits.insert_before(header.at(loop.body[0]), f"{item.text} = {edits.as_operand(tensor)}[{i}]")
         if first and not names.names_in(tensor.node, ast.Load) & names.names_in(loop, ast.Store):
             change = (edits.replace(item, i), edits.replace(tensor, f"range(len({tensor.text}))"), first)
             return Candidate(Kind.COPY_AT_SAVE, title, change)
-    rows = edits.replace(tensor, f"[{tensor.text}[{i}] for {i} in range(len({tensor.text}))]")
-    return Candidate(Kind.COPY_AT_SAVE, title, (rows,), is_guess=is_guess)
+    return Candidate(Kind.COPY_AT_SAVE, title, (edits.replace(tensor, _rows(tensor)),), is_guess=is_guess)
+
+
+def _rows(tensor: Place) -> str:
+    i = _index_name(tensor)
+    return f"[{edits.as_operand(tensor)}[{i}] for {i} in range(len({tensor.text}))]"
+
+
+def _index_name(place: Place) -> str:
+    return names.fresh_name(place, "i", "j", "index")

@@ -5,16 +5,13 @@ libcst only measures here. Its own output is never used, because it does not rep
 
 from __future__ import annotations
 
-import re
 from collections.abc import Callable
 from typing import TYPE_CHECKING, NamedTuple
 
-from inplacefix_rules.syntax.place import Place
+from inplacefix_rules.syntax.place import NEWLINE, Place
 
 if TYPE_CHECKING:
     import libcst
-
-_NEWLINE = re.compile(r"\r\n|\r|\n")
 
 
 class Augmented(NamedTuple):
@@ -68,7 +65,7 @@ def _parse(
         positions = MetadataWrapper(module, unsafe_skip_copy=True).resolve(PositionProvider)
     except (libcst.ParserSyntaxError, libcst.CSTValidationError, RecursionError, ValueError):
         return None
-    line_starts = [place.start - lead + start for start in (0, *(found.end() for found in _NEWLINE.finditer(code)))]
+    line_starts = [place.start - lead + start for start in (0, *(found.end() for found in NEWLINE.finditer(code)))]
 
     def extent(node: libcst.CSTNode) -> range:
         start, end = positions[node].start, positions[node].end

@@ -8,11 +8,11 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from inplacefix_rules.syntax.place import Place
+from inplacefix_rules.syntax.place import NEWLINE, Place
 
-_NEWLINE = re.compile(r"\r\n|\r|\n")
+_COMMENT = re.compile(r"#[^\r\n]*")
 _REST_OF_LINE = re.compile(r"[ \t]*;?[ \t]*(?:#[^\r\n]*)?(?=[\r\n]|\Z)")
-_SELF_CONTAINED = (ast.Name, ast.Attribute, ast.Subscript, ast.Call)
+_SELF_CONTAINED = (ast.Name, ast.Attribute, ast.Subscript, ast.Call, ast.Dict)
 _SOMETIMES_RUN = (ast.IfExp, ast.BoolOp, ast.Lambda, ast.ListComp, ast.SetComp, ast.DictComp, ast.GeneratorExp)
 _SIMPLE = (ast.Expr, ast.Assign, ast.AugAssign, ast.AnnAssign, ast.Return)
 
@@ -59,7 +59,12 @@ def call_on(place: Place, call: str) -> Edits:
 
 def with_call(place: Place, call: str) -> str:
     """The text that `call_on` gives."""
-    return f"{place.text}.{call}" if isinstance(place.node, _SELF_CONTAINED) else f"({place.text}).{call}"
+    return f"{as_operand(place)}.{call}"
+
+
+def as_operand(place: Place) -> str:
+    """An expression's text, bracketed unless it can stand before `.name` or `[index]` as it is."""
+    return place.text if isinstance(place.node, _SELF_CONTAINED) else f"({place.text})"
 
 
 def applied(place: Place, edits: Sequence[Edit]) -> str:
@@ -77,17 +82,16 @@ def add_argument(call: Place, text: str) -> Edit:
     if not arguments:
         return splice(call, call.end - 1, call.end - 1, text)
     last = max(arguments, key=lambda argument: argument.end)
-    return suffix(last, f", {text}") if isinstance(last.node, ast.keyword) else _before_bracket(call, text)
-
-
-def _before_bracket(call: Place, text: str) -> Edit:
-    comma = "" if call.text[:-1].rstrip().endswith(",") else ", "
-    return splice(call, call.end - 1, call.end - 1, comma + text)
+    if isinstance(last.node, ast.keyword):
+        return suffix(last, f", {text}")
+    # A positional argument's extent leaves out its own brackets, so the new one goes at the very end.
+    has_comma = "," in _COMMENT.sub("", call.source.text[last.end : call.end])
+    return splice(call, call.end - 1, call.end - 1, text if has_comma else f", {text}")
 
 
 def newline(place: Place) -> str:
     text = place.source.text
-    found = _NEWLINE.search(text, place.start) or _NEWLINE.search(text)
+    found = NEWLINE.search(text, place.start) or NEWLINE.search(text)
     return found[0] if found else "\n"
 
 
@@ -169,7 +173,7 @@ def move(statements: Sequence[Place], anchor: Place, *, after: bool) -> Edits | 
     text, eol = first.source.text, newline(first)
     start = _start_with_comments(first)
     if after:
-        line_break = _NEWLINE.match(text, end)
+        line_break = NEWLINE.match(text, end)
         removal = splice(first, start, line_break.end() if line_break else end, "")
         return removal, splice(first, anchor_end, anchor_end, eol + text[start:end])
     target = _start_with_comments(anchor)
