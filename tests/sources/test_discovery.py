@@ -81,6 +81,14 @@ def test_fifos_and_loops_are_named_and_never_opened(project):
         Workspace.discover([root / "loop.py"])
 
 
+def test_a_named_fifo_is_not_searched_for_imports(project, monkeypatch, cli):
+    root = project({".git/HEAD": "", ".gitignore": "old.py", "old.py": ""})
+    os.mkfifo(root / "pipe.py")
+    for home in (root.parent, root):
+        monkeypatch.setenv("HOME", str(home))
+        assert "Skipped pipe.py: it is not a regular file" in cli("check", ".", "pipe.py", cwd=root).stdout
+
+
 def test_a_missing_path_is_named(tmp_path):
     with pytest.raises(UsageError, match=r"nothing\.py: no such file"):
         Workspace.discover([tmp_path / "nothing.py"])

@@ -91,6 +91,8 @@ def _names(folder: Path) -> list[str]:
 
 
 def _imports_of(file: Path) -> Iterator[str]:
+    if not os.path.isfile(file):  # opening a FIFO would wait for ever
+        return
     try:
         with file.open("rb") as stream:
             head = stream.read(_BYTES_SAMPLED)
