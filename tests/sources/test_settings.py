@@ -69,6 +69,13 @@ def test_another_tools_broken_settings_do_not_stop_the_run(project):
     assert Settings.find(project({"pyproject.toml": "[tool.black"})) == Settings()
 
 
+def test_an_environment_is_sought_beside_the_settings_and_a_program_on_the_path(project):
+    root = project({"pyproject.toml": "[tool.inplacefix]\npython = '.venv'", ".venv/pyvenv.cfg": "", "python/a.py": ""})
+    assert Settings.find(root).python == root / ".venv"
+    project({"pyproject.toml": "[tool.inplacefix]\npython = 'python'"})
+    assert Settings.find(root).python == Path("python")
+
+
 def test_the_search_ends_at_the_repository(project):
     root = project({"pyproject.toml": "[tool.inplacefix]\nsteps = 3", "clone/.git/HEAD": ""})
     assert Settings.find(root / "clone") == Settings()

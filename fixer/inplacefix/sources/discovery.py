@@ -17,7 +17,7 @@ _EXCLUDED_NAMES = frozenset(
     | {"_build", "buck-out", "dist-packages", "node_modules", "site-packages", "venv"}
 )
 # `env`, `build` and `dist` are also common names of real code, so these folders are told by what is in or near them.
-_ENVIRONMENT_MARKS = frozenset({"pyvenv.cfg", "conda-meta"})
+ENVIRONMENT_MARKS = frozenset({"pyvenv.cfg", "conda-meta"})
 _COPIES_OF_CODE = {"build": ("lib", "bdist."), "wandb": ("run-", "offline-run-")}
 
 
@@ -61,7 +61,7 @@ class Finder:
         while pending:
             folder, ignores = pending.pop()
             entries = self._entries(folder)
-            if folder != top and not _ENVIRONMENT_MARKS.isdisjoint(entries):
+            if folder != top and not ENVIRONMENT_MARKS.isdisjoint(entries):
                 continue
             if folder != top and ".git" in entries:
                 if not enter_repositories:

@@ -11,6 +11,7 @@ from typing import Any
 
 from inplacefix.errors import UsageError
 from inplacefix.findings import SILENT_CODE, Form
+from inplacefix.sources.discovery import ENVIRONMENT_MARKS
 
 CODES = (*(form.value for form in Form), SILENT_CODE)
 DEVICES = ("auto", "cpu", "cuda")
@@ -137,8 +138,10 @@ def _path(value: object, folder: Path) -> Path:
 
 
 def _interpreter(value: object, folder: Path) -> Path:
+    """A bare name is a program on PATH, unless an environment of that name stands beside the settings."""
     name = _string(value, folder)
-    return Path(name) if os.path.basename(name) == name else _path(name, folder)
+    is_environment = any(os.path.exists(folder / name / mark) for mark in ENVIRONMENT_MARKS)
+    return Path(name) if os.path.basename(name) == name and not is_environment else _path(name, folder)
 
 
 def _recipes(value: object, folder: Path) -> tuple[RunRecipe, ...]:
