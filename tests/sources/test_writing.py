@@ -185,6 +185,21 @@ def test_the_mode_is_kept(project, mode):
     assert (path.stat().st_mode & 0o7777, path.read_text()) == (mode, REPAIRED)
 
 
+def test_an_attribute_that_cannot_be_set_does_not_cost_the_others(project, monkeypatch):
+    kept = []
+
+    def set_attribute(path, name, value):
+        if name == "security.selinux":
+            raise PermissionError
+        kept.append(name)
+
+    monkeypatch.setattr(os, "listxattr", lambda path: ["security.selinux", "system.posix_acl_access"])
+    monkeypatch.setattr(os, "getxattr", lambda path, name: b"")
+    monkeypatch.setattr(os, "setxattr", set_attribute)
+    write_changes(repaired(project(OLD) / "a.py"))
+    assert set(kept) == {"system.posix_acl_access"}
+
+
 @pytest.mark.skipif(os.geteuid() != 0, reason="only the superuser can give a file away")
 def test_the_owner_is_kept(project):
     path = project(OLD) / "a.py"

@@ -99,9 +99,15 @@ def _write_like(model: Path, path: Path, data: bytes) -> None:
             raise PermissionError(error.errno, "its owner could not be kept") from None
     if created.st_mode != status.st_mode:
         os.chmod(path, stat.S_IMODE(status.st_mode))
-    if hasattr(os, "listxattr"):  # access control lists and labels
-        with contextlib.suppress(OSError):
-            for name in os.listxattr(model):
+    if hasattr(os, "listxattr"):
+        _copy_attributes(model, path)
+
+
+def _copy_attributes(model: Path, path: Path) -> None:
+    """Access control lists and labels. One that only the system may set must not cost the others."""
+    with contextlib.suppress(OSError):
+        for name in os.listxattr(model):
+            with contextlib.suppress(OSError):
                 os.setxattr(path, name, os.getxattr(model, name))
 
 
