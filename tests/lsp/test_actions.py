@@ -84,6 +84,14 @@ def test_a_repair_in_another_file(editor, project, is_open):
     assert editor.edited(edit, closed={layers: SPREAD["layers.py"]}) == {layers: expected}
 
 
+@pytest.mark.parametrize("header", [b"", b"# coding: gbk\n"])
+def test_no_edit_is_made_to_a_closed_file_that_the_editor_may_decode_otherwise(editor, project, header):
+    layers = header + SPREAD["layers.py"].replace("True)", "True)  # 残差连接").encode("gbk")
+    actions = editor.actions(editor.open(project(SPREAD | {"layers.py": layers}) / "net.py"), "self.drop(out)")
+    assert "clone()" in actions[0]["title"]
+    assert "layers.py" not in str([action.get("edit") for action in actions])
+
+
 def test_no_edit_is_made_from_a_stale_copy_of_a_closed_file(editor, project):
     root = project(SPREAD)
     net, layers = editor.open(root / "net.py"), (root / "layers.py").as_uri()

@@ -45,10 +45,10 @@ class Places:
         return types.Location(now.uri, Lines(now.text, self._documents.encoding).range(*found))
 
     def edits(self, patched: Workspace) -> list[types.TextDocumentEdit] | None:
-        """The edits that give the patched workspace. None if any text that they change is no longer as it was read."""
+        """The edits that give the patched workspace. None if the editor may have other text than was read."""
         result = []
         for path, source in patched.changed.items():
-            if path not in self._snapshot.documents and disk.stamp(path) != self._snapshot.stamps.get(path):
+            if path not in self._snapshot.documents and not self._opens_as_read(source.original):
                 return None
             for number, text in _changed_texts(source):
                 read = self._buffer(source.original, number)
@@ -58,6 +58,12 @@ class Places:
                 target = types.OptionalVersionedTextDocumentIdentifier(uri=now.uri, version=now.version)
                 result.append(types.TextDocumentEdit(target, list(self._line_edits(now.text, text))))
         return result
+
+    def _opens_as_read(self, closed: SourceFile) -> bool:
+        """An editor guesses at any encoding but UTF-8, and would save the bytes that it misread."""
+        if disk.stamp(closed.path) != self._snapshot.stamps.get(closed.path):
+            return False
+        return closed.notebook is not None or closed.data.decode("utf-8-sig", "replace") == closed.text
 
     def _buffer(self, source: SourceFile, cell: int | None) -> Buffer | None:
         """As it was read. The cells of a closed notebook have no address."""

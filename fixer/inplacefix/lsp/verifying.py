@@ -27,6 +27,7 @@ from inplacefix.report.locations import locate
 
 _APPLY = types.MessageActionItem("Apply")
 _MOST_LISTED = 4
+_NOT_APPLIED = "the code has changed since the smoke test, or a file to repair has to be opened first"
 
 
 class Verifier:
@@ -144,7 +145,7 @@ class Verifier:
             if edit := self._session.edit(check, pipeline.patched(workspace, accepted)):
                 await self._server.workspace_apply_edit_async(types.ApplyWorkspaceEditParams(edit, "Repair"))
             else:
-                self._session.tell("the code has changed since the smoke test", types.MessageType.Warning)
+                self._session.tell(_NOT_APPLIED, types.MessageType.Warning)
 
     def _log(self, text: str) -> None:
         self._server.window_log_message(types.LogMessageParams(types.MessageType.Info, text))
