@@ -46,6 +46,12 @@ def test_files_and_lines(project, frame, expected):
     assert [f"{place.path.relative_to(root).as_posix()}:{place.line}" for place in places] == expected
 
 
+def test_a_line_inside_a_match_is_its_own_statement(project):
+    root = project({"net.py": "match mode:\n    case 1:\n        x += 1\n    case _:\n        y += 1\n"})
+    [mapped] = map_frames([Frame("net.py", 5, "<module>", "y += 1")], Workspace.discover([root]))
+    assert [place.statement.lineno for place in mapped.places] == [5]
+
+
 def test_a_cell_is_found_by_its_code(project):
     cells = [{"cell_type": "code", "source": source} for source in ("import torch", "loss = f(x)\nloss.backward()")]
     workspace = Workspace.discover([project({"run.ipynb": json.dumps({"cells": cells}), "a.py": "loss.backward()"})])

@@ -59,7 +59,7 @@ def map_frames(frames: Iterable[Frame], workspace: Workspace) -> tuple[MappedFra
 
 def own_lines(statement: ast.stmt) -> range:
     """A statement's lines without those of its body. Python releases differ in which of them a frame names."""
-    body = getattr(statement, "body", None)
+    body = [statement.cases[0].pattern] if isinstance(statement, ast.Match) else getattr(statement, "body", None)
     last = max(body[0].lineno - 1, statement.lineno) if body else statement.end_lineno or statement.lineno
     return range(statement.lineno, last + 1)
 
