@@ -11,7 +11,7 @@ from functools import cached_property
 
 from lsprotocol.types import Position, PositionEncodingKind, Range
 
-from inplacefix.sources.notebook import NEWLINE
+from inplacefix.sources.lines import line_starts
 
 _CODE_UNITS: dict[str, tuple[str, int]] = {
     PositionEncodingKind.Utf8.value: ("utf-8", 1),
@@ -27,7 +27,7 @@ class Lines:
 
     @cached_property
     def _starts(self) -> list[int]:
-        return [0, *(newline.end() for newline in NEWLINE.finditer(self._text))]
+        return line_starts(self._text)
 
     def position(self, index: int) -> Position:
         line = bisect_right(self._starts, index) - 1

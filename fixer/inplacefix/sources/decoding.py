@@ -40,10 +40,8 @@ class Script:
         self._body = data[self._start :]
         self.encoding = encoding or declared_encoding(data)
         self.has_stray_bytes = False
-        if self._start and self.encoding not in ("utf-8", "utf-8-sig"):
+        if self._start and self.encoding != "utf-8":
             raise UnreadableSource(f"it starts with a UTF-8 byte order mark, but declares {self.encoding}")
-        if self.encoding == "utf-8-sig":
-            self.encoding = "utf-8"
         self.text = self._decode()
 
     def byte_splices(self, splices: Iterable[Splice[str]]) -> Iterator[Splice[bytes]]:

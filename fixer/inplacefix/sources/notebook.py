@@ -10,10 +10,10 @@ from itertools import pairwise
 from typing import Any
 
 from inplacefix.sources.limits import MAX_CODE_BYTES, UnreadableSource, too_large
+from inplacefix.sources.lines import NEWLINE
 from inplacefix.sources.magics import LEADING_COMMENTS, blank, mask_magics
 from inplacefix.sources.parsing import parse
 
-NEWLINE = re.compile(r"\r\n|\r|\n")
 # The blank line tells an insertion after one cell from an insertion before the next.
 _AFTER_CELL = "\n\n"
 # IPython dedents a cell. Left as it is, the cell would join the last block of the one before.

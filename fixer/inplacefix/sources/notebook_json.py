@@ -10,7 +10,8 @@ from itertools import islice
 
 from inplacefix.sources.json_spans import elements, members, value_at
 from inplacefix.sources.limits import UneditableSource
-from inplacefix.sources.notebook import NEWLINE, Cell, Notebook
+from inplacefix.sources.lines import line_starts
+from inplacefix.sources.notebook import Cell, Notebook
 from inplacefix.sources.splices import Splice
 
 _JSON_CHARACTER = re.compile(r"\\ud[89ab]..\\ud[c-f]..|\\u....|\\.|.", re.IGNORECASE)
@@ -26,7 +27,7 @@ class NotebookJson:
     def line_of(self, line: int) -> int:
         """The line of the JSON that holds a line of the code."""
         cell = self._notebook.cell_at(line)
-        starts = [0, *(newline.end() for newline in NEWLINE.finditer(cell.source))]
+        starts = line_starts(cell.source)
         index = starts[min(line - cell.first_line, len(starts) - 1)]
         return self._document.count("\n", 0, self._position(self._strings(self._source_span(cell)), index)) + 1
 

@@ -14,7 +14,8 @@ from typing import NamedTuple
 from inplacefix.findings import TextEdit
 from inplacefix.sources.decoding import Script
 from inplacefix.sources.limits import MAX_CODE_BYTES, MAX_NOTEBOOK_BYTES, UneditableSource, UnreadableSource, too_large
-from inplacefix.sources.notebook import NEWLINE, Notebook
+from inplacefix.sources.lines import line_starts
+from inplacefix.sources.notebook import Notebook
 from inplacefix.sources.notebook_json import NotebookJson
 from inplacefix.sources.parsing import parse
 from inplacefix.sources.splices import Kept, Splice, kept_by_both, kept_runs, minimal, spliced
@@ -95,7 +96,7 @@ class SourceFile:
 
     @cached_property
     def line_starts(self) -> list[int]:
-        return [0, *(newline.end() for newline in NEWLINE.finditer(self.text))]
+        return line_starts(self.text)
 
     def line_text(self, line: int) -> str:
         """A line without its newline; empty past the end of the file."""

@@ -9,6 +9,8 @@ import unicodedata
 from collections import Counter
 from collections.abc import Iterable, Iterator
 
+from inplacefix.sources.lines import NEWLINE
+
 _COLOUR = re.compile(r"(?:\x1b|\\u001b|\\x1b|\\033|\^\[|\u241b|\ufffd)\[[0-9;?]*[A-Za-z]|\[\d{1,3}(?:;\d{1,3})*m")
 _LINK = re.compile(r"\[([^\[\]\s]{1,400})\]\(https?://[^)\s]{0,400}\)")
 _ENTITY = re.compile(r"&(?:#\d+|#x[0-9a-fA-F]+|[a-z]+);")
@@ -25,7 +27,7 @@ _MAX_RANKS = 4
 
 def streams(text: str) -> list[str]:
     """The cleaned text of each process that wrote to the log, the last to write first."""
-    text = _without_markup("\n".join(_unescaped(re.split(r"\r\n|\r|\n", text))))
+    text = _without_markup("\n".join(_unescaped(NEWLINE.split(text))))
     joined = _unwrapped(_unboxed(text.split("\n")))
     lines = [_split_prefix(part) for line in joined for part in _unflattened(line)]
     failing = [rank for rank, line in reversed(lines) if rank and "Error" in line]
