@@ -55,7 +55,9 @@ def changed_lines(repair: Repair, workspace: Workspace, home: Path) -> Iterator[
         texts = [text for _, version, line in rows if (text := version.line_as_written(line)).strip()]
         indent = min(map(_indent, texts), default=0)
         for sign, version, line in rows:
-            if heading != (heading := _name(version, line)):
+            name = _name(path, version.place(line).cell)
+            if name != heading:
+                heading = name
                 yield _heading_line(heading)
             code = _shown(version.line_as_written(line))[indent:]
             yield _gutter(version.place(line).line, "") + styled(f"{sign} {code}", _SIGN_STYLES[sign])
@@ -82,16 +84,15 @@ def _part(marks: Sequence[Mark], workspace: Workspace, room: int) -> Iterator[st
     if source is None:
         return
     indent = min(_indent(source.line_text(mark.span.line)) for mark in shown)
-    previous = None
+    marked, previous = {mark.span.line for mark in shown}, None
     for line, group in groupby(shown, key=lambda mark: mark.span.line):
         if previous is not None and line > previous + 1:
             yield styled(":".rjust(_GUTTER + 2), "dim")
         on_line = list(group)
         yield from _marked_line(source, on_line, indent, room)
         previous = min(max(line, *(mark.span.end_line for mark in on_line)), line + _MOST_LINES - 1)
-        others = {mark.span.line for mark in shown}
         for more in range(line + 1, previous + 1):
-            if more in others:
+            if more in marked:
                 break
             code = _shown(source.line_as_written(more))
             yield _gutter(source.place(more).line) + _clip(code[min(indent, _indent(code)) :], room)
@@ -121,13 +122,11 @@ def _marked_line(source: SourceFile, marks: Sequence[Mark], indent: int, room: i
 
 
 def _heading(span: Span, workspace: Workspace) -> str:
-    location = locate(span, workspace)
-    return f"{location.path}, cell {location.cell}" if location.cell else location.path
+    return _name(span.path, locate(span, workspace).cell)
 
 
-def _name(source: SourceFile, line: int) -> str:
-    cell = source.place(line).cell
-    return f"{relative(source.path)}, cell {cell}" if cell else relative(source.path)
+def _name(path: Path, cell: int | None) -> str:
+    return f"{relative(path)}, cell {cell}" if cell else relative(path)
 
 
 def _heading_line(name: str) -> str:

@@ -10,7 +10,7 @@ from inplacefix.findings import Finding, Report
 from inplacefix.report import wording
 from inplacefix.report.escaping import printable_lines
 from inplacefix.report.locations import locate_on_disk, relative
-from inplacefix.report.outcome import is_applied, severity
+from inplacefix.report.outcome import internal_errors, is_applied, severity
 from inplacefix.sources.workspace import Workspace
 
 _IN_MESSAGE = str.maketrans({"%": "%25", "\r": "%0D", "\n": "%0A"})
@@ -23,7 +23,7 @@ def github_report(report: Report, workspace: Workspace) -> Iterator[str]:
             yield _annotation(finding, workspace)
     for skipped in report.skipped:
         yield _command("warning", f"Skipped: {skipped.reason}", title="inplacefix", file=_file(skipped.path))
-    for error in report.coverage.internal_errors if report.coverage else ():
+    for error in internal_errors(report):
         yield _command("warning", f"Internal error: {error}", title="inplacefix")
     for note in report.notes:
         yield _command("notice", note, title="inplacefix")

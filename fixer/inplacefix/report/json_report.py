@@ -6,9 +6,9 @@ import math
 from dataclasses import asdict
 from typing import Any
 
-from inplacefix.findings import Conflict, Finding, Repair, Report, Span, TextEdit, Training
+from inplacefix.findings import Conflict, Finding, Repair, Report, Span, Training
 from inplacefix.report import wording
-from inplacefix.report.locations import locate, relative
+from inplacefix.report.locations import locate, locate_edit, relative
 from inplacefix.report.outcome import is_applied
 from inplacefix.sources.workspace import Workspace
 
@@ -25,11 +25,6 @@ def json_report(report: Report, workspace: Workspace) -> Json:
         "coverage": asdict(report.coverage) if report.coverage else None,
         "diagnosis": asdict(report.diagnosis) if report.diagnosis else None,
     }
-
-
-def edit_span(edit: TextEdit, workspace: Workspace) -> Span:
-    source = workspace.source(edit.path)
-    return Span(edit.path, *source.position(edit.start), *source.position(edit.end))
 
 
 def _finding(finding: Finding, report: Report, workspace: Workspace) -> Json:
@@ -78,7 +73,7 @@ def _conflict(conflict: Conflict, workspace: Workspace) -> Json:
 
 
 def _repair(repair: Repair, workspace: Workspace) -> Json:
-    edits = [{**asdict(locate(edit_span(edit, workspace), workspace)), "text": edit.text} for edit in repair.edits]
+    edits = [{**asdict(locate_edit(edit, workspace)), "text": edit.text} for edit in repair.edits]
     return {"title": repair.title, "edits": edits}
 
 

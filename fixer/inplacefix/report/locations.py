@@ -6,7 +6,7 @@ import os
 from dataclasses import dataclass
 from pathlib import Path
 
-from inplacefix.findings import Span
+from inplacefix.findings import Span, TextEdit
 from inplacefix.sources.source_file import SourceFile, UnreadableSource
 from inplacefix.sources.workspace import Workspace
 
@@ -60,6 +60,11 @@ def locate(span: Span, workspace: Workspace) -> Location:
     place = source.place(first)
     column, end_column = start - source.offset(first, 0) + 1, end - source.offset(last, 0) + 1
     return Location(relative(span.path), place.line, column, place.line + last - first, end_column, place.cell)
+
+
+def locate_edit(edit: TextEdit, workspace: Workspace) -> Location:
+    source = workspace.source(edit.path)
+    return locate(Span(edit.path, *source.position(edit.start), *source.position(edit.end)), workspace)
 
 
 def locate_on_disk(span: Span, workspace: Workspace) -> Location:

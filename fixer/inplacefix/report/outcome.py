@@ -8,10 +8,14 @@ def is_applied(finding: Finding, report: Report) -> bool:
     return finding.accepted and repair is not None and all(edit.path in report.written for edit in repair.edits)
 
 
+def internal_errors(report: Report) -> tuple[str, ...]:
+    return report.coverage.internal_errors if report.coverage else ()
+
+
 def exit_status(report: Report) -> int:
     """0 if nothing is left to do. Code that the analysis failed on counts like a skipped file."""
     left = any(not is_applied(finding, report) for finding in report.findings)
-    return int(left or bool(report.skipped) or bool(report.coverage and report.coverage.internal_errors))
+    return int(left or bool(report.skipped or internal_errors(report)))
 
 
 def severity(finding: Finding) -> str:

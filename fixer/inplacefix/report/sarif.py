@@ -11,9 +11,9 @@ from urllib.parse import quote
 
 from inplacefix.findings import Finding, Repair, Report, Span
 from inplacefix.report import wording
-from inplacefix.report.json_report import Json, edit_span
-from inplacefix.report.locations import Location, locate, locate_on_disk, relative
-from inplacefix.report.outcome import is_applied, severity
+from inplacefix.report.json_report import Json
+from inplacefix.report.locations import Location, locate_edit, locate_on_disk, relative
+from inplacefix.report.outcome import internal_errors, is_applied, severity
 from inplacefix.sources.workspace import Workspace
 from inplacefix_rules.catalog import RULES
 
@@ -42,7 +42,7 @@ def sarif_report(report: Report, workspace: Workspace) -> Json:
 
 
 def _invocation(report: Report) -> Json:
-    errors = report.coverage.internal_errors if report.coverage else ()
+    errors = internal_errors(report)
     notifications = [
         {
             "level": "warning",
@@ -81,7 +81,7 @@ def _fix(repair: Repair, workspace: Workspace) -> Json:
     for path, edits in groupby(sorted(repair.edits), key=lambda edit: edit.path):
         replacements = [
             {
-                "deletedRegion": _region(locate(edit_span(edit, workspace), workspace)),
+                "deletedRegion": _region(locate_edit(edit, workspace)),
                 "insertedContent": {"text": edit.text},
             }
             for edit in edits

@@ -11,7 +11,7 @@ from inplacefix.report import summary, wording
 from inplacefix.report.escaping import printable
 from inplacefix.report.excerpts import Mark, changed_lines, excerpts
 from inplacefix.report.locations import locate, relative
-from inplacefix.report.outcome import exit_status, is_applied
+from inplacefix.report.outcome import exit_status, internal_errors, is_applied
 from inplacefix.report.styles import plain, styled
 from inplacefix.sources.workspace import Workspace
 
@@ -59,7 +59,7 @@ class TextReport:
         report = self._report
         for skipped in report.skipped:
             yield from self.paragraph("Skipped ", f"{printable(relative(skipped.path))}: {skipped.reason}", "yellow")
-        for error in report.coverage.internal_errors if report.coverage else ():
+        for error in internal_errors(report):
             yield from self.paragraph("Internal error (a bug in inplacefix; this code was not checked): ", error, "red")
         for note in (*report.notes, *summary.notebook_warnings(report, self._workspace)):
             yield from self.paragraph("", note)
