@@ -11,7 +11,7 @@ from functools import cached_property
 
 from lsprotocol.types import Position, PositionEncodingKind, Range
 
-from inplacefix.sources.lines import line_starts
+from inplacefix.sources.decoding import line_starts
 
 _CODE_UNITS: dict[str, tuple[str, int]] = {
     PositionEncodingKind.Utf8.value: ("utf-8", 1),

@@ -10,6 +10,9 @@ from collections.abc import Iterable, Iterator
 from inplacefix.sources.limits import MAX_CODE_BYTES, UneditableSource, UnreadableSource, too_large
 from inplacefix.sources.splices import Splice
 
+# `str.splitlines` also breaks at form feeds and U+2028, where Python and editors do not.
+NEWLINE = re.compile(r"\r\n|\r|\n")
+
 # tokenize.detect_encoding is stricter than import: it rejects undecodable comments in the first two lines.
 _CODING_LINE = re.compile(rb"(?:[ \t\f]*(?:#[^\r\n]*)?(?:\r\n|\r|\n))??[ \t\f]*#[^\r\n]*?coding[:=][ \t]*([-\w.]+)")
 _EDITOR_SUFFIX = re.compile(r"^(utf-8|latin-1|iso-8859-1|iso-latin-1)-.*")
@@ -18,6 +21,10 @@ _EDITOR_SUFFIX = re.compile(r"^(utf-8|latin-1|iso-8859-1|iso-latin-1)-.*")
 # character, which, unlike a lone surrogate, parsers and JSON accept.
 _HIDE_BYTES = {0xDC00 + byte: 0x10FE00 + byte for byte in range(0x80, 0x100)}
 _RESTORE_BYTES = {hidden: surrogate for surrogate, hidden in _HIDE_BYTES.items()}
+
+
+def line_starts(text: str) -> list[int]:
+    return [0, *(newline.end() for newline in NEWLINE.finditer(text))]
 
 
 def declared_encoding(data: bytes) -> str:

@@ -9,8 +9,8 @@ from dataclasses import dataclass
 from itertools import pairwise
 from typing import Any
 
+from inplacefix.sources.decoding import NEWLINE
 from inplacefix.sources.limits import MAX_CODE_BYTES, UnreadableSource, too_large
-from inplacefix.sources.lines import NEWLINE
 from inplacefix.sources.magics import LEADING_COMMENTS, blank, mask_magics
 from inplacefix.sources.parsing import parse
 

@@ -8,9 +8,9 @@ from bisect import bisect_right
 from collections.abc import Iterable, Iterator
 from itertools import islice
 
+from inplacefix.sources.decoding import line_starts
 from inplacefix.sources.json_spans import elements, members, value_at
 from inplacefix.sources.limits import UneditableSource
-from inplacefix.sources.lines import line_starts
 from inplacefix.sources.notebook import Cell, Notebook
 from inplacefix.sources.splices import Splice
 

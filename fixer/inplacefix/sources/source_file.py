@@ -12,9 +12,8 @@ from pathlib import Path
 from typing import NamedTuple
 
 from inplacefix.findings import TextEdit
-from inplacefix.sources.decoding import Script
+from inplacefix.sources.decoding import Script, line_starts
 from inplacefix.sources.limits import MAX_CODE_BYTES, MAX_NOTEBOOK_BYTES, UneditableSource, UnreadableSource, too_large
-from inplacefix.sources.lines import line_starts
 from inplacefix.sources.notebook import Notebook
 from inplacefix.sources.notebook_json import NotebookJson
 from inplacefix.sources.parsing import parse

@@ -9,7 +9,7 @@ import unicodedata
 from collections import Counter
 from collections.abc import Iterable, Iterator
 
-from inplacefix.sources.lines import NEWLINE
+from inplacefix.sources.decoding import NEWLINE
 
 _COLOUR = re.compile(r"(?:\x1b|\\u001b|\\x1b|\\033|\^\[|\u241b|\ufffd)\[[0-9;?]*[A-Za-z]|\[\d{1,3}(?:;\d{1,3})*m")
 _LINK = re.compile(r"\[([^\[\]\s]{1,400})\]\(https?://[^)\s]{0,400}\)")
