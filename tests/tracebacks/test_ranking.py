@@ -5,6 +5,7 @@ import pytest
 from inplacefix.analysis.finder import analyse
 from inplacefix.findings import Evidence
 from inplacefix.sources.workspace import Workspace
+from inplacefix.tracebacks.diagnosis import diagnose
 from inplacefix.tracebacks.parsing import parse
 from inplacefix.tracebacks.ranking import Ranker
 from tests.tracebacks.samples import anomaly_block, sentence, traceback
@@ -128,3 +129,9 @@ def test_a_step_between_two_backwards_is_guessed_for_a_weight_alone(ranked):
 def test_an_error_raised_at_the_write_needs_no_analysis(ranked):
     leaf = "RuntimeError: a leaf Variable that requires grad is being used in an in-place operation."
     assert ranked(UNREADABLE, traceback(("net.py", 12, "other", "h += x")) + leaf) == [("h += x", True)]
+
+
+def test_a_frame_without_a_number_is_named_without_one(project):
+    workspace = Workspace.discover([project({"net.py": ""})])
+    clues = parse("/far/other.py in forward(self)\nRuntimeError: a leaf Variable that requires grad is being used")
+    assert diagnose(clues, Ranker(clues, workspace), [], workspace).reason.startswith("the write is in /far/other.py,")

@@ -40,8 +40,9 @@ def _summary(clues: Clues) -> str:
 def _why_not_located(clues: Clues, ranker: Ranker, best: Candidate | None, workspace: Workspace) -> str:
     last = ranker.frames[-1].frame if ranker.frames else None
     if clues.sentence.kind.raised_by_write and last and not ranker.frames[-1].places:
-        where = f"line {last.line} of {last.path or 'a notebook cell'}"
-        return f"the write is at {where}, where the traceback ends, but that code is not in the given paths"
+        file = last.path or "a notebook cell"
+        where = f"at line {last.line} of {file}" if last.line else f"in {file}"
+        return f"the write is {where}, where the traceback ends, but that code is not in the given paths"
     if not workspace.files:
         return "there are no Python sources in the given paths"
     if ranker.is_foreign:
