@@ -2,10 +2,11 @@
 
 import io
 import sys
-from typing import Annotated
+from functools import partial
 
-import typer
+import click
 
+from inplacefix.cli import completion, options
 from inplacefix.cli.apply import apply
 from inplacefix.cli.check import check
 from inplacefix.cli.explain import explain
@@ -15,35 +16,35 @@ from inplacefix.cli.terminal import tell
 from inplacefix.cli.trace import trace
 from inplacefix.errors import UsageError
 
-app = typer.Typer(
-    no_args_is_help=True,
-    pretty_exceptions_enable=False,
-    rich_markup_mode=None,
+_INTERRUPTED = 130
+
+
+class _Commands(click.Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        """In the order of use, not of the alphabet."""
+        return list(self.commands)
+
+    def invoke(self, ctx: click.Context) -> None:
+        """A command returns its exit status."""
+        try:
+            ctx.exit(super().invoke(ctx) or 0)
+        except KeyboardInterrupt:
+            ctx.exit(_INTERRUPTED)
+
+
+_eager = partial(options.flag, is_eager=True, expose_value=False)
+
+
+@click.group(
+    cls=_Commands,
+    commands=[check, apply, trace, explain, rule, lsp],
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
     epilog="Exit status: 0 nothing is left to do; 1 findings or skipped files are left; 2 the command could not run.",
 )
-app.command()(check)
-app.command()(apply)
-app.command(context_settings={"allow_interspersed_args": False})(trace)
-app.command()(explain)
-app.command()(rule)
-app.command()(lsp)
-
-
-def _print_version(wanted: bool) -> None:
-    if wanted:
-        from importlib.metadata import version
-
-        print(f"inplacefix {version('inplacefix')}")
-        raise typer.Exit
-
-
-@app.callback()
-def _root(
-    version: Annotated[
-        bool, typer.Option("--version", callback=_print_version, is_eager=True, help="Show the version and exit.")
-    ] = False,
-) -> None:
+@click.version_option(package_name="inplacefix", message="%(prog)s %(version)s")
+@_eager("--install-completion", callback=completion.install, help="Install completion for the current shell.")
+@_eager("--show-completion", callback=completion.show, help="Print the current shell's completion script.")
+def app() -> None:
     """Find and repair the write behind PyTorch's "modified by an inplace operation" error."""
 
 

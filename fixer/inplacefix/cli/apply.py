@@ -1,54 +1,67 @@
 """`inplacefix apply`"""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import Annotated
 
-import typer
+import click
 
 from inplacefix.cli import options
 from inplacefix.errors import UsageError
 
 
+@click.command()
+@click.argument(
+    "paths",
+    nargs=-1,
+    required=True,
+    type=options.PATH,
+    metavar="PATH...",
+    help="Files, notebooks or folders; - filters stdin to stdout.",
+)
+@options.flag("--dry-run", help="Print the patch on stdout and change nothing.")
+@options.flag("--interactive", "-i", help="Ask before each repair.")
+@options.flag("--no-verify", help="Run nothing; write only what analysis shows to be safe.")
+@options.flag("--require-verified", help="Write only the repairs that a run has proved.")
+@options.flag("--all", "all_writes", help="Also rewrite harmless writes, as backward hooks need.")
+@click.option("--model", metavar="SPEC", help="The model to test: 'pkg.mod:Net(3, width=8)'.")
+@click.option("--input", "inputs", metavar="SPEC", multiple=True, help="An input, such as 2x3x64x64. Repeatable.")
+@click.option("--run", metavar="COMMAND", help="Verify with this command: 'python train.py'.")
+@options.python
+@options.device
+@options.steps
+@options.timeout
+@options.assumed
+@options.select
+@options.ignore
+@options.format
+@options.output
+@options.no_cache
+@options.force_exclude
+@options.stdin_filename
 def apply(
-    paths: Annotated[
-        list[Path], typer.Argument(metavar="PATH...", help="Files, notebooks or folders; - filters stdin to stdout.")
-    ],
-    dry_run: Annotated[bool, typer.Option("--dry-run", help="Print the patch on stdout and change nothing.")] = False,
-    interactive: Annotated[bool, typer.Option("--interactive", "-i", help="Ask before each repair.")] = False,
-    no_verify: Annotated[
-        bool, typer.Option("--no-verify", help="Run nothing; write only what analysis shows to be safe.")
-    ] = False,
-    require_verified: Annotated[
-        bool, typer.Option("--require-verified", help="Write only the repairs that a run has proved.")
-    ] = False,
-    all_writes: Annotated[
-        bool, typer.Option("--all", help="Also rewrite harmless writes, as backward hooks need.")
-    ] = False,
-    model: Annotated[
-        str | None, typer.Option("--model", metavar="SPEC", help="The model to test: 'pkg.mod:Net(3, width=8)'.")
-    ] = None,
-    inputs: Annotated[
-        list[str] | None,
-        typer.Option("--input", metavar="SPEC", help="An input for it, such as 2x3x64x64. Repeatable."),
-    ] = None,
-    run: Annotated[
-        str | None, typer.Option("--run", metavar="COMMAND", help="Verify with this command: 'python train.py'.")
-    ] = None,
-    python: options.Python = None,
-    device: options.Device = None,
-    steps: options.Steps = None,
-    timeout: options.Timeout = None,
-    assumed: options.Assumed = False,
-    select: options.Select = None,
-    ignore: options.Ignore = None,
-    format: options.Format = options.ReportFormat.TEXT,
-    output: options.Output = None,
-    no_cache: options.NoCache = False,
-    force_exclude: options.ForceExclude = False,
-    stdin_filename: options.StdinFilename = None,
-) -> None:
+    paths: Sequence[Path],
+    dry_run: bool,
+    interactive: bool,
+    no_verify: bool,
+    require_verified: bool,
+    all_writes: bool,
+    model: str | None,
+    inputs: tuple[str, ...],
+    run: str | None,
+    python: Path | None,
+    device: str | None,
+    steps: int | None,
+    timeout: float | None,
+    assumed: bool,
+    select: Sequence[str],
+    ignore: Sequence[str],
+    format: options.ReportFormat,
+    output: Path | None,
+    no_cache: bool,
+    force_exclude: bool,
+    stdin_filename: Path | None,
+) -> int:
     """Repair them, and prove by running that the code trains."""
     from inplacefix.cli.applying import Destination, repair_and_deliver
     from inplacefix.cli.inputs import merged_options, open_workspace
@@ -79,11 +92,11 @@ def apply(
         require_verified=require_verified,
         all=all_writes,
         model=model,
-        inputs=tuple(inputs or ()),
+        inputs=inputs,
         run=run,
     )
     destination = Destination.PATCH if dry_run else Destination.STDOUT if from_stdin else Destination.FILES
-    raise typer.Exit(repair_and_deliver(workspace, chosen, destination, interactive, format, output))
+    return repair_and_deliver(workspace, chosen, destination, interactive, format, output)
 
 
 def _refuse_together(name: str, given: object, others: Mapping[str, object]) -> None:

@@ -1,32 +1,45 @@
 """`inplacefix check`"""
 
 import shlex
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import Annotated
 
-import typer
+import click
 
 from inplacefix.cli import options
 
 _MOST_PATHS_REPEATED = 3
 
 
+@click.command()
+@click.argument(
+    "paths",
+    nargs=-1,
+    type=options.PATH,
+    metavar="[PATH]...",
+    help="Files, notebooks or folders; - is stdin. By default, this folder.",
+)
+@options.assumed
+@options.select
+@options.ignore
+@options.format
+@options.output
+@options.python
+@options.no_cache
+@options.force_exclude
+@options.stdin_filename
 def check(
-    paths: Annotated[
-        list[Path] | None,
-        typer.Argument(metavar="[PATH]...", help="Files, notebooks or folders; - is stdin. By default, this folder."),
-    ] = None,
-    assumed: options.Assumed = False,
-    select: options.Select = None,
-    ignore: options.Ignore = None,
-    format: options.Format = options.ReportFormat.TEXT,
-    output: options.Output = None,
-    python: options.Python = None,
-    no_cache: options.NoCache = False,
-    force_exclude: options.ForceExclude = False,
-    stdin_filename: options.StdinFilename = None,
-) -> None:
+    paths: Sequence[Path],
+    assumed: bool,
+    select: Sequence[str],
+    ignore: Sequence[str],
+    format: options.ReportFormat,
+    output: Path | None,
+    python: Path | None,
+    no_cache: bool,
+    force_exclude: bool,
+    stdin_filename: Path | None,
+) -> int:
     """Report the writes that break backward. Runs nothing."""
     from inplacefix import pipeline
     from inplacefix.cli.inputs import merged_options, open_workspace
@@ -34,7 +47,7 @@ def check(
     from inplacefix.cli.progress import TerminalProgress
     from inplacefix.report.text import TextReport
 
-    workspace = open_workspace(paths or [], stdin_filename, force_exclude)
+    workspace = open_workspace(paths, stdin_filename, force_exclude)
     chosen = merged_options(
         workspace.settings, select=select, ignore=ignore, assumed=assumed, no_cache=no_cache, python=python, runs=False
     )
@@ -48,4 +61,4 @@ def check(
             command = shlex.join(["inplacefix", "apply", *named, *["--assumed"] * assumed])
             yield from text.paragraph("", f"To repair and verify: `{command}`")
 
-    raise typer.Exit(emit(report, workspace, format, output, layout=with_next_step))
+    return emit(report, workspace, format, output, layout=with_next_step)

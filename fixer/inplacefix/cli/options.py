@@ -4,10 +4,15 @@ from __future__ import annotations
 
 import os
 from enum import StrEnum
+from functools import partial
 from pathlib import Path
-from typing import Annotated
 
-import typer
+import click
+
+# Whoever opens a path reports on it, in the same words wherever it came from.
+PATH = click.Path(path_type=Path, readable=False)
+
+flag = partial(click.option, is_flag=True)
 
 
 class ReportFormat(StrEnum):
@@ -17,70 +22,55 @@ class ReportFormat(StrEnum):
     GITHUB = "github"
 
 
-class DeviceName(StrEnum):
-    AUTO = "auto"
-    CPU = "cpu"
-    CUDA = "cuda"
-
-
-def _report_file(path: Path | None) -> Path | None:
+def _report_file(context: click.Context, option: click.Parameter, path: Path | None) -> Path | None:
     """Checked before the work starts, so that a long run is not wasted."""
     if path is None or str(path) == "-":
         return None
     if os.path.isdir(path):
-        raise typer.BadParameter(f"{path} is a folder")
+        raise click.BadParameter(f"{path} is a folder")
     if not os.path.isdir(path.parent):
-        raise typer.BadParameter(f"the folder {path.parent} does not exist")
+        raise click.BadParameter(f"the folder {path.parent} does not exist")
     if path.suffix in (".py", ".pyw", ".ipynb", ".toml") and os.path.exists(path):
-        raise typer.BadParameter(f"the report would overwrite {path}")
+        raise click.BadParameter(f"the report would overwrite {path}")
     return path
 
 
-def _seconds(value: float | None) -> float | None:
+def _seconds(context: click.Context, option: click.Parameter, value: float | None) -> float | None:
     if value is not None and not 0 < value < float("inf"):
-        raise typer.BadParameter("expected a number of seconds above 0")
+        raise click.BadParameter("expected a number of seconds above 0")
     return value
 
 
-def _rule_codes(incomplete: str) -> list[str]:
+def rule_codes(context: click.Context, option: click.Parameter, incomplete: str) -> list[str]:
     from inplacefix_rules.catalog import RULES
 
     return [code for code in RULES if code.startswith(incomplete.upper())]
 
 
-Format = Annotated[ReportFormat, typer.Option("--format", case_sensitive=False, help="The form of the report.")]
-Output = Annotated[
-    Path | None,
-    typer.Option("--output", "-o", metavar="FILE", callback=_report_file, help="Write the report to this file."),
-]
-Select = Annotated[
-    list[str] | None,
-    typer.Option("--select", metavar="CODES", autocompletion=_rule_codes, help="Only these rules: IPF001,IPF002."),
-]
-Ignore = Annotated[
-    list[str] | None, typer.Option("--ignore", metavar="CODES", autocompletion=_rule_codes, help="Not these rules.")
-]
-Code = Annotated[
-    str | None, typer.Argument(metavar="[CODE]", autocompletion=_rule_codes, help="A rule's code or name.")
-]
-Assumed = Annotated[
-    bool, typer.Option("--assumed", help="Include writes that fail only if an argument needs a gradient.")
-]
-NoCache = Annotated[bool, typer.Option("--no-cache", help="Neither read nor write cached results.")]
-ForceExclude = Annotated[
-    bool, typer.Option("--force-exclude", help="Apply the excludes also to files named on the command line.")
-]
-StdinFilename = Annotated[
-    Path | None, typer.Option("--stdin-filename", metavar="FILE", help="The file that the code on stdin belongs to.")
-]
-Python = Annotated[
-    Path | None, typer.Option("--python", metavar="EXE", help="The interpreter that has the project's torch.")
-]
-Device = Annotated[
-    DeviceName | None,
-    typer.Option("--device", case_sensitive=False, help="Where to run. By default, CUDA if there is one."),
-]
-Steps = Annotated[int | None, typer.Option("--steps", metavar="N", min=1, help="Stop each run after this many steps.")]
-Timeout = Annotated[
-    float | None, typer.Option("--timeout", metavar="S", callback=_seconds, help="Stop each run after this long.")
-]
+_codes = partial(click.option, metavar="CODES", multiple=True, shell_complete=rule_codes)
+
+format = click.option(
+    "--format",
+    type=click.Choice(ReportFormat, case_sensitive=False),
+    default="text",
+    help="The form of the report. By default, text.",
+)
+output = click.option(
+    "--output", "-o", type=PATH, metavar="FILE", callback=_report_file, help="Write the report to this file."
+)
+select = _codes("--select", help="Only these rules: IPF001,IPF002.")
+ignore = _codes("--ignore", help="Not these rules.")
+assumed = flag("--assumed", help="Include writes that fail only if an argument needs a gradient.")
+no_cache = flag("--no-cache", help="Neither read nor write cached results.")
+force_exclude = flag("--force-exclude", help="Apply the excludes also to files named on the command line.")
+stdin_filename = click.option(
+    "--stdin-filename", type=PATH, metavar="FILE", help="The file that the code on stdin belongs to."
+)
+python = click.option("--python", type=PATH, metavar="EXE", help="The interpreter that has the project's torch.")
+device = click.option(
+    "--device",
+    type=click.Choice(["auto", "cpu", "cuda"], case_sensitive=False),
+    help="Where to run. By default, CUDA if there is one.",
+)
+steps = click.option("--steps", type=click.IntRange(min=1), metavar="N", help="Stop each run after this many steps.")
+timeout = click.option("--timeout", type=float, metavar="S", callback=_seconds, help="Stop each run after this long.")

@@ -2,11 +2,15 @@
 
 import sys
 
+import click
+
 from inplacefix.cli import options
 from inplacefix.errors import UsageError
 
 
-def rule(code: options.Code = None) -> None:
+@click.command()
+@click.argument("code", required=False, shell_complete=options.rule_codes, help="A rule's code or name.")
+def rule(code: str | None) -> None:
     """List the rules, or explain one."""
     from inplacefix.sources.settings import suggestion
     from inplacefix_rules.catalog import RULES

@@ -8,7 +8,7 @@ import sys
 from collections.abc import Iterable
 from typing import TextIO
 
-import typer
+import click
 
 from inplacefix.report.escaping import printable_lines
 from inplacefix.report.styles import plain
@@ -35,7 +35,7 @@ def width_of(stream: TextIO) -> int | None:
 def write_lines(lines: Iterable[str], stream: TextIO) -> None:
     text = "".join(f"{line}\n" for line in lines)
     if has_colour(stream):
-        typer.echo(text, stream, nl=False, color=True)
+        click.echo(text, stream, nl=False, color=True)
     else:
         stream.write(plain(text))
     stream.flush()

@@ -1,27 +1,39 @@
 """`inplacefix trace`"""
 
 import sys
+from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import Annotated
 
-import typer
+import click
 
 from inplacefix.cli import options
 from inplacefix.cli.terminal import tell
 
 
+@click.command(
+    context_settings={"allow_interspersed_args": False}, short_help="Run a training command, and name the writes."
+)
+@click.argument("command", nargs=-1, required=True, metavar="-- COMMAND...", help="Such as: -- python train.py")
+@options.steps
+@options.timeout
+@options.flag("--quiet", "-q", help="Do not show the command's own output.")
+@options.python
+@options.select
+@options.ignore
+@options.format
+@options.output
 def trace(
-    command: Annotated[list[str], typer.Argument(metavar="-- COMMAND...", help="Such as: -- python train.py")],
-    steps: options.Steps = None,
-    timeout: options.Timeout = None,
-    quiet: Annotated[bool, typer.Option("--quiet", "-q", help="Do not show the command's own output.")] = False,
-    python: options.Python = None,
-    select: options.Select = None,
-    ignore: options.Ignore = None,
-    format: options.Format = options.ReportFormat.TEXT,
-    output: options.Output = None,
-) -> None:
+    command: Sequence[str],
+    steps: int | None,
+    timeout: float | None,
+    quiet: bool,
+    python: Path | None,
+    select: Sequence[str],
+    ignore: Sequence[str],
+    format: options.ReportFormat,
+    output: Path | None,
+) -> int:
     """Run a training command, and name every write that spoils a backward."""
     from inplacefix import pipeline
     from inplacefix.cli.inputs import merged_options, open_workspace
@@ -36,7 +48,7 @@ def trace(
         workspace.settings, select=select, ignore=ignore, python=python, steps=steps, timeout=timeout
     )
     running = RunOptions(chosen.python, chosen.device, chosen.steps, chosen.timeout, tell)
-    with CommandTrial(workspace, command, running, echo=None if quiet else _show) as trial:
+    with CommandTrial(workspace, list(command), running, echo=None if quiet else _show) as trial:
         conflicts, recording = trial.trace()
     report = pipeline.proposals(workspace, conflicts, chosen)
     notes = notes_on(recording, trial.subject, found=bool(report.findings))
@@ -45,7 +57,7 @@ def trace(
     status = emit(report, workspace, format, output, layout=TextReport.remarks if problem else TextReport.lines)
     if problem:
         tell(f"error: {problem}")
-    raise typer.Exit(2 if problem else status)
+    return 2 if problem else status
 
 
 def _show(data: bytes) -> None:

@@ -2,7 +2,7 @@
 
 import re
 
-import typer
+import click
 
 _ANSI = re.compile(r"\x1b\[\d*m")
 
@@ -13,7 +13,7 @@ def styled(text: str, style: str) -> str:
         return text
     words = style.split()
     colour = next((word for word in words if word not in ("bold", "dim")), None)
-    return typer.style(text, fg=colour, bold="bold" in words or None, dim="dim" in words or None)
+    return click.style(text, fg=colour, bold="bold" in words or None, dim="dim" in words or None)
 
 
 def plain(line: str) -> str:
