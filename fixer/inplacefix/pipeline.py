@@ -157,9 +157,10 @@ def repair(
         static = [conflict for conflict in (analysis.conflicts if given is None else given) if wanted(conflict)]
         plan = Plan(workspace, analysis, static, wanted)
         notes = verification.run(plan, static, analysis, sweep=given is None) if verification else ()
-    harmless = analysis.harmless_writes() if options.all else ()
+    advance = progress.advance if progress else None
+    harmless = analysis.harmless_writes(advance) if options.all else ()
     selected = [write for write in harmless if _is_selected(workspace, options, write, write.form.value)]
-    report = Report(tuple(plan.findings(options.require_verified, selected)), notes=notes)
+    report = Report(tuple(plan.findings(options.require_verified, selected, advance)), notes=notes)
     return _with_coverage(report, workspace, analysis)
 
 

@@ -18,7 +18,7 @@ BLIND = SimpleNamespace(
     skipped=(),
     coverage=Coverage(),
     cleared=frozenset(),
-    judge=lambda patched: SimpleNamespace(followed=False),
+    judge=lambda patched, focus: SimpleNamespace(followed=False),
 )
 
 

@@ -68,12 +68,13 @@ class Analysis:
     def dependencies(self) -> frozenset[Path]:
         return frozenset(path for result in self._results for path in result.dependencies)
 
-    def harmless_writes(self) -> tuple[Write, ...]:
+    def harmless_writes(self, progress: Callable[[int, int], None] | None = None) -> tuple[Write, ...]:
         """The writes that were followed and conflict with nothing."""
-        return self._judge.harmless_writes(self._wanted)
+        return self._judge.harmless_writes(self._wanted, progress)
 
-    def judge(self, patched: Workspace) -> Judgement:
-        return self._judge.judge(patched)
+    def judge(self, patched: Workspace, focus: Collection[Path] | None = None) -> Judgement:
+        """With `focus`, the edits of other files are in place, but only those of these files are in question."""
+        return self._judge.judge(patched, patched.changed if focus is None else focus)
 
     @cached_property
     def _judge(self) -> Judge:
@@ -118,17 +119,17 @@ def analyse(
     results = store.load() if store else {}
     missing = [path for path in paths if path not in results]
     if missing:
-        from inplacefix.analysis.workers import Surveyor, survey_all
+        from inplacefix.analysis.project import Project
+        from inplacefix.analysis.survey import Survey
+        from inplacefix.analysis.workers import survey_all
 
-        for done, result in enumerate(
-            survey_all(
-                Surveyor(workspace, layout, evidence, depth),
-                missing,
-                checkpoint,
-                may_fork=only is None and cancelled is None,
-            ),
-            1,
-        ):
+        project = Project(workspace, layout)
+
+        def survey(path: Path) -> FileResult:
+            return Survey(project, path, evidence, depth, checkpoint).run()
+
+        may_fork = only is None and cancelled is None
+        for done, result in enumerate(survey_all(project, survey, missing, may_fork), 1):
             results[result.path] = result
             if progress:
                 progress(done, len(missing))

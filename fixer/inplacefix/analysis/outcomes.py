@@ -12,7 +12,7 @@ from inplacefix.analysis.machine.classes import Class
 from inplacefix.analysis.machine.namespaces import Namespace
 from inplacefix.analysis.passes import run_pass
 from inplacefix.analysis.project import Project
-from inplacefix.analysis.survey import Route
+from inplacefix.analysis.routes import Route
 from inplacefix.analysis.tensors.ledger import Ledger
 from inplacefix.analysis.tensors.tensor import Tensor, tensors_in
 from inplacefix.findings import Conflict
@@ -106,7 +106,7 @@ def outcome_of(
             value.key for value in done.arguments if done.run.decisions.answers.get(getattr(value, "key", 0))
         ),
         reached=ledger.reached(),
-        conflicts=conflicts_of(run_pass(project, route.entry, route.choices) if route.faults else done)
+        conflicts=conflicts_of(run_pass(project, route.entry, route.choices) if route.has_faults else done)
         if training
         else [],
     )

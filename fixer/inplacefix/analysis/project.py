@@ -6,7 +6,7 @@ import ast
 import re
 import sys
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence, Set
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -80,10 +80,24 @@ class Project:
                 break
             dropped.add(path)
             size -= len(self._parsed[path].text)
-        for path in self._parsed:
-            self._namespaces[path].forget(dropped)
-        for path in dropped:
-            self._parsed.pop(path).release_tree()
+        for source in self._forget(dropped):
+            source.release_tree()
+
+    def switch_to(self, workspace: Workspace, afresh: Set[Path]) -> None:
+        """Read another edited version of the same files. What is known of those that do not differ is kept."""
+        either = (self.workspace.changed.keys() | workspace.changed.keys()) & self._namespaces.keys()
+        differing = {
+            path for path in either if path in afresh or workspace.source(path).text != self._namespaces[path].text
+        }
+        self.workspace = workspace
+        self._forget(differing)
+        for path in differing:
+            self._namespaces[path].replace_text(workspace.source(path).text)
+
+    def _forget(self, paths: Set[Path]) -> list[SourceFile]:
+        for path in {*self._parsed, *paths} if paths else ():
+            self._namespaces[path].forget(paths)
+        return [self._parsed.pop(path) for path in paths if path in self._parsed]
 
     def module(
         self, run: Run, importer: Namespace, name: str, level: int, top: bool = False, member: str = ""

@@ -54,6 +54,7 @@ class Judgement:
     conflicts: tuple[Conflict, ...] = ()  # of the entries that reach the edits, in the edited positions
     before: tuple[Conflict, ...] = ()  # of the same entries, unedited
     elsewhere: tuple[Conflict, ...] = ()  # reported conflicts that those entries do not meet
+    files: frozenset[Path] = frozenset()  # all that those entries read
 
 
 def write_key(write: Write) -> WriteKey:

@@ -5,8 +5,8 @@ from __future__ import annotations
 import ast
 import traceback
 from collections import Counter
-from collections.abc import Callable
-from dataclasses import dataclass, field
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
@@ -14,45 +14,28 @@ from inplacefix.analysis import locating
 from inplacefix.analysis.conflicts import conflicts_of
 from inplacefix.analysis.entries import Entry, entries_of, factory_entries
 from inplacefix.analysis.exploration import explore, fault_key
-from inplacefix.analysis.machine.decisions import Choices
 from inplacefix.analysis.machine.makers import is_main_guard
 from inplacefix.analysis.machine.namespaces import Namespace
-from inplacefix.analysis.machine.unknowns import is_placeholder
 from inplacefix.analysis.passes import Pass, outside, run_pass
 from inplacefix.analysis.project import Project
-from inplacefix.analysis.results import Depth, FileResult, WriteKey, merged, write_key
+from inplacefix.analysis.results import Depth, FileResult, merged
 from inplacefix.analysis.spellings import TRAINED_ELSEWHERE
-from inplacefix.analysis.tensors.graph import node_at
-from inplacefix.findings import Conflict, Evidence, Span, Write
+from inplacefix.analysis.tensors.graph import Tape, node_at
+from inplacefix.analysis.workers import interpreting
+from inplacefix.findings import Conflict, Evidence, Span
 from inplacefix.sources.source_file import UnreadableSource
 
 _GLANCE_BUDGET = 60
 
 
 @dataclass(eq=False)
-class Route:
-    """A pass, kept so that it can be made again on edited code."""
-
-    entry: Entry
-    choices: Choices
-    functions: frozenset[tuple[Path, int, int]]  # the lines of each function entered
-    files: frozenset[Path]
-    faults: frozenset[Span]
-    work: int
-
-
-@dataclass(eq=False)
 class Survey:
-    """With `keeps_routes`, entries that nobody trains are followed too: they may rely on a write."""
-
     project: Project
     path: Path
     evidence: Evidence
     depth: Depth
-    keeps_routes: bool = False
     checkpoint: Callable[[], None] = lambda: None
-    routes: list[Route] = field(default_factory=list)
-    writes: dict[WriteKey, Write] = field(default_factory=dict)
+    on_pass: Callable[[Pass, Sequence[Conflict]], None] = lambda done, new_conflicts: None
 
     def __post_init__(self) -> None:
         self._files = {self.path}
@@ -66,6 +49,12 @@ class Survey:
         self._errors: list[str] = []
 
     def run(self) -> FileResult:
+        with interpreting():
+            result = self._result()
+            self.project.tidy(result.dependencies)
+        return result
+
+    def _result(self) -> FileResult:
         try:
             source = self.project.workspace.source(self.path)
             source.tree  # noqa: B018
@@ -101,8 +90,7 @@ class Survey:
             self._note("its definitions", error)
             entries = []
         self._files |= frame.run.files
-        takes_all = self.keeps_routes or self.evidence is not Evidence.CERTAIN
-        return [entry for entry in entries if entry.is_trained or takes_all]
+        return [entry for entry in entries if entry.is_trained or self.evidence is not Evidence.CERTAIN]
 
     def _follow_each(self, entries: list[Entry]) -> None:
         for entry in entries:
@@ -132,20 +120,8 @@ class Survey:
             seen |= keys
             (self._supposed if entry.name else self._witnessed).extend(conflicts)
             if entry.name is None and not run.decisions.forced and self._is_conclusive(done):
-                self._trains = run.tape.backwards > 0
-                self._harmless = {write.at for each in run.tape.mutations if (write := locating.write_of(each))}
-                # A layer whose flag the script has switched off is called, and makes no write.
-                followed = (
-                    (node, home)
-                    for node, home in run.tape.followed.items()
-                    if home.is_users and isinstance(node, ast.Call)
-                )
-                self._harmless.update(locating.span_of(home.path, node) for node, home in followed)
-            is_made_up = (done.raised and run.decisions.conditions) or any(
-                map(is_placeholder, run.decisions.forced.values())
-            )
-            if self.keeps_routes and (conflicts or not is_made_up):
-                self._keep(done, conflicts)
+                self._trains, self._harmless = run.tape.backwards > 0, _writes_and_calls(run.tape)
+            self.on_pass(done, conflicts)
 
     def _is_conclusive(self, done: Pass) -> bool:
         """Whether a script shows how the project is used: it takes no configuration, and is no package's self-test."""
@@ -158,32 +134,15 @@ class Survey:
             tape.infers and not (is_guarded and any(each.grad_enabled for each in tape.mutations))
         )
 
-    def _keep(self, done: Pass, conflicts: list[Conflict]) -> None:
-        run = done.run
-        functions = frozenset(
-            (each.namespace.path, each.node.lineno, each.node.end_lineno or 0)
-            for each in run.entered
-            if each.namespace.is_users
-        )
-        faults = frozenset(conflict.write.at for conflict in conflicts)
-        self.routes.append(Route(done.entry, run.decisions.forced, functions, frozenset(run.files), faults, run.work))
-        places = {
-            (
-                node_at(each.place),
-                node_at(each.flag_place),
-                each.grad_enabled,
-                each.promotes,
-            ): each
-            for each in run.tape.mutations
-            if each.tensor.storage.is_sure and each.op != "init"
-        }
-        for write in filter(None, map(locating.write_of, places.values())):
-            known = self.writes.setdefault(write_key(write), write)
-            if (write.promotes, write.grad_enabled) > (known.promotes, known.grad_enabled):
-                self.writes[write_key(write)] = write
-
     def _note(self, what: str, error: Exception) -> None:
         origin = traceback.extract_tb(error.__traceback__)[-1]
         self._errors.append(
             f"{self.path}: {what}: {type(error).__name__}: {error} ({Path(origin.filename).name}:{origin.lineno})"
         )
+
+
+def _writes_and_calls(tape: Tape) -> set[Span]:
+    """A layer whose flag the script has switched off is called, and makes no write."""
+    writes = {write.at for each in tape.mutations if (write := locating.write_of(each))}
+    calls = ((node, home) for node, home in tape.followed.items() if home.is_users and isinstance(node, ast.Call))
+    return writes | {locating.span_of(home.path, node) for node, home in calls}

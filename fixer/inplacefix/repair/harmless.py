@@ -2,29 +2,96 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
 from itertools import groupby
+from pathlib import Path
+from typing import TypeVar
 
 from inplacefix.findings import Form, Write
+from inplacefix.parallel import spread, worker_count
+from inplacefix.repair.proposing import Proposer
 from inplacefix.repair.proving import Prover
 from inplacefix_rules.site import Candidate
 
 _Rewrite = tuple[Write, Candidate]
+_Progress = Callable[[int, int], None] | None
+_Result = TypeVar("_Result")
+_FILES_PER_WORKER = 8
+_FILES_PER_TASK = 4
 
 
-def rewrite_harmless(prover: Prover, writes: Sequence[Write], context: Sequence[Candidate]) -> list[_Rewrite]:
-    """`context` holds the repairs that are made anyway."""
+@dataclass(eq=False)
+class _Batch:
+    """Edits that hold by themselves: one file's rewrites, or the repairs of one file."""
+
+    candidates: list[Candidate]
+    reads: frozenset[Path]
+    writes: Sequence[Write] = ()  # none for repairs, which cannot be given up
+
+    def is_read_by(self, other: _Batch) -> bool:
+        return any(edit.path in other.reads for candidate in self.candidates for edit in candidate.edits)
+
+
+def rewrite_harmless(
+    prover: Prover, writes: Sequence[Write], repairs: Sequence[Candidate], progress: _Progress = None
+) -> list[_Rewrite]:
+    """`repairs` are made anyway. No question spans the whole project, which may not fit in memory."""
     # What runs with gradients off is out of the way of every backward hook.
     wanted = sorted((write for write in writes if write.grad_enabled or write.form is Form.FLAG), key=lambda w: w.at)
-    by_file = []
-    for path, group in groupby(wanted, lambda write: write.at.path):
-        nearby = [candidate for candidate in context if any(edit.path == path for edit in candidate.edits)]
-        by_file.append(_rewrite_file(prover, list(group), nearby))
-    return _safe_part(prover, [batch for batch in by_file if batch], context)
+    files = [list(group) for _, group in groupby(wanted, lambda write: write.at.path)]
+
+    def rewrite(index: int) -> _Batch:
+        nearby = _editing(files[index][0].at.path, repairs)
+        rewrites = _rewrite_file(prover, files[index], nearby)
+        candidates = [candidate for _, candidate in rewrites]
+        return _Batch(candidates, prover.examine([*nearby, *candidates]).files, [write for write, _ in rewrites])
+
+    batches = [batch for batch in _for_each(rewrite, len(files), progress) if batch.writes]
+    for path in sorted({edit.path for repair in repairs for edit in repair.edits}) if batches else ():
+        batches.append(_Batch(nearby := _editing(path, repairs), prover.examine(nearby).files))
+    kept = _holding_together(prover, batches, progress)
+    return [pair for batch in kept if batch.writes for pair in zip(batch.writes, batch.candidates, strict=True)]
+
+
+def _holding_together(prover: Prover, batches: list[_Batch], progress: _Progress) -> list[_Batch]:
+    """Each batch is examined among those whose files its code reads, and again whenever one of them is given up."""
+
+    def neighbours(batch: _Batch) -> list[_Batch]:
+        return [other for other in batches if other is not batch and other.is_read_by(batch)]
+
+    def holds(index: int) -> bool:
+        others = [candidate for other in neighbours(pending[index]) for candidate in other.candidates]
+        return prover.examine_among(pending[index].candidates, others).is_safe
+
+    pending = [batch for batch in batches if any(batch.writes or other.writes for other in neighbours(batch))]
+    while pending:
+        verdicts = list(_for_each(holds, len(pending), progress))
+        dropped: set[_Batch] = set()
+        # Where two clash, the first gives way, and the second gets another try.
+        for batch in (batch for batch, held in zip(pending, verdicts, strict=True) if not held):
+            if dropped.isdisjoint(neighbours(batch)):
+                dropped.update([batch] if batch.writes else (other for other in neighbours(batch) if other.writes))
+        batches = [batch for batch in batches if batch not in dropped]
+        pending = [batch for batch in batches if any(other.is_read_by(batch) for other in dropped)]
+    return batches
+
+
+def _for_each(work: Callable[[int], _Result], count: int, progress: _Progress) -> Iterator[_Result]:
+    workers = worker_count(count, _FILES_PER_WORKER)
+    for done, result in enumerate(spread(work, range(count), workers, _FILES_PER_TASK), 1):
+        if progress:
+            progress(done, count)
+        yield result
+
+
+def _editing(path: Path, candidates: Sequence[Candidate]) -> list[Candidate]:
+    return [candidate for candidate in candidates if any(edit.path == path for edit in candidate.edits)]
 
 
 def _rewrite_file(prover: Prover, writes: list[Write], context: Sequence[Candidate]) -> list[_Rewrite]:
-    options = {write: _options(prover, write) for write in writes}
+    proposer = Proposer(prover.proposer.workspace)  # of its own, so that the syntax trees go with it
+    options = {write: _options(proposer, write) for write in writes}
     accepted: list[_Rewrite] = []
     for rank in range(max(map(len, options.values()))):
         done = {write for write, _ in accepted}
@@ -36,8 +103,8 @@ def _rewrite_file(prover: Prover, writes: list[Write], context: Sequence[Candida
     return accepted
 
 
-def _options(prover: Prover, write: Write) -> list[Candidate]:
-    rungs = prover.proposer.rungs(write, None)
+def _options(proposer: Proposer, write: Write) -> list[Candidate]:
+    rungs = proposer.rungs(write, None)
     return [rung for rung in rungs if isinstance(rung, Candidate) and not rung.is_guess]
 
 

@@ -135,7 +135,9 @@ class Plan:
         finding = Finding(task.conflict.write, task.conflict, as_repair(candidate), Verdict.REJECTED)
         return replace(finding, reason=outcome.reason, advice=self._proposer.advice(task.conflict))
 
-    def findings(self, require_verified: bool, harmless: Sequence[Write] = ()) -> list[Finding]:
+    def findings(
+        self, require_verified: bool, harmless: Sequence[Write] = (), progress: Callable[[int, int], None] | None = None
+    ) -> list[Finding]:
         still_open = {key: conflict for key, conflict in self._conflicts.items() if key not in self._settled}
         chosen = self._chosen_beside_settled(still_open)
         found = list(self._settled.values())
@@ -151,7 +153,7 @@ class Plan:
                 found.append(self._unrepaired(key, conflict))
         context = [candidate for candidate in (*self._written.values(), *chosen.values()) if not candidate.needs_run]
         reason = f"the write fails nowhere, and {_KEEPS_VALUES}"
-        for write, candidate in rewrite_harmless(self._prover, harmless, context) if harmless else ():
+        for write, candidate in rewrite_harmless(self._prover, harmless, context, progress) if harmless else ():
             if self._fits(candidate):
                 found.append(
                     Finding(write, None, as_repair(candidate), Verdict.UNVERIFIED, not require_verified, reason)

@@ -32,6 +32,7 @@ class Examination:
     objection: str | None = None
     changes_arguments: bool = False
     left: Mapping[Key, Conflict] = field(default_factory=dict)  # in the original's positions
+    files: frozenset[Path] = frozenset()  # all that the code around the edits reads
 
     @property
     def is_safe(self) -> bool:
@@ -52,13 +53,17 @@ class Prover:
             self._examined[edits] = self._examine(edits)
         return self._examined[edits]
 
-    def _examine(self, edits: frozenset[TextEdit]) -> Examination:
+    def examine_among(self, candidates: Collection[Candidate], others: Collection[Candidate]) -> Examination:
+        """With the others in place. Only the code that reaches the candidates is followed."""
+        return self._examine(edits_of([*candidates, *others]), {edit.path for edit in edits_of(candidates)})
+
+    def _examine(self, edits: frozenset[TextEdit], focus: Collection[Path] | None = None) -> Examination:
         if not edits:
             return Examination(left=self._by_key(self._analysis.conflicts))
         patch = Patch.of(self.proposer.workspace, edits)
         if patch is None:
             return Examination(objection="the edit does not fit together with another")
-        judgement = self._analysis.judge(patch.workspace)
+        judgement = self._analysis.judge(patch.workspace, focus)
         if not judgement.followed:
             return Examination(followed=False)
         if not judgement.keeps_values:
@@ -67,7 +72,7 @@ class Prover:
         left = self._by_key([*filter(None, mapped), *judgement.elsewhere])
         known = self.examine([]).left.keys() | {self._key(conflict.write) for conflict in judgement.before}
         is_new = None in mapped or not left.keys() <= known
-        return Examination(True, _NEW_CONFLICT if is_new else None, judgement.changes_arguments, left)
+        return Examination(True, _NEW_CONFLICT if is_new else None, judgement.changes_arguments, left, judgement.files)
 
     def _by_key(self, conflicts: Sequence[Conflict]) -> dict[Key, Conflict]:
         found: dict[Key, Conflict] = {}

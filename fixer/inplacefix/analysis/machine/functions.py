@@ -65,7 +65,9 @@ class Function(Thing):
         self.parameters = dict.fromkeys([*self.positional, *(parameter.arg for parameter in spec.kwonlyargs)])
         self.defaults = dict(zip(self.positional[::-1], spec.defaults[::-1], strict=False))
         self.defaults.update((p.arg, node) for p, node in zip(spec.kwonlyargs, spec.kw_defaults, strict=True) if node)
-        self._constants = {name: node.value for name, node in self.defaults.items() if type(node) is ast.Constant}
+        self._constants: Kwargs = {
+            name: node.value for name, node in self.defaults.items() if type(node) is ast.Constant
+        }
         self._calls = 0  # under way
         self._captured: dict[str, Value] = {}
         if closure is not None and owner is None:  # `lambda x, i=i:` keeps the value of its own round

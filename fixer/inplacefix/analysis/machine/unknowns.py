@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from enum import Enum, auto
 from typing import TYPE_CHECKING
 
 from inplacefix.analysis.machine import operators, protocol
@@ -11,7 +12,12 @@ from inplacefix.analysis.machine.values import MISSING, MUST, SCALARS, Args, Kwa
 if TYPE_CHECKING:
     from inplacefix.analysis.machine.run import Frame
 
-GIVEN: Value = ("given",)  # the forced answer for an optional argument that is passed
+
+class _Answer(Enum):
+    GIVEN = auto()
+
+
+GIVEN: Value = _Answer.GIVEN  # the forced answer for an optional argument that is passed
 _OTHER_THAN = "other than "  # makes a string that equals no option
 
 

@@ -98,7 +98,8 @@ class Ledger:
 
     def observe(self, value: Value) -> None:
         node = self._latest
-        self.observations.append((self.digest(value), node and self._statements[node].path, node.lineno if node else 0))
+        path, line = (self._statements[node].path, node.lineno) if node else (None, 0)
+        self.observations.append((self.digest(value), path, line))
 
     def glimpse(self, values: Value) -> None:
         """Observe the tensors among these, and those that they hold directly or as a module's plain attributes."""

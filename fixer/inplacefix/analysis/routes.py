@@ -1,0 +1,150 @@
+"""The passes through the original code, kept so that those which reach an edit can be made again."""
+
+from __future__ import annotations
+
+import os
+from collections import Counter
+from collections.abc import Callable, Collection, Iterator, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from pathlib import Path
+
+from inplacefix.analysis import locating
+from inplacefix.analysis.changes import Change
+from inplacefix.analysis.entries import Entry
+from inplacefix.analysis.machine.decisions import Choices
+from inplacefix.analysis.machine.unknowns import is_placeholder
+from inplacefix.analysis.passes import Pass
+from inplacefix.analysis.project import Project
+from inplacefix.analysis.results import Depth, FileResult, WriteKey, write_key
+from inplacefix.analysis.survey import Survey
+from inplacefix.analysis.tensors.graph import node_at
+from inplacefix.analysis.workers import survey_all
+from inplacefix.findings import Conflict, Evidence, Write
+
+Lines = tuple[Path, int, int]
+
+_MAX_FILES = 30  # for each edited file, the nearest of those whose entries depend on it
+_MAX_ROUTES = 6  # for each entry; four times as many in the edited file itself
+_MAX_WORK = 40_000  # for each edited file; a fifth of it unless the analysis is deep
+
+
+@dataclass(eq=False)
+class Route:
+    entry: Entry
+    choices: Choices
+    functions: frozenset[Lines]  # those entered
+    files: frozenset[Path]
+    has_faults: bool
+    work: int
+
+    def reaches(self, path: Path, change: Change) -> bool:
+        if change.is_outside_functions:
+            return path in self.files
+        return any(
+            home == path and any(first <= line <= last for line in change.old_lines)
+            for home, first, last in self.functions
+        )
+
+
+@dataclass
+class _FileRoutes:
+    routes: list[Route] = field(default_factory=list)
+    writes: dict[WriteKey, Write] = field(default_factory=dict)
+
+    def keep(self, done: Pass, conflicts: Sequence[Conflict]) -> None:
+        run = done.run
+        is_made_up = (done.raised and run.decisions.conditions) or any(
+            map(is_placeholder, run.decisions.forced.values())
+        )
+        if is_made_up and not conflicts:
+            return
+        functions = frozenset(
+            (each.namespace.path, each.node.lineno, each.node.end_lineno or 0)
+            for each in run.entered
+            if each.namespace.is_users
+        )
+        # Most replays meet the same code, and a large project has tens of thousands of them.
+        functions = next((each.functions for each in self.routes if each.functions == functions), functions)
+        files = next((each.files for each in self.routes if each.files == run.files), None) or frozenset(run.files)
+        self.routes.append(Route(done.entry, run.decisions.forced, functions, files, bool(conflicts), run.work))
+        places = {
+            (node_at(each.place), node_at(each.flag_place), each.grad_enabled, each.promotes): each
+            for each in run.tape.mutations
+            if each.tensor.storage.is_sure and each.op != "init"
+        }
+        for write in filter(None, map(locating.write_of, places.values())):
+            known = self.writes.setdefault(write_key(write), write)
+            if (write.promotes, write.grad_enabled) > (known.promotes, known.grad_enabled):
+                self.writes[write_key(write)] = write
+
+
+class Atlas:
+    """The routes of every analysed file, each found when it is first needed."""
+
+    def __init__(self, project: Project, depth: Depth, results: Sequence[FileResult]) -> None:
+        self._project = project
+        self._depth = depth
+        self._results = results
+        self._surveyed: dict[Path, _FileRoutes] = {}
+        self._dependants: dict[Path, list[FileResult]] = {}
+
+    def writes(self, progress: Callable[[int, int], None] | None) -> Iterator[Write]:
+        """All that any route makes."""
+        paths = [result.path for result in self._results if result.path not in self._surveyed]
+        for done, found in enumerate(survey_all(self._project, self._survey, paths)):
+            self._surveyed[paths[done]] = found
+            if progress:
+                progress(done + 1, len(paths))
+        for result in self._results:
+            yield from self._surveyed[result.path].writes.values()
+
+    def reaching(self, path: Path, change: Change) -> tuple[list[Route], bool]:
+        """The routes to replay, and whether they are all. One with a fault always counts, others within a budget."""
+        spent, budget = 0, _MAX_WORK * max(self._depth, 1) // Depth.DEEP
+        dependants = self._nearest_first(path)
+        found = []
+        for result in dependants[:_MAX_FILES]:
+            counts: Counter[Entry] = Counter()
+            is_home = result.path == path
+            most = _MAX_ROUTES * (4 if is_home else 1)
+            is_needed = is_home or bool(result.witnessed or result.supposed)
+            for route in self._routes(result.path) if is_needed or spent < budget else ():
+                if route.reaches(path, change):
+                    counts[route.entry] += 1
+                    if route.has_faults or (spent < budget and counts[route.entry] <= most):
+                        spent += route.work
+                        found.append(route)
+        return found, len(dependants) <= _MAX_FILES and spent < budget
+
+    def _nearest_first(self, path: Path) -> list[FileResult]:
+        def distance(result: FileResult) -> tuple[bool, bool, int]:
+            has_faults = any(path == each.write.at.path for each in (*result.witnessed, *result.supposed))
+            return result.path != path, not has_faults, -len(os.path.commonpath((result.path, path)))
+
+        if path not in self._dependants:
+            self._dependants[path] = sorted(self._users.get(path, ()), key=distance)
+        return self._dependants[path]
+
+    @cached_property
+    def _users(self) -> dict[Path, list[FileResult]]:
+        users: dict[Path, list[FileResult]] = {}
+        for result in self._results:
+            for path in result.dependencies:
+                users.setdefault(path, []).append(result)
+        return users
+
+    def _routes(self, path: Path) -> list[Route]:
+        if path not in self._surveyed:
+            self._surveyed[path] = self._survey(path)
+        return self._surveyed[path].routes
+
+    def _survey(self, path: Path) -> _FileRoutes:
+        """Entries that nobody trains are followed too: they may rely on a write."""
+        found = _FileRoutes()
+        Survey(self._project, path, Evidence.ASSUMED, self._depth, on_pass=found.keep).run()
+        return found
+
+
+def lines_of(ranges: Collection[Lines]) -> set[tuple[Path, int]]:
+    return {(path, line) for path, first, last in ranges for line in range(first, last + 1)}

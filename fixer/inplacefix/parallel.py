@@ -1,0 +1,59 @@
+"""Maps a function over many items on every core. The workers are forks, so they start with all that has been read."""
+
+from __future__ import annotations
+
+import gc
+import os
+from collections.abc import Callable, Iterator, Sequence
+from functools import cache
+from pathlib import Path
+from typing import Any, TypeVar
+
+_Item = TypeVar("_Item")
+_Result = TypeVar("_Result")
+_MAX_WORKERS = 8
+
+_adopted: list[Callable[[Any], Any]] = []
+
+
+def worker_count(items: int, worth_a_worker: int) -> int:
+    """One means that the work stays in this process."""
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    return max(1, min(cores, _MAX_WORKERS, items // worth_a_worker)) if hasattr(os, "fork") else 1
+
+
+def spread(
+    function: Callable[[_Item], _Result], items: Sequence[_Item], workers: int, per_task: int = 1
+) -> Iterator[_Result]:
+    """In order. Only the items and results are sent, and what a worker changes is lost."""
+    if workers < 2:
+        yield from map(function, items)
+        return
+    import multiprocessing
+    from concurrent.futures import ProcessPoolExecutor
+
+    pool = ProcessPoolExecutor(workers, multiprocessing.get_context("fork"), _adopt, (function,))
+    try:
+        yield from pool.map(_call, items, chunksize=per_task)
+    finally:
+        pool.shutdown(cancel_futures=True)
+
+
+def _adopt(function: Callable[[Any], Any]) -> None:
+    import signal
+    from multiprocessing.reduction import ForkingPickler
+
+    signal.signal(signal.SIGINT, signal.SIG_IGN)  # the parent reports Ctrl-C
+    gc.freeze()  # a scan would copy the pages that are shared with the parent
+    ForkingPickler.register(type(Path()), lambda path: (_shared_path, (str(path),)))
+    _adopted.append(function)
+
+
+def _call(item: Any) -> Any:
+    return _adopted[0](item)
+
+
+@cache
+def _shared_path(name: str) -> Path:
+    """Results name the same files over and over."""
+    return Path(name)
