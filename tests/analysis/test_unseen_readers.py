@@ -29,6 +29,26 @@ PROGRAMS = {
     "    return wrapped\n\n@record\ndef gate(v):\n    return v.sigmoid()\n\n"
     "h = gate(fc(x))\nh *= 2\nh.sum().backward()\nresult = record.last",
 }
+COUNTER = """class Counter(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.total, self.totals, self.late = torch.zeros(2), [torch.zeros(2)], None
+    def handed_out(self):
+        return [self.total, self.totals[0], self.late]
+    def forward(self, x):
+        if self.late is None:
+            self.late = torch.zeros(2)
+        {}
+        return x
+# driver
+counter = Counter()
+counter(x)
+result = counter.handed_out()
+counter(x)"""
+PROGRAMS |= {
+    f"state that is handed out: {write}": COUNTER.format(write)
+    for write in ("self.total += 1", "self.total.add_(1)", "self.totals[0].add_(1)", "self.late.add_(1)")
+}
 
 
 def result_of(text):

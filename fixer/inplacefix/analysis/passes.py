@@ -12,7 +12,7 @@ from inplacefix.analysis.machine.decisions import Choices, Decisions
 from inplacefix.analysis.machine.functions import Function
 from inplacefix.analysis.machine.run import Frame, Run
 from inplacefix.analysis.machine.unknowns import Unknown
-from inplacefix.analysis.machine.values import Args, Kwargs, Raised, Value
+from inplacefix.analysis.machine.values import Args, Kwargs, Raised, Thing, Value
 from inplacefix.analysis.project import Project
 from inplacefix.analysis.tensors import namespace as torch_model
 from inplacefix.analysis.tensors.graph import ASSUMED, CERTAIN, Fault, Saved, Tape
@@ -34,7 +34,7 @@ class Pass:
     run: Run
     raised: bool = False
     receiver: Value = None
-    state: list[Tensor] = field(default_factory=list)  # the receiver's parameters and buffers, before the call
+    state: list[Tensor] = field(default_factory=list)  # the tensors that the receiver held before each call
     arguments: list[Value] = field(default_factory=list)
     results: list[Value] = field(default_factory=list)
     built_after: int = 0  # the number of writes that the constructor made
@@ -92,10 +92,8 @@ def _call(frame: Frame, done: Pass, target: Value, training: bool) -> None:
         function = receiver.cls.find(frame, entry.method)
         is_forward = isinstance(receiver, Module) and entry.method == "forward"
         callee = receiver if is_forward else receiver.get(frame, entry.method)
-        if isinstance(receiver, Module) and run.ledger:
-            done.state = [tensor for _, tensor in receiver.state(None)]
-            if not training:
-                protocol.call_method(frame, receiver, "eval")
+        if isinstance(receiver, Module) and not training:
+            protocol.call_method(frame, receiver, "eval")
 
     def invent() -> tuple[Args, Kwargs]:
         if not isinstance(function, Function):
@@ -105,6 +103,8 @@ def _call(frame: Frame, done: Pass, target: Value, training: bool) -> None:
 
     def call(args: Args, kwargs: Kwargs) -> None:
         done.arguments += (*args, *kwargs.values())
+        if run.ledger and done.receiver is not None:
+            done.state += _held_by(done.receiver)
         for value in done.arguments if run.ledger else ():
             if run.ledger and type(value) is Opaque and value.key in run.ledger.tensor_arguments:
                 value.as_tensor(is_sure=True)
@@ -122,6 +122,15 @@ def _call(frame: Frame, done: Pass, target: Value, training: bool) -> None:
     elif tape.retains_graph or run.ledger:  # the next step meets what this one left behind
         run.work = min(run.work, run.budget // 4)
         call(*invent())
+
+
+def _held_by(receiver: Instance) -> list[Tensor]:
+    """Its other methods may have handed any of these out, so a write to one must stay a write."""
+    holders = [module for _, module in receiver.walk()] if isinstance(receiver, Module) else [receiver]
+    values = (value for holder in holders for value in holder.attributes.values())
+    plain = [value for value in values if type(value) is Tensor or not isinstance(value, Thing)]
+    state = [tensor for _, tensor in receiver.state(None)] if isinstance(receiver, Module) else []
+    return [*state, *tensors_in(plain)]
 
 
 def _are_overwritten(labels: Saved) -> bool:
