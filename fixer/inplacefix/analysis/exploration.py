@@ -57,7 +57,7 @@ class _Exploration:
             yield done
             if _writes(done) and (writer is None or len(done.run.tape.mutations) > len(writer.run.tape.mutations)):
                 writer = done
-        if writer is not None or _may_write(first):
+        if writer is not None or depth is Depth.DEEP or _may_write(first):
             self._spent = 0
             for choices in _variations(writer or first, is_thorough=writer is not None):
                 if self._spent + first.run.work > effort:
