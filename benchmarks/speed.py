@@ -7,14 +7,13 @@ import subprocess
 import sys
 import tempfile
 import time
-import zipfile
 from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
 import psutil
+from benchmarks.wheels import WHEELS, unpacked
 
-WHEELS = {"timm": "1.0.32", "transformers": "5.27.1"}
 ONE_FAULT = Path(__file__).parent.parent / "corpus/forward/residual-add-after-relu/project"
 TOOL = str(Path(sys.executable).with_name("inplacefix"))
 PARSE = "import ast, pathlib\nfor file in pathlib.Path().rglob('*.py'): ast.parse(file.read_bytes())"
@@ -48,15 +47,6 @@ def _once(command: list[str], folder: Path) -> Cost:
     if process.returncode not in (0, 1):
         raise SystemExit(f"{' '.join(command[:3])} ended with status {process.returncode}")
     return Cost(wall, sum(after[2:4]) - sum(before[2:4]), peak / 2**20)
-
-
-def unpacked(name: str, downloads: Path, scratch: Path) -> Path:
-    pattern = f"{name}-{WHEELS[name]}-*.whl"
-    if not any(downloads.glob(pattern)):
-        download = ["download", "-q", "--no-deps", "--only-binary", ":all:", "-d", downloads, f"{name}=={WHEELS[name]}"]
-        subprocess.run([sys.executable, "-m", "pip", *download], check=True)
-    zipfile.ZipFile(next(downloads.glob(pattern))).extractall(scratch / name)
-    return scratch / name
 
 
 def show(title: str, cost: Cost, base: Cost | None = None) -> None:
