@@ -103,7 +103,7 @@ def _own_stamps() -> list[tuple[str, int]]:
         _stamp(os.path.join(folder, name))
         for folder, _, names in walk
         for name in names
-        if name.endswith((".py", ".json"))
+        if name.endswith((".py", ".json", ".sketch"))
     )
 
 

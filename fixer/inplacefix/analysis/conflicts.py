@@ -62,10 +62,13 @@ def _conflict(done: Pass, fault: Fault, write: Write, with_subjects: bool) -> Co
         saves=(save,) if save else (),
         backward_at=backward[-1] if backward else None,
         tensor=TensorFacts(role, SPELLINGS.get(tensor.dtype or ""), tensor.shape, tensor.sizes),
-        conditions=tuple(
-            condition for condition in conditions if isinstance(condition, str) and not condition.endswith(")=False")
-        ),
+        conditions=tuple(each for each in conditions if isinstance(each, str) and not _is_missing_key(each)),
         subjects=recipes.subjects_of(fault) if with_subjects else (),
         only_compiled=fault.only_compiled,
         backward_callers=backward[:-1],
     )
+
+
+def _is_missing_key(condition: str) -> bool:
+    """`cfg.get('x')=False` is what a configuration gives without being asked, so it tells the user nothing."""
+    return condition.endswith(")=False")

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import os
-import shutil
 import sys
 from collections.abc import Sequence
 from pathlib import Path
@@ -66,9 +65,6 @@ def _interpreter(name: Path, origin: str) -> Path:
 
 
 def _find(name: Path) -> Path | None:
-    """A program on PATH, a file, or an environment's folder. Links are kept: they are what selects an environment."""
-    path = name.expanduser()
-    for candidate in (path, path / "bin/python", path / "Scripts/python.exe", path / "python.exe"):
-        if found := shutil.which(candidate):
-            return Path(os.path.abspath(found))
-    return None
+    from inplacefix.runner.interpreter import named_python  # few checks name one
+
+    return named_python(name)

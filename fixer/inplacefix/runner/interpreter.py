@@ -11,27 +11,21 @@ import sys
 from collections.abc import Iterator
 from pathlib import Path
 
-from inplacefix.errors import UsageError
-
 _EXECUTABLES = ("bin/python", "Scripts/python.exe", "python.exe")
 _HAS_TORCH = "import importlib.util as u, sys; sys.path[:] = filter(None, sys.path); exit(not u.find_spec('torch'))"
 _CONDA_NAME = re.compile(r"""^name:\s*["']?([\w.-]+)""", re.MULTILINE)
 
 
-def find_python(root: Path, given: Path | None = None) -> Path:
-    """The given interpreter, or else the first that has torch. With none, the tool's own."""
-    if given is not None:
-        return _named(given)
-    with_torch = (python for python in _candidates(root) if _has_torch(python))
-    return next(with_torch, Path(sys.executable))
+def find_python(root: Path) -> Path:
+    """The first that has torch. With none, the tool's own."""
+    return next(filter(_has_torch, _candidates(root)), Path(sys.executable))
 
 
-def _named(given: Path) -> Path:
-    found = next(_python_of(given), None) if given.is_dir() else shutil.which(given)
-    if found is None:
-        raise UsageError(f"--python {given}: no such interpreter; give a Python executable or an environment's folder")
-    # Not resolved: a virtual environment's python is a link, and following it would leave the environment.
-    return Path(os.path.abspath(found))
+def named_python(name: Path) -> Path | None:
+    """A program on PATH, a file, or an environment's folder. Links are kept: they are what selects an environment."""
+    path = name.expanduser()
+    found = next(filter(None, map(shutil.which, (path, *_python_of(path)))), None)
+    return Path(os.path.abspath(found)) if found else None
 
 
 def _candidates(root: Path) -> Iterator[Path]:

@@ -25,7 +25,7 @@ class Worker:
     def __init__(
         self, entry: str, *, python: Path | None, root: Path, variables: Mapping[str, str] | None = None
     ) -> None:
-        self.python = find_python(root, python)
+        self.python = python or find_python(root)
         program = f"from {PROBE_PACKAGE}.serving import serve; serve({entry!r})"
         command = [str(self.python), "-c", program]
         self._job = Job(command, root, root, variables=variables or {}, offline=True, takes_requests=True)

@@ -42,7 +42,7 @@ def _resolve_torch(name: str) -> Value:
     if package in _FUNCTION_PACKAGES:
         function = _FUNCTION_PACKAGES[package] + last
         if function.startswith("_foreach_"):
-            return Native(name, special.foreach(function))
+            return Native(name, special.foreach(function.removeprefix("_foreach_")))
         if function in table.names("functions") or function in ops.SPECIAL:
             return Native(name, lambda frame, args, kwargs: ops.call(frame, function, args, kwargs))
     if package == "torch.nn" or package.startswith("torch.nn.modules"):

@@ -269,7 +269,9 @@ def _unique(frame: Frame, args: Args, kwargs: Kwargs) -> Value:
     return results if count > 1 else results[0]
 
 
-def _foreach(name: str) -> Body:
+def foreach(name: str) -> Body:
+    """`torch._foreach_<name>`, which is the operation on each tensor of a list."""
+
     def body(frame: Frame, args: Args, kwargs: Kwargs) -> Value:
         rows = range(len(protocol.listed(frame, args[0]))) if args else ()
         columns = [
@@ -305,8 +307,3 @@ ops.SPECIAL.update(
     unique=_unique, embedding=_embedding, meshgrid=_broadcast("meshgrid"), broadcast_tensors=_broadcast("broadcast"),
     chain_matmul=_multi_dot,
 )  # fmt: skip
-
-
-def foreach(name: str) -> Body:
-    """`torch._foreach_<name>`, which is the operation on each tensor of a list."""
-    return _foreach(name.removeprefix("_foreach_"))

@@ -62,9 +62,8 @@ def _step(frame: Frame, args: Args, kwargs: Kwargs) -> Value:
     step = frame.step
     loss = None if known(frame, closure) is None else protocol.call(frame, closure, (), {})
     frame.step = step
-    if (getattr(optimizer, "attributes", None) or {}).get(
-        "fused"
-    ) is not True:  # fused kernels leave the versions alone
+    is_fused = isinstance(optimizer, Instance) and optimizer.attributes.get("fused") is True
+    if not is_fused:  # fused kernels leave the versions alone
         for parameter in _parameters(frame, optimizer):
             if parameter.root.gradient is not False:
                 writes.write_without_graph(frame, parameter, Form.STEP, "step")
@@ -123,10 +122,9 @@ def _collective(name: str) -> Body:
     """The backends write without counting a version, so a collective changes values and spoils no save."""
 
     def body(frame: Frame, args: Args, kwargs: Kwargs) -> Value:
-        ledger = frame.run.ledger
-        for tensor in tensors_in(args[:1]) if ledger else ():
-            assert ledger
-            ledger.written(frame, tensor, ledger.digest((name, args)), False)
+        if ledger := frame.run.ledger:
+            for tensor in tensors_in(args[:1]):
+                ledger.written(frame, tensor, ledger.digest((name, args)), False)
         return frame.run.unknown(name)
 
     return body
@@ -173,13 +171,15 @@ def _is_optimizer(value: Value) -> bool:
 
 @module_method(LIGHTNING_MODULE, "toggle_optimizer", "untoggle_optimizer")
 def _toggle(frame: Frame, module: Module, args: Args, kwargs: Kwargs) -> None:
-    frozen = module.attributes.pop("toggled off", None)
-    if frozen is None and args:
+    if "toggled off" in module.attributes:
+        for parameter in module.attributes.pop("toggled off"):
+            parameter.require_grad(frame, True)
+    elif args:
         own = _parameters(frame, args[0])
-        others = [p for _, p in module.state(Role.PARAMETER) if p.root.grad and p not in own]
+        others = [each for _, each in module.state(Role.PARAMETER) if each.root.grad and each not in own]
         module.attributes["toggled off"] = others
-    for parameter in others if frozen is None and args else frozen or ():
-        parameter.require_grad(frame, frozen is not None)
+        for parameter in others:
+            parameter.require_grad(frame, False)
 
 
 def _prepared(frame: Frame, owner: Opaque, args: Args, kwargs: Kwargs) -> Value:
