@@ -68,10 +68,10 @@ class Judge:
         reaching = [self._atlas.reaching(path, change) for path, change in changes.items()]
         routes = list(dict.fromkeys(route for found, _ in reaching for route in found))
         files = frozenset[Path]().union(*{route.files for route in routes})
+        are_all = all(is_whole for _, is_whole in reaching)
+        self._turn_to(patched, changes.keys(), files)
         try:
-            with interpreting():
-                self._turn_to(patched, changes.keys(), files)
-                return replace(self._judge_on(routes, all(whole for _, whole in reaching), changes), files=files)
+            return replace(interpreting(lambda: self._judge_on(routes, are_all, changes)), files=files)
         except Exception as error:  # a gap in the model proves nothing
             return Judgement(True, reason=f"the analysis failed on the edited code ({type(error).__name__}: {error})")
 

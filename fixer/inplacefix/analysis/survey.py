@@ -49,9 +49,8 @@ class Survey:
         self._errors: list[str] = []
 
     def run(self) -> FileResult:
-        with interpreting():
-            result = self._result()
-            self.project.tidy(result.dependencies)
+        result = interpreting(self._result)
+        self.project.tidy(result.dependencies)
         return result
 
     def _result(self) -> FileResult:

@@ -5,7 +5,6 @@ from __future__ import annotations
 import gc
 import sys
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
 from pathlib import Path
 from typing import TypeVar
 
@@ -18,17 +17,21 @@ _FILES_PER_TASK = 12
 _RECURSION_LIMIT = 4_000
 
 
-@contextmanager
-def interpreting() -> Iterator[None]:
+def interpreting(work: Callable[[], _Result]) -> _Result:
     """The interpreter recurses deeply, and the cycle collector would keep walking the syntax trees."""
     sys.setrecursionlimit(max(sys.getrecursionlimit(), _RECURSION_LIMIT))
     was_collecting = gc.isenabled()
     gc.disable()
     try:
-        yield
+        return work()
     finally:
         if was_collecting:
             gc.enable()
+
+
+# CPython keeps frames in blocks of 16 KB, and maps and unmaps one whenever a call crosses an edge. That took a seventh
+# of the time. A frame this large gets a block of twice its size, whose other half holds all the calls below it.
+interpreting.__code__ = interpreting.__code__.replace(co_stacksize=2**16)
 
 
 def survey_all(

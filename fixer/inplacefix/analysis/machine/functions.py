@@ -24,7 +24,7 @@ _MAX_RECURSION = 3
 # These cost much to follow and build no graph. The entries of their own file look at them.
 _CHORE = re.compile(
     r"_?(init|initiali[sz]e|reset)_(weights?|parameters)|post_init|_?is_\w+_available|get_logger|_log_api_usage_once"
-    r"|_check_and_adjust_\w+"
+    r"|_check_and_adjust_\w+|from_model_config|can_generate|\w*_pytree_node"
 )
 
 
