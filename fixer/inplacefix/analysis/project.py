@@ -25,7 +25,7 @@ if TYPE_CHECKING:
     from inplacefix.analysis.machine.run import Run
 
 # In characters of source. A syntax tree takes about 35 bytes for each.
-_ALWAYS_KEPT, _MOST_KEPT = 1_000_000, 3_000_000
+_ALWAYS_KEPT, _MOST_KEPT = 3_000_000, 3_500_000
 _DECORATED = re.compile(r"^@(.*[rR]egist.*)\n(?:[@ )].*\n)*?(?:class|def) (\w+)", re.MULTILINE)
 _QUOTED = re.compile(r"""["']([\w./-]+)["']""")
 
@@ -36,7 +36,9 @@ class Project:
         self.layout = layout
         self.nowhere = Namespace(self, Path(), is_users=False)
         self._parsed: dict[Path, SourceFile] = {}
-        self._uses: Counter[Path] = Counter()
+        self._parses: Counter[Path] = Counter()
+        self._last_used: dict[Path, int] = {}
+        self._rounds = 0
         self._namespaces: dict[Path, Namespace] = {}
         self._resolved: dict[tuple[Path, str, int, bool, str], Value] = {}
 
@@ -61,6 +63,7 @@ class Project:
         return Namespace(self, path, path in self.layout.files, text)
 
     def parse(self, path: Path) -> Sequence[ast.stmt]:
+        self._parses[path] += 1
         source = self._parsed[path] = self.workspace.source(path)
         try:
             return source.tree.body
@@ -68,20 +71,25 @@ class Project:
             return ()
 
     def tidy(self, used: Iterable[Path]) -> None:
-        """Once a file has been dealt with, give back the memory of the syntax trees that few files need."""
-        self._uses.update(used)
+        """Once a file has been dealt with, give back the memory of the syntax trees that are least in demand."""
+        self._rounds += 1
+        for path in self._parsed.keys() & used:
+            self._last_used[path] = self._rounds
         size = sum(len(source.text) for source in self._parsed.values())
-        if size < _ALWAYS_KEPT:
+        if size < _MOST_KEPT:
             return
-        ranked = sorted(self._parsed, key=self._uses.__getitem__)
         dropped = set()
-        for path in ranked:
-            if self._uses[path] > 1 and size < _MOST_KEPT:
+        for path in sorted(self._parsed, key=self._worth):
+            if size < _ALWAYS_KEPT:
                 break
             dropped.add(path)
             size -= len(self._parsed[path].text)
-        for source in self._forget(dropped):
+        for source in self._forget(dropped, are_edited=False):
             source.release_tree()
+
+    def _worth(self, path: Path) -> float:
+        """A tree that had to be parsed again is kept much longer the next time."""
+        return self._parses[path] ** 3 / (self._rounds + 1 - self._last_used.get(path, 0))
 
     def switch_to(self, workspace: Workspace, afresh: Set[Path]) -> None:
         """Read another edited version of the same files. What is known of those that do not differ is kept."""
@@ -90,13 +98,13 @@ class Project:
             path for path in either if path in afresh or workspace.source(path).text != self._namespaces[path].text
         }
         self.workspace = workspace
-        self._forget(differing)
+        self._forget(differing, are_edited=True)
         for path in differing:
             self._namespaces[path].replace_text(workspace.source(path).text)
 
-    def _forget(self, paths: Set[Path]) -> list[SourceFile]:
-        for path in {*self._parsed, *paths} if paths else ():
-            self._namespaces[path].forget(paths)
+    def _forget(self, paths: Set[Path], are_edited: bool) -> list[SourceFile]:
+        for namespace in set(self._namespaces.values()) if paths else ():
+            namespace.forget(paths, are_edited)
         return [self._parsed.pop(path) for path in paths if path in self._parsed]
 
     def module(

@@ -52,6 +52,10 @@ class Class(Thing):
 
         return add
 
+    def dismantle(self) -> None:
+        """Its cycles hold a syntax tree, which a collector that has been told to pass over it would never free."""
+        self.mro, self.members, self._owners = [], {}, {}
+
     def owner_of(self, name: str) -> Class | None:
         if name not in self._owners:
             self._owners[name] = next((c for c in self.mro if name in c.members or name in c.variables), None)
@@ -280,6 +284,8 @@ def define(node: ast.ClassDef, frame: Frame, closure: Frame | None) -> Class:
         bases += frame.run.project.likely_bases(names, [method.name for method in methods])
     cls = Class(node.name, bases)
     cls.node, cls.namespace, cls.closure, cls.shared = node, frame.namespace, closure, closure is None
+    if cls.shared:
+        frame.namespace.classes.append(cls)
     cls.unread_base |= unread
     cls.container = cls.container or container
     if any(name.endswith("NamedTuple") for name in names):

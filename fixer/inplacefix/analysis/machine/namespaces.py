@@ -10,7 +10,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from inplacefix.analysis.machine import classes, expressions, library, protocol, registries, statements
+from inplacefix.analysis.machine import classes, expressions, functions, library, protocol, registries, statements
 from inplacefix.analysis.machine.makers import makers_in
 from inplacefix.analysis.machine.run import Frame
 from inplacefix.analysis.machine.unknowns import Unknown
@@ -39,6 +39,7 @@ class Namespace(Thing):
         self.key = hash(self.name)
         self.mentions: dict[ast.AST, tuple[set[tuple[str, str]], set[tuple[str, str]]]] = {}
         self.branches: dict[ast.AST, tuple[int, list[bool]]] = {}  # which way each leans, and its arms that write
+        self.classes: list[classes.Class] = []  # those that runs may share
         self._shared: dict[str, tuple[Value, frozenset[Path]]] = {}
 
     @cached_property
@@ -57,10 +58,16 @@ class Namespace(Thing):
     def write_lines(self) -> list[int]:
         return write_lines(self.text) if self.is_users else []
 
-    def forget(self, paths: Set[Path]) -> None:
-        """Drop all that refers to the syntax trees of these files."""
-        self._shared = {name: entry for name, entry in self._shared.items() if paths.isdisjoint(entry[1])}
+    def forget(self, paths: Set[Path], are_edited: bool) -> None:
+        """Drop all that refers to these files' syntax trees; and if they are edited, all that was made from them."""
+        self._shared = {
+            name: (value, files)
+            for name, (value, files) in self._shared.items()
+            if paths.isdisjoint(files) or not (are_edited or _may_hold_tree(value, paths))
+        }
         if self.path in paths:
+            while self.classes:
+                self.classes.pop().dismantle()
             self.mentions.clear()
             self.branches.clear()
             for cached in _FROM_TREE:
@@ -247,6 +254,14 @@ def _is_shareable(value: Value, depth: int = 4) -> bool:
         parts = [*value, *value.values()] if type(value) is dict else value
         return depth > 0 and all(_is_shareable(part, depth - 1) for part in parts)
     return type(value) in SCALARS
+
+
+def _may_hold_tree(value: Value, paths: Set[Path]) -> bool:
+    if isinstance(value, classes.Class):
+        return not value.mro or any(base.namespace and base.namespace.path in paths for base in value.mro)
+    if isinstance(value, functions.Function):
+        return value.namespace.path in paths
+    return not (value is MISSING or type(value) in SCALARS or isinstance(value, (Namespace, library.External)))
 
 
 def _fresh(value: Value) -> Value:
