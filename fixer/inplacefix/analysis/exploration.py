@@ -7,10 +7,12 @@ from collections import Counter, deque
 from collections.abc import Callable, Hashable, Iterator
 
 from inplacefix.analysis.machine.decisions import Choices
+from inplacefix.analysis.machine.run import Frame
 from inplacefix.analysis.machine.values import Value
 from inplacefix.analysis.passes import Pass
 from inplacefix.analysis.results import Depth
-from inplacefix.analysis.tensors.graph import Fault, node_at
+from inplacefix.analysis.tensors.graph import Fault, Mutation, node_at
+from inplacefix.analysis.tensors.tensor import tensors_in
 
 _MAX_DIRECTED = 24  # replays that aim at a write in a branch not taken
 _TRIES_PER_BRANCH = 4
@@ -52,10 +54,11 @@ class _Exploration:
             else _TRAINING_EFFORT // 4
         )
         effort = _GLANCE_EFFORT if depth is Depth.GLANCE else effort
-        writer = first if _writes(first) else None
+        writer = first if _writes(first, depth) else None
         for done in self._aim(effort * 2):
             yield done
-            if _writes(done) and (writer is None or len(done.run.tape.mutations) > len(writer.run.tape.mutations)):
+            writes_more = writer is None or len(done.run.tape.mutations) > len(writer.run.tape.mutations)
+            if writes_more and _writes(done, depth):
                 writer = done
         if writer is not None or depth is Depth.DEEP or _may_write(first):
             self._spent = 0
@@ -109,7 +112,7 @@ class _Exploration:
         return done
 
 
-def _writes(done: Pass) -> bool:
+def _writes(done: Pass, depth: Depth) -> bool:
     """Whether its own file makes a write, which other answers could turn harmful."""
     for mutation in done.run.tape.mutations[done.built_after :]:
         files = [place[0].namespace.path for place in (mutation.place, mutation.flag_place) if place]
@@ -117,9 +120,20 @@ def _writes(done: Pass) -> bool:
             mutation.tensor.storage.is_sure
             and mutation.op != "init"
             and (done.entry.path in files or done.run.tape.backwards)
+            and not (depth <= Depth.OWN_WRITES and _is_private_to_submodule(mutation, done))
         ):
             return True
     return False
+
+
+def _is_private_to_submodule(mutation: Mutation, done: Pass) -> bool:
+    """A write to a tensor that the submodule was not given. The submodule's own entry varies that more cheaply."""
+    frame: Frame | None = mutation.place[0]
+    while frame and not (frame.function and frame.function.name == "forward"):
+        frame = frame.caller
+    if frame is None or frame.receiver is done.receiver or done.run.tape.backwards:
+        return False
+    return all(tensor.storage is not mutation.tensor.storage for tensor in tensors_in(frame.given))
 
 
 def _may_write(done: Pass) -> bool:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import ast
 import re
+from collections import Counter
 
 from inplacefix.analysis.machine.functions import decorator_names
 from inplacefix.analysis.machine.namespaces import Namespace
@@ -12,8 +13,12 @@ _FLAG = re.compile(r"inplace|(LU6?|Dropout\w*)\([^()]*True\)|backward\(")
 
 
 def writes_tensor(namespace: Namespace, node: ast.FunctionDef | ast.Lambda) -> bool:
-    """Entries of dicts and additions to lists do not count."""
-    return namespace.writes_within(node) and any(map(_may_write_tensor, ast.walk(node)))
+    """Counters, entries of dicts and additions to lists do not count."""
+    if not namespace.writes_within(node):
+        return False
+    parts = list(ast.walk(node))
+    plain = _plain_names(parts)
+    return any(_may_write_tensor(part, plain) for part in parts)
 
 
 def leading_to_writes(namespace: Namespace) -> set[str]:
@@ -23,10 +28,11 @@ def leading_to_writes(namespace: Namespace) -> set[str]:
     )
     texts = {node.name: " ".join(lines[node.lineno - 1 : node.end_lineno]) for node in definitions}
     found = {node.name for node in definitions if _FLAG.search(texts[node.name]) or _writes_in_forward(namespace, node)}
+    words = {name: set(re.findall(r"\w+", text)) for name, text in texts.items()} if found else {}
     pending = list(found)
     while pending:
         name = pending.pop()
-        users = {other for other, text in texts.items() if other not in found and name in text}
+        users = {other for other, mentioned in words.items() if other not in found and name in mentioned}
         found |= users
         pending += users
     return found
@@ -42,14 +48,33 @@ def _writes_in_forward(namespace: Namespace, node: ast.FunctionDef | ast.ClassDe
     )
 
 
-def _may_write_tensor(node: ast.AST) -> bool:
+def _plain_names(parts: list[ast.AST]) -> set[str]:
+    """The variables that are only ever bound to a written-out container, or to an integer that is counted on."""
+    stores = Counter(part.id for part in parts if type(part) is ast.Name and type(part.ctx) is ast.Store)
+    stores.update(part.arg for part in parts if type(part) is ast.arg)
+    for part in parts:
+        match part:
+            case ast.Assign(targets=[ast.Name(id=name)], value=value) if _is_plain(value):
+                stores[name] -= 1
+            case ast.AugAssign(target=ast.Name(id=name), value=value) if _is_plain(value):
+                stores[name] -= 1
+    assigned = {getattr(part.targets[0], "id", "") for part in parts if type(part) is ast.Assign}
+    return {name for name in assigned & stores.keys() if not stores[name]}
+
+
+def _is_plain(value: ast.expr) -> bool:
+    return isinstance(value, (ast.Dict, ast.DictComp, ast.List, ast.ListComp, ast.Tuple, ast.Constant))
+
+
+def _may_write_tensor(node: ast.AST, plain: set[str]) -> bool:
     if isinstance(node, ast.AugAssign):
-        return not isinstance(node.value, (ast.List, ast.Tuple, ast.ListComp, ast.JoinedStr))
+        is_sequence = isinstance(node.value, (ast.List, ast.Tuple, ast.ListComp, ast.JoinedStr))
+        return not is_sequence and getattr(node.target, "id", None) not in plain
     if isinstance(node, ast.Subscript):
-        return isinstance(node.ctx, ast.Store) and type(getattr(node.slice, "value", 0)) is not str
+        is_entry = type(getattr(node.slice, "value", 0)) is str or getattr(node.value, "id", None) in plain
+        return isinstance(node.ctx, ast.Store) and not is_entry
     if isinstance(node, ast.Call):
         name = getattr(node.func, "attr", "")
-        return (
-            name.endswith("_") or name == "step" or any(keyword.arg in ("inplace", "out") for keyword in node.keywords)
-        )
+        has_flag = any(keyword.arg in ("inplace", "out") for keyword in node.keywords)
+        return (name.endswith("_") and not name.endswith("__")) or name == "step" or has_flag
     return False
