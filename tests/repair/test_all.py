@@ -6,8 +6,10 @@ from types import SimpleNamespace
 import pytest
 
 from inplacefix.analysis import workers
+from inplacefix.findings import TextEdit
 from inplacefix.repair import harmless
 from inplacefix.repair.proving import Examination
+from inplacefix.sources.workspace import Workspace
 from tests.repair.repairing import added_lines, repair_statically, sources
 from tests.repair.running import run
 
@@ -85,9 +87,13 @@ def test_a_shared_file_keeps_the_write_that_one_of_its_users_relies_on(project, 
 def kept(reads, clashes, repairs=""):
     """Each letter is an edited file. A clash tells, from the edited files that are read, whether they fail."""
 
-    def examine_among(candidates, others):
-        present = {edit.path.name for candidate in (*candidates, *others) for edit in candidate.edits}
-        return Examination(objection="clash" if any(clash(present) for clash in clashes) else None)
+    def examiner_among(everything):
+        def examine(some):
+            name = some[0].edits[0].path.name
+            present = {candidate.edits[0].path.name for candidate in everything} & set(name + reads[name])
+            return Examination(objection="clash" if any(clash(present) for clash in clashes) else None)
+
+        return examine
 
     batches = [
         harmless._Batch(
@@ -97,7 +103,7 @@ def kept(reads, clashes, repairs=""):
         )
         for name, others in reads.items()
     ]
-    left = harmless._holding_together(SimpleNamespace(examine_among=examine_among), batches, None)
+    left = harmless._holding_together(SimpleNamespace(examiner_among=examiner_among), batches, None)
     return "".join(batch.candidates[0].edits[0].path.name for batch in left)
 
 
@@ -114,3 +120,13 @@ def test_a_file_is_examined_again_when_one_that_it_reads_is_given_up():
         return {"c", "d"} <= present and "b" not in present
 
     assert kept({"a": "", "b": "a", "c": "bd", "d": ""}, [set("ab").issubset, needs_b]) == "ad"
+
+
+def test_of_two_batches_whose_edits_overlap_the_repair_stays(project):
+    path = project({"net.py": "a = 1234\n"}) / "net.py"
+    rewrite, repair, apart = (
+        harmless._Batch([SimpleNamespace(edits=[TextEdit(path, *edit)])], frozenset(), writes)
+        for edit, writes in (((4, 7, "5"), ["a write"]), ((5, 8, "6"), ()), ((0, 1, "b"), ["a write"]))
+    )
+    prover = SimpleNamespace(proposer=SimpleNamespace(workspace=Workspace.discover([path])))
+    assert harmless._fitting(prover, [rewrite, repair, apart]) == [repair, apart]

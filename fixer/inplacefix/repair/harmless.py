@@ -8,9 +8,10 @@ from itertools import groupby
 from pathlib import Path
 from typing import TypeVar
 
-from inplacefix.findings import Form, Write
+from inplacefix.findings import Form, TextEdit, Write
 from inplacefix.parallel import spread, worker_count
-from inplacefix.repair.proposing import Proposer
+from inplacefix.repair.merging import Patch
+from inplacefix.repair.proposing import Proposer, edits_of
 from inplacefix.repair.proving import Prover
 from inplacefix_rules.site import Candidate
 
@@ -50,22 +51,37 @@ def rewrite_harmless(
     batches = [batch for batch in _for_each(rewrite, len(files), progress) if batch.writes]
     for path in sorted({edit.path for repair in repairs for edit in repair.edits}) if batches else ():
         batches.append(_Batch(nearby := _editing(path, repairs), prover.examine(nearby).files))
-    kept = _holding_together(prover, batches, progress)
+    kept = _holding_together(prover, _fitting(prover, batches), progress)
     return [pair for batch in kept if batch.writes for pair in zip(batch.writes, batch.candidates, strict=True)]
 
 
+def _fitting(prover: Prover, batches: list[_Batch]) -> list[_Batch]:
+    """A layer's flag may be edited for another file's sake, so two batches can meet in one file. Repairs go first."""
+    taken: dict[Path, frozenset[TextEdit]] = {}
+    left_out = set()
+    for batch in sorted(batches, key=lambda batch: bool(batch.writes)):
+        edits = edits_of(batch.candidates)
+        paths = {edit.path for edit in edits}
+        earlier = frozenset(edit for path in paths for edit in taken.get(path, ()))
+        if earlier and Patch.of(prover.proposer.workspace, edits | earlier) is None:
+            left_out.add(batch)
+        else:
+            taken |= {path: frozenset(edit for edit in edits | earlier if edit.path == path) for path in paths}
+    return [batch for batch in batches if batch not in left_out]
+
+
 def _holding_together(prover: Prover, batches: list[_Batch], progress: _Progress) -> list[_Batch]:
-    """Each batch is examined among those whose files its code reads, and again whenever one of them is given up."""
+    """A batch whose code reads another's files is examined with all in place, and again if that one is given up."""
 
     def neighbours(batch: _Batch) -> list[_Batch]:
         return [other for other in batches if other is not batch and other.is_read_by(batch)]
 
     def holds(index: int) -> bool:
-        others = [candidate for other in neighbours(pending[index]) for candidate in other.candidates]
-        return prover.examine_among(pending[index].candidates, others).is_safe
+        return examine(pending[index].candidates).is_safe
 
     pending = [batch for batch in batches if any(batch.writes or other.writes for other in neighbours(batch))]
     while pending:
+        examine = prover.examiner_among([candidate for batch in batches for candidate in batch.candidates])
         verdicts = list(_for_each(holds, len(pending), progress))
         dropped: set[_Batch] = set()
         # Where two clash, the first gives way, and the second gets another try.

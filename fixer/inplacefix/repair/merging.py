@@ -39,19 +39,21 @@ class Patch:
     """A set of edits, applied in memory."""
 
     def __init__(self, original: Workspace, edits: Iterable[TextEdit]) -> None:
-        """Raises UnreadableSource if the edits overlap or do not give valid Python."""
+        """Raises UnreadableSource if the edits overlap."""
         self.edits = merged(edits)
         self._original = original
         self.workspace = original.with_edits(self.edits)
-        for source in self.workspace.changed.values():
-            source.tree  # noqa: B018
 
     @classmethod
     def of(cls, original: Workspace, edits: Iterable[TextEdit]) -> Patch | None:
+        """None if the edits overlap or do not give valid Python."""
         try:
-            return cls(original, edits)
+            patch = cls(original, edits)
+            for source in patch.workspace.changed.values():
+                source.tree  # noqa: B018
         except UnreadableSource:
             return None
+        return patch
 
     def in_original(self, conflict: Conflict) -> Conflict | None:
         """None where the write is in text that the patch put there."""

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -53,16 +53,20 @@ class Prover:
             self._examined[edits] = self._examine(edits)
         return self._examined[edits]
 
-    def examine_among(self, candidates: Collection[Candidate], others: Collection[Candidate]) -> Examination:
-        """With the others in place. Only the code that reaches the candidates is followed."""
-        return self._examine(edits_of([*candidates, *others]), {edit.path for edit in edits_of(candidates)})
+    def examiner_among(self, everything: Collection[Candidate]) -> Callable[[Collection[Candidate]], Examination]:
+        """The edits must fit together. With all of them in place, it follows the code that reaches some."""
+        patch = Patch(self.proposer.workspace, edits_of(everything))
+        return lambda some: self._judged(patch, {edit.path for edit in edits_of(some)})
 
-    def _examine(self, edits: frozenset[TextEdit], focus: Collection[Path] | None = None) -> Examination:
+    def _examine(self, edits: frozenset[TextEdit]) -> Examination:
         if not edits:
             return Examination(left=self._by_key(self._analysis.conflicts))
         patch = Patch.of(self.proposer.workspace, edits)
         if patch is None:
             return Examination(objection="the edit does not fit together with another")
+        return self._judged(patch, None)
+
+    def _judged(self, patch: Patch, focus: Collection[Path] | None) -> Examination:
         judgement = self._analysis.judge(patch.workspace, focus)
         if not judgement.followed:
             return Examination(followed=False)
