@@ -30,23 +30,35 @@ def spread(
         yield from map(function, items)
         return
     import multiprocessing
-    from concurrent.futures import ProcessPoolExecutor
+    from concurrent.futures import BrokenExecutor, ProcessPoolExecutor
 
     pool = ProcessPoolExecutor(workers, multiprocessing.get_context("fork"), _adopt, (function,))
     try:
         yield from pool.map(_call, items, chunksize=per_task)
+    except BrokenExecutor:
+        raise ChildProcessError("a worker process was killed, perhaps for lack of memory") from None
     finally:
         pool.shutdown(cancel_futures=True)
 
 
 def _adopt(function: Callable[[Any], Any]) -> None:
     import signal
+    import threading
     from multiprocessing.reduction import ForkingPickler
 
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # the parent reports Ctrl-C
+    threading.Thread(target=_end_with_parent, daemon=True).start()
     gc.freeze()  # a scan would copy the pages that are shared with the parent
     ForkingPickler.register(type(Path()), lambda path: (_shared_path, (str(path),)))
     _adopted.append(function)
+
+
+def _end_with_parent() -> None:
+    from multiprocessing import parent_process
+
+    if parent := parent_process():
+        parent.join()
+        os._exit(1)
 
 
 def _call(item: Any) -> Any:
