@@ -13,9 +13,10 @@ import torch
 from benchmarks.wheels import WHEELS, unpacked
 
 MODELS = [
-    "resnet18", "res2net50_48w_2s", "resnest14d", "skresnet18", "dla34", "densenet121", "dpn68", "ghostnet_050",
-    "hrnet_w18_small", "inception_v3", "legacy_seresnet18", "legacy_xception", "selecsls42", "tresnet_m", "vgg11_bn",
-    "efficientnet_b0", "swin_tiny_patch4_window7_224", "swinv2_tiny_window8_256", "beit_base_patch16_224", "levit_128s",
+    "resnet18", "res2net50_48w_2s", "resnest14d", "skresnet18", "dla34", "convit_tiny", "crossvit_tiny_240",
+    "ghostnet_050", "hrnet_w18_small", "repghostnet_050", "legacy_seresnet18", "legacy_xception", "selecsls42",
+    "tresnet_m", "vgg11_bn", "tiny_vit_5m_224", "swin_tiny_patch4_window7_224", "swinv2_tiny_window8_256",
+    "visformer_tiny", "fastvit_t8",
 ]  # fmt: skip
 # Run in the library's folder. It saves the output and gradients of each model, and which lines of timm ran.
 RECORD = """

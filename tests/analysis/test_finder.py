@@ -3,6 +3,7 @@
 import pytest
 
 from inplacefix.analysis import finder
+from inplacefix.analysis.results import Depth
 from inplacefix.findings import Evidence, Form
 from inplacefix.sources.workspace import Workspace
 
@@ -154,3 +155,43 @@ def test_workers_find_what_one_process_finds(project):
     forked = finder.analyse(workspace, cache=False).conflicts
     assert len(forked) == 60
     assert forked == finder.analyse(workspace, cache=False, only=workspace.files).conflicts
+
+
+def test_a_constructor_that_is_named_like_a_library_chore_is_followed(found):
+    model = net(call="self.fc(x).sigmoid()", write="pass") + (
+        "\n    @classmethod\n    def from_model_config(cls, config):\n        return cls()\n"
+    )
+    script = (
+        "import torch\nfrom net import Net\ny = Net.from_model_config({})(torch.ones(4))\ny += 1\ny.sum().backward()\n"
+    )
+    assert len(found({"net.py": model, "train.py": script})) == 1
+
+
+def test_giving_back_every_syntax_tree_changes_no_finding(project, monkeypatch):
+    files = {"gates.py": GATE, "base.py": net("from gates import gate", write="pass")}
+    files["tables.py"] = "from base import Net\n\nclass Defaults:\n    net = Net\n\nBASES = {'net': Defaults.net}\n"
+    for number in range(3):
+        files[f"net{number}.py"] = (
+            "from tables import BASES\n\nclass Child(BASES['net']):\n"
+            "    def forward(self, x):\n        y = super().forward(x)\n        y += 1\n        return y\n"
+        )
+    folder = project(files)
+    usual = finder.analyse(Workspace.discover([folder]), cache=False).conflicts
+    for limit in (1, 250, 500):
+        monkeypatch.setattr("inplacefix.analysis.project._ALWAYS_KEPT", limit)
+        monkeypatch.setattr("inplacefix.analysis.project._MOST_KEPT", limit)
+        assert finder.analyse(Workspace.discover([folder]), cache=False).conflicts == usual
+    assert len(usual) == 3
+
+
+def test_in_a_very_large_project_a_setting_of_the_caller_still_shows_a_write_to_an_argument(found, monkeypatch):
+    monkeypatch.setattr(Depth, "for_files", lambda count: Depth.OWN_WRITES)
+    shift = "class Shift(nn.Module):\n    def forward(self, x):\n        x.add_(1)\n        return x\n"
+    model = net(
+        imports=shift,
+        parameters=", gated=False",
+        init="self.shift, self.gated = Shift(), gated",
+        call="self.fc(x).sigmoid() if self.gated else self.fc(x)",
+        write="y = self.shift(y)",
+    )
+    assert [conflict.conditions for conflict in found({"net.py": model})] == [("gated=True",)]

@@ -9,6 +9,8 @@ WRITES = [
     "x += (y * 2)",
     "x[0] = y",
     "x[a: b]=y",
+    "i:j] = 0",
+    "1: n[0]] = 0",
     "if flag: x[0] = y",
     "else: x[0] = y",
     "n: int = 0; x[n] = y",

@@ -29,12 +29,16 @@ PROGRAMS = {
     "    return wrapped\n\n@record\ndef gate(v):\n    return v.sigmoid()\n\n"
     "h = gate(fc(x))\nh *= 2\nh.sum().backward()\nresult = record.last",
 }
-COUNTER = """class Counter(nn.Module):
+COUNTER = """class Tally:
+    def __init__(self):
+        self.n = torch.zeros(2)
+class Counter(nn.Module):
     def __init__(self):
         super().__init__()
         self.total, self.totals, self.late = torch.zeros(2), [torch.zeros(2)], None
+        self.tally = Tally()
     def handed_out(self):
-        return [self.total, self.totals[0], self.late]
+        return [self.total, self.totals[0], self.late, self.tally.n]
     def forward(self, x):
         if self.late is None:
             self.late = torch.zeros(2)
@@ -46,8 +50,8 @@ counter(x)
 result = counter.handed_out()
 counter(x)"""
 PROGRAMS |= {
-    f"state that is handed out: {write}": COUNTER.format(write)
-    for write in ("self.total += 1", "self.total.add_(1)", "self.totals[0].add_(1)", "self.late.add_(1)")
+    f"state that is handed out: {write}": COUNTER.format(f"self.{write}")
+    for write in ("total += 1", "total.add_(1)", "totals[0].add_(1)", "late.add_(1)", "tally.n.add_(1)")
 }
 
 

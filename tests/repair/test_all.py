@@ -84,6 +84,55 @@ def test_a_shared_file_keeps_the_write_that_one_of_its_users_relies_on(project, 
     assert run(folder).prints(printed)
 
 
+@pytest.mark.parametrize("alias", ["Defaults.act", "[Defaults.act][0]", "Defaults.acts[0]"])
+def test_an_edit_shows_through_a_global_that_is_made_from_a_class_attribute(project, alias):
+    files = {
+        "acts.py": """
+            from torch import nn
+
+            def make_act():
+                return nn.ReLU(inplace=True)
+
+            class Head(nn.Module):
+                def __init__(self):
+                    super().__init__()
+                    self.fc, self.act = nn.Linear(4, 4), make_act()
+
+                def forward(self, x):
+                    return self.act(self.fc(x))
+        """,
+        "config.py": f"""
+            from acts import make_act
+
+            class Defaults:
+                width, act, acts = 4, make_act, [make_act]
+
+            ACT = {alias}
+        """,
+        "a_net.py": """
+            from torch import nn
+
+            from config import ACT, Defaults
+
+            class Net(nn.Module):
+                def __init__(self):
+                    super().__init__()
+                    self.fc = nn.Linear(Defaults.width, 4)
+                    self.act = ACT()
+
+                def forward(self, x):
+                    y = self.fc(x)
+                    y += 1
+                    self.act(y[:, :2])
+                    return y
+        """,
+    }
+    folder = project(files)
+    before = sources(folder)
+    repair_statically(folder, all=True)
+    assert added_lines(before, sources(folder)) == ["y = y + 1"]
+
+
 def kept(reads, clashes, repairs=""):
     """Each letter is an edited file. A clash tells, from the edited files that are read, whether they fail."""
 

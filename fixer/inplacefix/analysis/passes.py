@@ -12,7 +12,7 @@ from inplacefix.analysis.machine.decisions import Choices, Decisions
 from inplacefix.analysis.machine.functions import Function
 from inplacefix.analysis.machine.run import Frame, Run
 from inplacefix.analysis.machine.unknowns import Unknown
-from inplacefix.analysis.machine.values import Args, Kwargs, Raised, Thing, Value
+from inplacefix.analysis.machine.values import Args, Kwargs, Raised, Value
 from inplacefix.analysis.project import Project
 from inplacefix.analysis.tensors import namespace as torch_model
 from inplacefix.analysis.tensors.graph import ASSUMED, CERTAIN, Fault, Saved, Tape
@@ -128,7 +128,7 @@ def _held_by(receiver: Instance) -> list[Tensor]:
     """Its other methods may have handed any of these out, so a write to one must stay a write."""
     holders = [module for _, module in receiver.walk()] if isinstance(receiver, Module) else [receiver]
     values = (value for holder in holders for value in holder.attributes.values())
-    plain = [value for value in values if type(value) is Tensor or not isinstance(value, Thing)]
+    plain = [value for value in values if isinstance(value, (Tensor, Instance, list, tuple, dict))]
     state = [tensor for _, tensor in receiver.state(None)] if isinstance(receiver, Module) else []
     return [*state, *tensors_in(plain)]
 

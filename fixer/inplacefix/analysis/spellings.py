@@ -45,7 +45,7 @@ def _is_lookalike(text: str, match: re.Match[str], newline: str) -> bool:
     if text[position - 1] == "+":
         return _LIST_OR_TEXT.match(text, end) is not None
     start = text.rfind(newline, max(position - _LONGEST_LINE, 0), position) + 1
-    if not start:
+    if not start or text.count("]", start, end) > text.count("[", start, end):  # the rest of a wrapped index
         return False
     if _FILLS_WEIGHT.fullmatch(text, start, end):
         function = text.rfind("def ", max(position - _LONGEST_FUNCTION, 0), position)

@@ -78,16 +78,32 @@ class Class(Thing):
         return self.members.get(name, MISSING)
 
     def _scope(self, frame: Frame) -> dict[str, Value]:
-        scope = frame.run.scopes.get(self)
+        run = frame.run
+        scope = run.scopes.get(self)
         if scope is None:
-            scope = frame.run.scopes[self] = dict(self.members)
+            scope = run.scopes[self] = dict(self.members)
             if self.node and self.namespace:
-                inner = Frame(frame.run, self.namespace, scope, frame)
+                inner = Frame(run, self.namespace, scope, frame)
                 inner.closure = self.closure
-                statements.run_block([node for node in self.node.body if not isinstance(node, ast.FunctionDef)], inner)
-                for value in scope.values():
-                    registries.note_global(frame, value)
+                self._run_body(inner, self.node.body)
+        elif run.loading:
+            run.files |= run.origins.get((self, ""), frozenset())
         return scope
+
+    def _run_body(self, frame: Frame, body: list[ast.stmt]) -> None:
+        """The files that it reads are noted, for the globals that are made from its attributes."""
+        run = frame.run
+        outer_files, run.files = run.files, set()
+        run.loading += 1
+        try:
+            statements.run_block([node for node in body if not isinstance(node, ast.FunctionDef)], frame)
+        finally:
+            run.loading -= 1
+            files = run.origins[self, ""] = frozenset(run.files)
+            run.files = outer_files
+            run.files |= files
+        for value in frame.variables.values():
+            registries.note_global(frame, value)
 
     def get(self, frame: Frame, name: str) -> Value:
         if name in ("__name__", "__qualname__"):

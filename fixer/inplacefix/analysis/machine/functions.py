@@ -24,8 +24,9 @@ _MAX_RECURSION = 3
 # These cost much to follow and build no graph. The entries of their own file look at them.
 _CHORE = re.compile(
     r"_?(init|initiali[sz]e|reset)_(weights?|parameters)|post_init|_?is_\w+_available|get_logger|_log_api_usage_once"
-    r"|_check_and_adjust_\w+|from_model_config|can_generate|\w*_pytree_node"
+    r"|_check_and_adjust_\w+|\w*_pytree_node"
 )
+_CHORE_METHODS = (("GenerationConfig", "from_model_config"), ("PreTrainedModel", "can_generate"))
 
 
 def decorator_names(node: ast.AST) -> frozenset[str]:
@@ -56,7 +57,7 @@ class Function(Thing):
         self.shared = closure is None
         self.decorators = decorator_names(node)
         self.grad_mode = _grad_mode(self.decorators)
-        self._is_chore = _CHORE.fullmatch(self.name) is not None
+        self._is_chore = bool(_CHORE.fullmatch(self.name)) or (owner and owner.name, self.name) in _CHORE_METHODS
         self._may_be_kept = not all(map(_KEEPS_NOTHING.search, self.decorators))  # its arguments, by a decorator
         self.is_property = not self.decorators.isdisjoint(_PROPERTIES)
         self.class_name = owner.name if owner else closure.class_name if closure else None

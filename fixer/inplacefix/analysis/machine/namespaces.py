@@ -5,7 +5,7 @@ from __future__ import annotations
 import ast
 import re
 from bisect import bisect_left
-from collections.abc import Sequence, Set
+from collections.abc import Iterable, Sequence, Set
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -59,11 +59,11 @@ class Namespace(Thing):
         return write_lines(self.text) if self.is_users else []
 
     def forget(self, paths: Set[Path], are_edited: bool) -> None:
-        """Drop all that refers to these files' syntax trees; and if they are edited, all that was made from them."""
+        """Drop all that refers to these files' syntax trees; and if they are edited, all that they may change."""
         self._shared = {
             name: (value, files)
             for name, (value, files) in self._shared.items()
-            if paths.isdisjoint(files) or not (are_edited or _may_hold_tree(value, paths))
+            if not _may_hold_tree(value, paths) and (not are_edited or (paths.isdisjoint(files) and _is_code(value)))
         }
         if self.path in paths:
             while self.classes:
@@ -251,8 +251,7 @@ def _is_shareable(value: Value, depth: int = 4) -> bool:
     if isinstance(value, Thing):
         return value.shared or type(value) is Unknown  # what a run learns of an unknown is in its decisions
     if type(value) in (tuple, list, set, frozenset, dict):
-        parts = [*value, *value.values()] if type(value) is dict else value
-        return depth > 0 and all(_is_shareable(part, depth - 1) for part in parts)
+        return depth > 0 and all(_is_shareable(part, depth - 1) for part in _parts(value))
     return type(value) in SCALARS
 
 
@@ -261,7 +260,18 @@ def _may_hold_tree(value: Value, paths: Set[Path]) -> bool:
         return not value.mro or any(base.namespace and base.namespace.path in paths for base in value.mro)
     if isinstance(value, functions.Function):
         return value.namespace.path in paths
-    return not (value is MISSING or type(value) in SCALARS or isinstance(value, (Namespace, library.External)))
+    if type(value) in (tuple, list, set, frozenset, dict):
+        return any(_may_hold_tree(part, paths) for part in _parts(value))
+    return isinstance(value, Thing) and not isinstance(value, (Namespace, library.External, Unknown))
+
+
+def _is_code(value: Value) -> bool:
+    """Finding a definition is costly. Data is cheap to make again, so no verdict rests on knowing all its sources."""
+    return value is MISSING or isinstance(value, (classes.Class, functions.Function, Namespace, library.External))
+
+
+def _parts(container: Value) -> Iterable[Value]:
+    return (*container, *container.values()) if type(container) is dict else container
 
 
 def _fresh(value: Value) -> Value:

@@ -52,12 +52,12 @@ class Run:
         self.work = 0
         self.depth = 0
         self.guarded = 0  # enclosing `try` statements with handlers
-        self.loading = 0  # enclosing evaluations of a module's globals
+        self.loading = 0  # enclosing evaluations of a module's globals or a class's body
         self.import_cycles = 0
         self.unknown_length = 3 if ledger else 2
         self.scopes: dict[object, dict[str, Value]] = {}  # the variables of each module and class
         self.files: set[Path] = set()
-        self.origins: dict[tuple[Namespace, str], frozenset[Path]] = {}  # the files that each global was made from
+        self.origins: dict[tuple[Thing, str], frozenset[Path]] = {}  # the files that each global or class body read
         self.entered: set[Function] = set()
         self.registries: dict[int, Value] = {}  # global dicts that decorators may fill, by id
         self.serial = 0
