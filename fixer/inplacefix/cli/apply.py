@@ -32,10 +32,7 @@ from inplacefix.errors import UsageError
 @options.steps
 @options.timeout
 @options.assumed
-@options.select
-@options.ignore
-@options.format
-@options.output
+@options.reporting
 @options.no_cache
 @options.force_exclude
 @options.stdin_filename

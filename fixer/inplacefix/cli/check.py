@@ -20,10 +20,7 @@ _MOST_PATHS_REPEATED = 3
     help="Files, notebooks or folders; - is stdin. By default, this folder.",
 )
 @options.assumed
-@options.select
-@options.ignore
-@options.format
-@options.output
+@options.reporting
 @options.python
 @options.no_cache
 @options.force_exclude

@@ -13,10 +13,7 @@ from inplacefix.cli import options
 @click.argument(
     "paths", nargs=-1, type=options.PATH, metavar="[PATH]...", help="The code that raised it. By default, this folder."
 )
-@options.select
-@options.ignore
-@options.format
-@options.output
+@options.reporting
 @options.python
 @options.no_cache
 def explain(

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+from collections.abc import Callable
 from enum import StrEnum
 from functools import partial
 from pathlib import Path
@@ -49,17 +50,17 @@ def rule_codes(context: click.Context, option: click.Parameter, incomplete: str)
 
 _codes = partial(click.option, metavar="CODES", multiple=True, shell_complete=rule_codes)
 
-format = click.option(
+_format = click.option(
     "--format",
     type=click.Choice(ReportFormat, case_sensitive=False),
     default="text",
     help="The form of the report. By default, text.",
 )
-output = click.option(
+_output = click.option(
     "--output", "-o", type=PATH, metavar="FILE", callback=_report_file, help="Write the report to this file."
 )
-select = _codes("--select", help="Only these rules: IPF001,IPF002.")
-ignore = _codes("--ignore", help="Not these rules.")
+_select = _codes("--select", help="Only these rules: IPF001,IPF002.")
+_ignore = _codes("--ignore", help="Not these rules.")
 assumed = flag("--assumed", help="Include writes that fail only if an argument needs a gradient.")
 no_cache = flag("--no-cache", help="Neither read nor write cached results.")
 force_exclude = flag("--force-exclude", help="Apply the excludes also to files named on the command line.")
@@ -74,3 +75,8 @@ device = click.option(
 )
 steps = click.option("--steps", type=click.IntRange(min=1), metavar="N", help="Stop each run after this many steps.")
 timeout = click.option("--timeout", type=float, metavar="S", callback=_seconds, help="Stop each run after this long.")
+
+
+def reporting(command: Callable[..., int]) -> Callable[..., int]:
+    """`--select`, `--ignore`, `--format` and `--output`, which every command that reports findings takes."""
+    return _select(_ignore(_format(_output(command))))

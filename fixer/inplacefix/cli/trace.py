@@ -19,10 +19,7 @@ from inplacefix.cli.terminal import tell
 @options.timeout
 @options.flag("--quiet", "-q", help="Do not show the command's own output.")
 @options.python
-@options.select
-@options.ignore
-@options.format
-@options.output
+@options.reporting
 def trace(
     command: Sequence[str],
     steps: int | None,
