@@ -93,15 +93,12 @@ class Class(Thing):
     def _run_body(self, frame: Frame, body: list[ast.stmt]) -> None:
         """The files that it reads are noted, for the globals that are made from its attributes."""
         run = frame.run
-        outer_files, run.files = run.files, set()
         run.loading += 1
         try:
-            statements.run_block([node for node in body if not isinstance(node, ast.FunctionDef)], frame)
+            with run.noting_origin(self, ""):
+                statements.run_block([node for node in body if not isinstance(node, ast.FunctionDef)], frame)
         finally:
             run.loading -= 1
-            files = run.origins[self, ""] = frozenset(run.files)
-            run.files = outer_files
-            run.files |= files
         for value in frame.variables.values():
             registries.note_global(frame, value)
 

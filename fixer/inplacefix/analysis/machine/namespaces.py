@@ -21,6 +21,7 @@ if TYPE_CHECKING:
     from inplacefix.analysis.project import Project
 
 _ALL = re.compile(r"""^__all__ = \[([\w\s,"']*)\]\s*$""", re.MULTILINE)
+_CONTAINERS = (tuple, list, set, frozenset, dict)
 _FROM_TREE = ("body", "_makers", "write_lines")
 _FROM_TEXT = ("_imports_all", "_exported")
 
@@ -134,19 +135,16 @@ class Namespace(Thing):
             return MISSING
         cycles = run.import_cycles
         pending[name] = True
-        outer_files, run.files = run.files, {self.path}
         is_pristine = "script" not in pending
         try:
-            value = self._evaluate(frame, name, scope)
+            with run.noting_origin(self, name, self.path):
+                value = self._evaluate(frame, name, scope)
         finally:
             del pending[name]
-            files = run.origins[self, name] = frozenset(run.files)
-            run.files = outer_files
-            run.files |= files
         if is_pristine and (
             _is_shareable(value) or (value is MISSING and (not run.loading or run.import_cycles == cycles))
         ):
-            self._shared[name] = (_fresh(value), files)
+            self._shared[name] = (_fresh(value), run.origins[self, name])
         return value
 
     def _evaluate(self, frame: Frame, name: str, scope: dict[str, Value]) -> Value:
@@ -250,7 +248,7 @@ class Globals(Thing):
 def _is_shareable(value: Value, depth: int = 4) -> bool:
     if isinstance(value, Thing):
         return value.shared or type(value) is Unknown  # what a run learns of an unknown is in its decisions
-    if type(value) in (tuple, list, set, frozenset, dict):
+    if type(value) in _CONTAINERS:
         return depth > 0 and all(_is_shareable(part, depth - 1) for part in _parts(value))
     return type(value) in SCALARS
 
@@ -260,7 +258,7 @@ def _may_hold_tree(value: Value, paths: Set[Path]) -> bool:
         return not value.mro or any(base.namespace and base.namespace.path in paths for base in value.mro)
     if isinstance(value, functions.Function):
         return value.namespace.path in paths
-    if type(value) in (tuple, list, set, frozenset, dict):
+    if type(value) in _CONTAINERS:
         return any(_may_hold_tree(part, paths) for part in _parts(value))
     return isinstance(value, Thing) and not isinstance(value, (Namespace, library.External, Unknown))
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ast
+from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Protocol
 
@@ -10,7 +11,7 @@ from inplacefix.analysis.machine.decisions import Decisions
 from inplacefix.analysis.machine.values import Args, Kwargs, Thing, Value, known
 
 if TYPE_CHECKING:
-    from collections.abc import Callable
+    from collections.abc import Callable, Iterator
 
     from inplacefix.analysis.machine.functions import Function
     from inplacefix.analysis.machine.namespaces import Namespace
@@ -68,6 +69,17 @@ class Run:
     @property
     def exhausted(self) -> bool:
         return self.work > self.budget
+
+    @contextmanager
+    def noting_origin(self, owner: Thing, name: str, *known_files: Path) -> Iterator[None]:
+        """The files that are read meanwhile become the `origins` of this name, and count for the run as well."""
+        outer, self.files = self.files, set(known_files)
+        try:
+            yield
+        finally:
+            self.origins[owner, name] = frozenset(self.files)
+            outer |= self.files
+            self.files = outer
 
     def unknown(self, *parts: object) -> Unknown:
         return self._unknown(hash(parts))
