@@ -9,6 +9,9 @@ from functools import cache
 from pathlib import Path
 from typing import Any, TypeVar
 
+Advance = Callable[[int, int], None]
+"""Is told how many items are done, and of how many."""
+
 _Item = TypeVar("_Item")
 _Result = TypeVar("_Result")
 _MAX_WORKERS = 8
@@ -23,12 +26,23 @@ def worker_count(items: int, worth_a_worker: int) -> int:
 
 
 def spread(
-    function: Callable[[_Item], _Result], items: Sequence[_Item], workers: int, per_task: int = 1
+    function: Callable[[_Item], _Result],
+    items: Sequence[_Item],
+    workers: int,
+    per_task: int = 1,
+    progress: Advance | None = None,
 ) -> Iterator[_Result]:
     """In order. Only the items and results are sent, and what a worker changes is lost."""
-    if workers < 2:
-        yield from map(function, items)
-        return
+    results = map(function, items) if workers < 2 else _forked(function, items, workers, per_task)
+    for done, result in enumerate(results, 1):
+        if progress:
+            progress(done, len(items))
+        yield result
+
+
+def _forked(
+    function: Callable[[_Item], _Result], items: Sequence[_Item], workers: int, per_task: int
+) -> Iterator[_Result]:
     import multiprocessing
     from concurrent.futures import BrokenExecutor, ProcessPoolExecutor
 

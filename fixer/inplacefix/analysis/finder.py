@@ -16,6 +16,7 @@ from inplacefix.sources.workspace import Workspace
 
 if TYPE_CHECKING:
     from inplacefix.analysis.judge import Judge
+    from inplacefix.parallel import Advance
 
 _SMALL_PROJECT = 120  # files; in a larger one, the callers of a named file are not sought
 _MAX_CALLERS = 24
@@ -68,7 +69,7 @@ class Analysis:
     def dependencies(self) -> frozenset[Path]:
         return frozenset(path for result in self._results for path in result.dependencies)
 
-    def harmless_writes(self, progress: Callable[[int, int], None] | None = None) -> tuple[Write, ...]:
+    def harmless_writes(self, progress: Advance | None = None) -> tuple[Write, ...]:
         """The writes that were followed and conflict with nothing."""
         return self._judge.harmless_writes(self._wanted, progress)
 
@@ -97,7 +98,7 @@ def analyse(
     python: Path | None = None,
     only: Collection[Path] | None = None,
     hurried: bool = False,
-    progress: Callable[[int, int], None] | None = None,
+    progress: Advance | None = None,
     cancelled: Callable[[], bool] | None = None,
 ) -> Analysis:
     """Find the conflicts that concern the workspace's files, or `only` these, down to this strength of evidence."""
@@ -129,10 +130,7 @@ def analyse(
             return Survey(project, path, evidence, depth, checkpoint).run()
 
         may_fork = only is None and cancelled is None
-        for done, result in enumerate(survey_all(project, survey, missing, may_fork), 1):
-            results[result.path] = result
-            if progress:
-                progress(done, len(missing))
+        results |= {result.path: result for result in survey_all(project, survey, missing, progress, may_fork)}
         if store:
             store.store(results.values())
     return Analysis(workspace, layout, evidence, depth, wanted, [results[path] for path in paths])

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Collection, Mapping, Sequence, Set
+from collections.abc import Collection, Mapping, Sequence, Set
 from dataclasses import replace
 from functools import lru_cache, partial
 from pathlib import Path
@@ -16,6 +16,7 @@ from inplacefix.analysis.results import Depth, FileResult, Judgement, WriteKey, 
 from inplacefix.analysis.routes import Atlas, Route, lines_of
 from inplacefix.analysis.workers import interpreting
 from inplacefix.findings import Conflict, Write
+from inplacefix.parallel import Advance
 from inplacefix.sources.source_file import UnreadableSource
 from inplacefix.sources.workspace import Workspace
 
@@ -42,9 +43,7 @@ class Judge:
         self._latest: tuple[Set[Path], Set[Path]] = set(), set()  # the files last in question, and those read for them
         self._harmless_lines: set[tuple[Path, int]] = set()
 
-    def harmless_writes(
-        self, paths: Collection[Path], progress: Callable[[int, int], None] | None
-    ) -> tuple[Write, ...]:
+    def harmless_writes(self, paths: Collection[Path], progress: Advance | None) -> tuple[Write, ...]:
         harmful = {write_key(conflict.write) for conflict in self._conflicts}
         found: dict[WriteKey, Write] = {}
         for write in self._atlas.writes(progress):

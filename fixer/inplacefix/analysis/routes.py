@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 from collections import Counter
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
@@ -21,6 +21,7 @@ from inplacefix.analysis.survey import Survey
 from inplacefix.analysis.tensors.graph import node_at
 from inplacefix.analysis.workers import survey_all
 from inplacefix.findings import Conflict, Evidence, Write
+from inplacefix.parallel import Advance
 
 Lines = tuple[Path, int, int]
 
@@ -89,13 +90,10 @@ class Atlas:
         self._surveyed: dict[Path, _FileRoutes] = {}
         self._dependants: dict[Path, list[FileResult]] = {}
 
-    def writes(self, progress: Callable[[int, int], None] | None) -> Iterator[Write]:
+    def writes(self, progress: Advance | None) -> Iterator[Write]:
         """All that any route makes."""
         paths = [result.path for result in self._results if result.path not in self._surveyed]
-        for done, found in enumerate(survey_all(self._project, self._survey, paths)):
-            self._surveyed[paths[done]] = found
-            if progress:
-                progress(done + 1, len(paths))
+        self._surveyed.update(zip(paths, survey_all(self._project, self._survey, paths, progress), strict=True))
         for result in self._results:
             yield from self._surveyed[result.path].writes.values()
 

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import TypeVar
 
 from inplacefix.analysis.project import Project
-from inplacefix.parallel import spread, worker_count
+from inplacefix.parallel import Advance, spread, worker_count
 
 _Result = TypeVar("_Result")
 _FILES_PER_WORKER = 40
@@ -35,7 +35,11 @@ interpreting.__code__ = interpreting.__code__.replace(co_stacksize=2**16)
 
 
 def survey_all(
-    project: Project, survey: Callable[[Path], _Result], paths: Sequence[Path], may_fork: bool = True
+    project: Project,
+    survey: Callable[[Path], _Result],
+    paths: Sequence[Path],
+    progress: Advance | None,
+    may_fork: bool = True,
 ) -> Iterator[_Result]:
     def in_worker(path: Path) -> _Result:
         """In a process of its own, the collector can be kept from walking the syntax trees again and again."""
@@ -48,7 +52,7 @@ def survey_all(
 
     workers = worker_count(len(paths), _FILES_PER_WORKER) if may_fork else 1
     if workers == 1:
-        return map(survey, paths)
+        return spread(survey, paths, workers, progress=progress)
     for path in paths:  # text that is read before the fork is shared by the workers
         project.namespace(path)
-    return spread(in_worker, paths, workers, _FILES_PER_TASK)
+    return spread(in_worker, paths, workers, _FILES_PER_TASK, progress)

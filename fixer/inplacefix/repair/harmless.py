@@ -9,14 +9,13 @@ from pathlib import Path
 from typing import TypeVar
 
 from inplacefix.findings import Form, TextEdit, Write
-from inplacefix.parallel import spread, worker_count
+from inplacefix.parallel import Advance, spread, worker_count
 from inplacefix.repair.merging import Patch
 from inplacefix.repair.proposing import Proposer, edits_of
 from inplacefix.repair.proving import Prover
 from inplacefix_rules.site import Candidate
 
 _Rewrite = tuple[Write, Candidate]
-_Progress = Callable[[int, int], None] | None
 _Result = TypeVar("_Result")
 _FILES_PER_WORKER = 8
 _FILES_PER_TASK = 4
@@ -35,9 +34,9 @@ class _Batch:
 
 
 def rewrite_harmless(
-    prover: Prover, writes: Sequence[Write], repairs: Sequence[Candidate], progress: _Progress = None
+    prover: Prover, writes: Sequence[Write], repairs: Sequence[Candidate], progress: Advance | None = None
 ) -> list[_Rewrite]:
-    """`repairs` are made anyway. No question spans the whole project, which may not fit in memory."""
+    """`repairs` are made anyway. The code is followed file by file: the whole project may not fit in memory."""
     # What runs with gradients off is out of the way of every backward hook.
     wanted = sorted((write for write in writes if write.grad_enabled or write.form is Form.FLAG), key=lambda w: w.at)
     files = [list(group) for _, group in groupby(wanted, lambda write: write.at.path)]
@@ -70,7 +69,7 @@ def _fitting(prover: Prover, batches: list[_Batch]) -> list[_Batch]:
     return [batch for batch in batches if batch not in left_out]
 
 
-def _holding_together(prover: Prover, batches: list[_Batch], progress: _Progress) -> list[_Batch]:
+def _holding_together(prover: Prover, batches: list[_Batch], progress: Advance | None) -> list[_Batch]:
     """A batch whose code reads another's files is examined with all in place, and again if that one is given up."""
 
     def neighbours(batch: _Batch) -> list[_Batch]:
@@ -93,12 +92,8 @@ def _holding_together(prover: Prover, batches: list[_Batch], progress: _Progress
     return batches
 
 
-def _for_each(work: Callable[[int], _Result], count: int, progress: _Progress) -> Iterator[_Result]:
-    workers = worker_count(count, _FILES_PER_WORKER)
-    for done, result in enumerate(spread(work, range(count), workers, _FILES_PER_TASK), 1):
-        if progress:
-            progress(done, count)
-        yield result
+def _for_each(work: Callable[[int], _Result], count: int, progress: Advance | None) -> Iterator[_Result]:
+    return spread(work, range(count), worker_count(count, _FILES_PER_WORKER), _FILES_PER_TASK, progress)
 
 
 def _editing(path: Path, candidates: Sequence[Candidate]) -> list[Candidate]:
@@ -114,8 +109,8 @@ def _rewrite_file(prover: Prover, writes: list[Write], context: Sequence[Candida
         pending = [(write, found[rank]) for write, found in options.items() if write not in done and found[rank:]]
         # A layer's input is the one argument that callers do not expect to be changed.
         for is_layer in (False, True):
-            batches = [[rewrite] for rewrite in pending if (rewrite[0].form is Form.FLAG) is is_layer]
-            accepted += _safe_part(prover, batches, [*context, *(found for _, found in accepted)], is_layer)
+            alike = [rewrite for rewrite in pending if (rewrite[0].form is Form.FLAG) is is_layer]
+            accepted += _safe_part(prover, alike, [*context, *(found for _, found in accepted)], is_layer)
     return accepted
 
 
@@ -125,10 +120,9 @@ def _options(proposer: Proposer, write: Write) -> list[Candidate]:
 
 
 def _safe_part(
-    prover: Prover, batches: list[list[_Rewrite]], context: Sequence[Candidate], may_change_arguments: bool = True
+    prover: Prover, rewrites: list[_Rewrite], context: Sequence[Candidate], may_change_arguments: bool
 ) -> list[_Rewrite]:
     """All of them if they hold together, and otherwise what holds of each half."""
-    rewrites = [rewrite for batch in batches for rewrite in batch]
     if not rewrites:
         return []
     candidates = [candidate for _, candidate in rewrites]
@@ -139,8 +133,8 @@ def _safe_part(
         alone = prover.examine(candidates)
         if alone.is_safe and not alone.changes_arguments:
             return rewrites
-    if len(batches) == 1:
+    if len(rewrites) == 1:
         return []
-    middle = len(batches) // 2
-    first = _safe_part(prover, batches[:middle], context, may_change_arguments)
-    return first + _safe_part(prover, batches[middle:], [*context, *(c for _, c in first)], may_change_arguments)
+    middle = len(rewrites) // 2
+    first = _safe_part(prover, rewrites[:middle], context, may_change_arguments)
+    return first + _safe_part(prover, rewrites[middle:], [*context, *(c for _, c in first)], may_change_arguments)

@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from inplacefix.findings import Conflict, Finding, Form, Harm, Verdict, Write
+from inplacefix.parallel import Advance
 from inplacefix.repair.harmless import rewrite_harmless
 from inplacefix.repair.merging import Patch
 from inplacefix.repair.proposing import Proposer, as_repair, edits_of
@@ -136,7 +137,7 @@ class Plan:
         return replace(finding, reason=outcome.reason, advice=self._proposer.advice(task.conflict))
 
     def findings(
-        self, require_verified: bool, harmless: Sequence[Write] = (), progress: Callable[[int, int], None] | None = None
+        self, require_verified: bool, harmless: Sequence[Write] = (), progress: Advance | None = None
     ) -> list[Finding]:
         still_open = {key: conflict for key, conflict in self._conflicts.items() if key not in self._settled}
         chosen = self._chosen_beside_settled(still_open)
