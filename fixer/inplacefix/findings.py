@@ -102,7 +102,6 @@ class Write:
     library_at: Span | None = None  # the line inside a dependency that really writes
     module_path: str | None = None
     grad_enabled: bool = True
-    promotes: bool = False  # the out-of-place form may give another dtype
 
 
 Recipe = Any

@@ -161,7 +161,7 @@ def repair(
     harmless = analysis.harmless_writes(advance) if options.all else ()
     selected = [write for write in harmless if _is_selected(workspace, options, write, write.form.value)]
     report = Report(tuple(plan.findings(options.require_verified, selected, advance)), notes=notes)
-    return _with_coverage(report, workspace, analysis)
+    return _with_coverage(report, workspace, analysis, plan.internal_errors)
 
 
 def patched(workspace: Workspace, findings: Iterable[Finding]) -> Workspace:
@@ -192,6 +192,7 @@ def _is_selected(workspace: Workspace, options: Options, write: Write, code: str
     return is_on and not is_suppressed(workspace, write, code)
 
 
-def _with_coverage(report: Report, workspace: Workspace, analysis: Analysis) -> Report:
+def _with_coverage(report: Report, workspace: Workspace, analysis: Analysis, errors: tuple[str, ...] = ()) -> Report:
     skipped = tuple(dict.fromkeys((*workspace.skipped, *analysis.skipped)))
-    return replace(report, skipped=skipped, coverage=analysis.coverage)
+    coverage = replace(analysis.coverage, internal_errors=(*analysis.coverage.internal_errors, *errors))
+    return replace(report, skipped=skipped, coverage=coverage)

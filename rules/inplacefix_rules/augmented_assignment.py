@@ -41,14 +41,15 @@ def _out_of_place(site: WriteSite) -> Iterator[Candidate]:
     operator = text[parts.operator.start : parts.operator.stop - 1]
     space = " " if text[parts.operator.start - 1].isspace() or text[parts.operator.stop].isspace() else ""
     brackets = not parts.bracketed and _needs_brackets(statement.node)
-    head = f"={space}{'(' * site.promotes}{target.text}{space}{operator}"
-    tail = ")" * brackets + f").to({target.text}.dtype)" * site.promotes
-    change = (
-        edits.splice(statement, parts.operator.start, parts.operator.stop, head),
-        *([edits.splice(statement, parts.value.start, parts.value.start, "(")] if brackets else []),
-        *([edits.splice(statement, parts.value.stop, parts.value.stop, tail)] if tail else []),
-    )
-    yield Candidate(Kind.OUT_OF_PLACE, f"Use {quoted(edits.applied(statement, change))}", change, is_guess=unsure)
+    for converts in (False, True):
+        head = f"={space}{'(' * converts}{target.text}{space}{operator}"
+        tail = ")" * brackets + f").to({target.text}.dtype)" * converts
+        change = (
+            edits.splice(statement, parts.operator.start, parts.operator.stop, head),
+            *([edits.splice(statement, parts.value.start, parts.value.start, "(")] if brackets else []),
+            *([edits.splice(statement, parts.value.stop, parts.value.stop, tail)] if tail else []),
+        )
+        yield Candidate(Kind.OUT_OF_PLACE, f"Use {quoted(edits.applied(statement, change))}", change, is_guess=unsure)
 
 
 def _may_be_element(target: Place) -> bool:

@@ -6,7 +6,7 @@ import ast
 from collections.abc import Iterator
 
 from inplacefix_rules.repairs.ladder import ladder
-from inplacefix_rules.repairs.rebinding import cast_back, keeping_result
+from inplacefix_rules.repairs.rebinding import casts_back, keeping_result
 from inplacefix_rules.rule import Rule
 from inplacefix_rules.site import Candidate, WriteSite
 from inplacefix_rules.syntax import concrete, edits, names
@@ -25,8 +25,7 @@ def _out_of_place(site: WriteSite) -> Iterator[Candidate]:
     if not outs or names.callee(call.node) in _FACTORIES or not (gone := concrete.keyword_extent(call, "out")):
         return
     written = [call.at(node) for node in (outs[0].elts if isinstance(outs[0], ast.Tuple) else outs)]
-    cast = cast_back(call, written[0]) if site.promotes and len(written) == 1 else ()
-    if cast is not None:
+    for cast in ((), *casts_back(call, written)):
         yield from keeping_result(site, (edits.splice(call, gone.start, gone.stop, ""), *cast), written)
 
 

@@ -52,7 +52,6 @@ class WriteSite:
     holder: Holder = Holder.VALUE
     operand: Place | None = None  # the expression that carries the tensor
     flag: Place | None = None  # the call or assignment that makes the layer in-place
-    promotes: bool = False  # the out-of-place form may give another dtype
     saves: tuple[SaveSite, ...] = ()
     backward: tuple[Place, ...] = ()  # the calls that lead to the backward, outermost first, and then that call
     leaf_writes: frozenset[Place] = frozenset()  # all the statements that are known to write to a leaf

@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from inplacefix_rules import inplace_flag
 from inplacefix_rules.repairs import targets
 from inplacefix_rules.repairs.ladder import ladder
-from inplacefix_rules.repairs.rebinding import cast_back, chain_start, keeping_result
+from inplacefix_rules.repairs.rebinding import casts_back, chain_start, keeping_result
 from inplacefix_rules.rule import Rule
 from inplacefix_rules.site import Candidate, WriteSite
 from inplacefix_rules.syntax import edits, names
@@ -50,8 +50,7 @@ def _out_of_place(site: WriteSite) -> Iterator[Candidate]:
     if twin not in twins or not targets.is_inplace_call(call.node) or not written:
         return
     name_end = call.at(call.node.func).end
-    cast = cast_back(call, written[0]) if site.promotes or twin in OTHER_DTYPE else ()
-    if cast is not None:
+    for cast in (*([] if twin in OTHER_DTYPE else [()]), *casts_back(call, written)):
         yield from keeping_result(site, (edits.splice(call, name_end - 1, name_end, ""), *cast), written)
 
 

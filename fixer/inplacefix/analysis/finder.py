@@ -9,13 +9,22 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from inplacefix.analysis.imports import Layout, site_folders
-from inplacefix.analysis.results import STRENGTH, Depth, FileResult, Judgement, cleared_writes, triage
+from inplacefix.analysis.results import (
+    STRENGTH,
+    Depth,
+    FileResult,
+    Judgement,
+    Seen,
+    cleared_writes,
+    triage,
+    untrained_writes,
+)
 from inplacefix.findings import Conflict, Coverage, Evidence, Skipped, Write
 from inplacefix.sources.source_file import UnreadableSource
 from inplacefix.sources.workspace import Workspace
 
 if TYPE_CHECKING:
-    from inplacefix.analysis.judge import Judge
+    from inplacefix.analysis.equivalence.judge import Judge
     from inplacefix.parallel import Advance
 
 _SMALL_PROJECT = 120  # files; in a larger one, the callers of a named file are not sought
@@ -38,8 +47,11 @@ class Analysis:
     ) -> None:
         self._workspace, self._layout, self._results = workspace, layout, results
         self._wanted, self._depth = frozenset(wanted), depth
-        self.cleared = cleared_writes(results)
-        found = [conflict for conflict in triage(results, self.cleared) if self._concerns(conflict)]
+        cleared = cleared_writes(results)
+        is_whole = {result.path for result in results}.issuperset(workspace.project_files)
+        untrained = untrained_writes(results) if is_whole else frozenset()
+        self.cleared = cleared | untrained
+        found = [conflict for conflict in triage(results, cleared, untrained) if self._concerns(conflict)]
         self.conflicts = tuple(conflict for conflict in found if STRENGTH[conflict.evidence] <= STRENGTH[evidence])
         self._assumed = len(found) - len(self.conflicts)
         self.skipped = tuple(
@@ -73,13 +85,17 @@ class Analysis:
         """The writes that were followed and conflict with nothing."""
         return self._judge.harmless_writes(self._wanted, progress)
 
-    def judge(self, patched: Workspace, focus: Collection[Path] | None = None) -> Judgement:
+    def judge(self, patched: Workspace, focus: Collection[Path] | None = None, seen: Seen | None = None) -> Judgement:
         """With `focus`, the edits of other files are in place, but only those of these files are in question."""
-        return self._judge.judge(patched, patched.changed if focus is None else focus)
+        return self._judge.judge(patched, patched.changed if focus is None else focus, seen or Seen())
+
+    def unpickled_at(self) -> str | None:
+        """A line that loads a whole model for training. No constructor runs for that one."""
+        return self._judge.unpickled_at()
 
     @cached_property
     def _judge(self) -> Judge:
-        from inplacefix.analysis.judge import Judge
+        from inplacefix.analysis.equivalence.judge import Judge
 
         return Judge(
             self._workspace,

@@ -35,7 +35,6 @@ def write_of(mutation: Mutation) -> Write | None:
         library_at=_span(frame.namespace.path, step) if in_library and step else None,
         module_path=_module_path(mutation.module),
         grad_enabled=mutation.grad_enabled,
-        promotes=mutation.promotes,
     )
 
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, field
+from typing import TYPE_CHECKING
 
 from inplacefix.analysis import inventing, sketched
 from inplacefix.analysis.entries import Entry
@@ -15,11 +16,13 @@ from inplacefix.analysis.machine.unknowns import Unknown
 from inplacefix.analysis.machine.values import Args, Kwargs, Raised, Value
 from inplacefix.analysis.project import Project
 from inplacefix.analysis.tensors import namespace as torch_model
-from inplacefix.analysis.tensors.graph import ASSUMED, CERTAIN, Fault, Saved, Tape
-from inplacefix.analysis.tensors.ledger import Ledger
+from inplacefix.analysis.tensors.graph import ASSUMED, CERTAIN, Fault, Saved, Storage, Tape, node_at
 from inplacefix.analysis.tensors.modules import Module
 from inplacefix.analysis.tensors.opaque import Opaque
 from inplacefix.analysis.tensors.tensor import Tensor, tensors_in
+
+if TYPE_CHECKING:
+    from inplacefix.analysis.equivalence.ledger import Ledger
 
 __all__ = ["Pass", "outside", "run_pass", "torch_model"]
 sketched.plug_in()
@@ -63,7 +66,9 @@ def run_pass(
     ledger: Ledger | None = None,
     training: bool = True,
     budget: int | None = None,
+    is_edited: bool = False,
 ) -> Pass:
+    """`is_edited`: a fault that the first call no longer shows may still show in the second."""
     frame = outside(project, choices, suspects, ledger)
     done = Pass(entry, frame.run)
     namespace = project.namespace(entry.path)
@@ -75,13 +80,13 @@ def run_pass(
             namespace.run_as_script(frame)
         else:
             frame.run.is_invented, frame.run.budget = True, budget or _BUDGET
-            _call(frame, done, namespace.get(frame, entry.name), training)
+            _call(frame, done, namespace.get(frame, entry.name), training, is_edited)
     except Raised:
         done.raised = True
     return done
 
 
-def _call(frame: Frame, done: Pass, target: Value, training: bool) -> None:
+def _call(frame: Frame, done: Pass, target: Value, training: bool, is_edited: bool) -> None:
     entry, run, tape = done.entry, frame.run, frame.run.tape
     function = callee = target
     if entry.method is not None:
@@ -106,7 +111,7 @@ def _call(frame: Frame, done: Pass, target: Value, training: bool) -> None:
         if run.ledger and done.receiver is not None:
             done.state += _held_by(done.receiver)
         for value in done.arguments if run.ledger else ():
-            if run.ledger and type(value) is Opaque and value.key in run.ledger.tensor_arguments:
+            if run.ledger and type(value) is Opaque and value.key in run.ledger.premises.tensor_arguments:
                 value.as_tensor(is_sure=True)
         done.results.append(protocol.call(frame, callee, args, kwargs))
         roots = [tensor.root for tensor in tensors_in(done.results[-1])]
@@ -122,6 +127,28 @@ def _call(frame: Frame, done: Pass, target: Value, training: bool) -> None:
     elif tape.retains_graph or run.ledger:  # the next step meets what this one left behind
         run.work = min(run.work, run.budget // 4)
         call(*invent())
+    elif (tape.faults or is_edited) and (lasting := _written_state(done)):
+        known, faulty = len(tape.faults), {node_at(fault.mutation.place) for fault in tape.faults}
+        args, kwargs = invent()
+        call(args, kwargs | {name: value for name, value in arguments[1].items() if _is_among(value, lasting)})
+        tape.check([tensor.root for tensor in tensors_in(done.results[0])], CERTAIN)
+        tape.faults[known:] = [
+            fault
+            for fault in tape.faults[known:]
+            if fault.mutation.tensor.storage in lasting and (is_edited or node_at(fault.mutation.place) in faulty)
+        ]
+
+
+def _written_state(done: Pass) -> set[Storage]:
+    """What the call writes and the next one gets again: the object's tensors, and a state beside the input."""
+    given = [tensor for value in done.arguments for tensor in tensors_in(value)]
+    held = _held_by(done.receiver) if isinstance(done.receiver, Instance) else []
+    written = {mutation.tensor.storage for mutation in done.run.tape.mutations[done.built_after :]}
+    return written & {tensor.storage for tensor in (*given[1:], *held)}
+
+
+def _is_among(value: Value, storages: set[Storage]) -> bool:
+    return any(tensor.storage in storages for tensor in tensors_in(value))
 
 
 def _held_by(receiver: Instance) -> list[Tensor]:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import traceback
 from collections.abc import Collection, Iterable
 from dataclasses import dataclass, replace
 from enum import IntEnum
@@ -37,10 +38,23 @@ class FileResult:
     harmless: tuple[Span, ...] = ()  # the writes of a script that leaves nothing open
     trains: bool = False  # that script runs a backward
     mentions_training: bool = False
+    training_lines: tuple[int, ...] = ()  # its own that start a backward
+    backwards: tuple[tuple[Path, int], ...] = ()  # those that its script reaches, with every layer in sight
+    lends_module: bool = False  # its script hands one to code that cannot be read
+    with_gradient: tuple[Span, ...] = ()  # the writes of its script, under any of its options
+    without_gradient: tuple[Span, ...] = ()
     entries: int = 0
     calls: tuple[tuple[Path, int, int], ...] = ()  # by file: call sites that received a tensor, and those not followed
     errors: tuple[str, ...] = ()
     unreadable: str | None = None
+
+
+@dataclass(frozen=True)
+class Seen:
+    """The lines whose calls into libraries a run has watched save a tensor, or write one."""
+
+    saves: frozenset[tuple[Path, int]] = frozenset()
+    writes: frozenset[tuple[Path, int]] = frozenset()
 
 
 @dataclass(frozen=True)
@@ -55,6 +69,12 @@ class Judgement:
     before: tuple[Conflict, ...] = ()  # of the same entries, unedited
     elsewhere: tuple[Conflict, ...] = ()  # reported conflicts that those entries do not meet
     files: frozenset[Path] = frozenset()  # all that those entries read
+    error: str | None = None  # the analysis itself failed
+
+
+def internal_error(path: Path, what: str, error: Exception) -> str:
+    origin = traceback.extract_tb(error.__traceback__)[-1]
+    return f"{path}: {what}: {type(error).__name__}: {error} ({Path(origin.filename).name}:{origin.lineno})"
 
 
 def write_key(write: Write) -> WriteKey:
@@ -89,7 +109,6 @@ def _merged(group: list[Conflict]) -> Conflict:
             subjects.append(subject)
     return replace(
         best,
-        write=replace(best.write, promotes=any(each.write.promotes for each in group)),
         saves=tuple(saves[key] for key in order)[:_MAX_SAVES],
         subjects=tuple(subjects[:_MAX_SUBJECTS]),
     )
@@ -107,9 +126,27 @@ def cleared_writes(results: Collection[FileResult]) -> frozenset[Span]:
     return frozenset(spans - harmful)
 
 
-def triage(results: Collection[FileResult], cleared: Collection[Span]) -> list[Conflict]:
+def untrained_writes(results: Collection[FileResult]) -> frozenset[Span]:
+    """The writes that the project makes only under `no_grad` or in frozen layers, if all its training is in sight."""
+    reached = {line for result in results for line in result.backwards}
+    for result in results:
+        if result.lends_module or not reached.issuperset((result.path, line) for line in result.training_lines):
+            return frozenset()
+    trained = {span for result in results for span in result.with_gradient}
+    trained |= {conflict.write.at for result in results for conflict in result.witnessed}
+    return frozenset({span for result in results for span in result.without_gradient} - trained)
+
+
+def triage(results: Collection[FileResult], cleared: Collection[Span], untrained: Collection[Span]) -> list[Conflict]:
     witnessed = [conflict for result in results for conflict in result.witnessed]
-    supposed = [conflict for result in results for conflict in result.supposed if conflict.write.at not in cleared]
+    supposed = [
+        replace(conflict, evidence=Evidence.ASSUMED)
+        if conflict.write.at in untrained and conflict.evidence is Evidence.CERTAIN
+        else conflict
+        for result in results
+        for conflict in result.supposed
+        if conflict.write.at not in cleared
+    ]
     return sorted(
         merged((*witnessed, *supposed)), key=lambda each: (each.write.at, each.write.flag_at or each.write.at)
     )

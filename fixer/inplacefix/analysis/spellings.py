@@ -7,6 +7,8 @@ import re
 TRAINING = re.compile(r"backward\(|autograd\.grad\(")
 TRAINED_ELSEWHERE = re.compile(r"backward\(|Trainer\b|\.fit\(|training_step|\boptim\b")
 
+_TRAINS_HERE = re.compile(r"^(?![ \t]*(?:#|def backward)).*(?:backward\(|autograd\.grad\(|training_step)", re.MULTILINE)
+_FRAMEWORK = re.compile(r"Trainer\b|\.fit\(")
 _WRITE = re.compile(
     r"=(?:(?<=[-+*/%&|^]=)|(?<=\] =)(?!=)|(?<=\]=)(?!=)|(?<=\bout=))"
     r"|\((?:(?<=[a-z]_\()|(?<=\.step\()|(?<=load_state_dict\()|True\))"
@@ -26,6 +28,14 @@ _LIST_OR_TEXT = re.compile(r""" ?(?:\[|f?["']|\([\w.]+,\) *[\r\n])""")
 _FILLS_WEIGHT = re.compile(r".*(?:\binit\.\w+|_normal\w*|\.data\.\w+)\(")
 _INITIALISER = re.compile(r"def \w*(?:(?<![a-z])init|reset_param)")
 _LONGEST_LINE, _LONGEST_FUNCTION = 300, 10_000  # how far back to look, in characters
+
+
+def training_lines(text: str) -> tuple[int, ...]:
+    """The lines that start a backward; or line 0, which nothing reaches, if a framework does that."""
+    if not TRAINED_ELSEWHERE.search(text):
+        return ()
+    lines = tuple(text.count("\n", 0, match.start()) + 1 for match in _TRAINS_HERE.finditer(text))
+    return lines or ((0,) if _FRAMEWORK.search(text) else ())
 
 
 def write_lines(text: str) -> list[int]:

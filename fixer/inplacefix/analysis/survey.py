@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import ast
-import traceback
 from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -18,9 +17,9 @@ from inplacefix.analysis.machine.makers import is_main_guard
 from inplacefix.analysis.machine.namespaces import Namespace
 from inplacefix.analysis.passes import Pass, outside, run_pass
 from inplacefix.analysis.project import Project
-from inplacefix.analysis.results import Depth, FileResult, merged
-from inplacefix.analysis.spellings import TRAINED_ELSEWHERE
-from inplacefix.analysis.tensors.graph import Tape, node_at
+from inplacefix.analysis.results import Depth, FileResult, internal_error, merged
+from inplacefix.analysis.spellings import TRAINED_ELSEWHERE, training_lines
+from inplacefix.analysis.tensors.graph import Mutation, Tape, node_at
 from inplacefix.analysis.workers import interpreting
 from inplacefix.findings import Conflict, Evidence, Span
 from inplacefix.sources.source_file import UnreadableSource
@@ -43,6 +42,9 @@ class Survey:
         self._supposed: list[Conflict] = []
         self._harmless: set[Span] = set()
         self._trains = False
+        self._backwards: set[tuple[Path, int]] = set()
+        self._lends_module = False
+        self._writes: dict[bool, set[Span]] = {True: set(), False: set()}  # by whether they get a gradient
         self._lacks_layers = False  # a class calls layers that its constructor must be given
         self._followed: dict[ast.AST, Namespace] = {}
         self._unfollowed: dict[ast.AST, Namespace] = {}
@@ -76,6 +78,11 @@ class Survey:
             harmless=tuple(sorted(self._harmless)),
             trains=self._trains,
             mentions_training=bool(TRAINED_ELSEWHERE.search(source.text)),
+            training_lines=training_lines(source.text),
+            backwards=tuple(sorted(self._backwards)),
+            lends_module=self._lends_module,
+            with_gradient=tuple(sorted(self._writes[True])),
+            without_gradient=tuple(sorted(self._writes[False])),
             entries=len(entries),
             calls=tuple((path, count, unfollowed[path]) for path, count in calls.items()),
             errors=tuple(self._errors),
@@ -120,7 +127,19 @@ class Survey:
             (self._supposed if entry.name else self._witnessed).extend(conflicts)
             if entry.name is None and not run.decisions.forced and self._is_conclusive(done):
                 self._trains, self._harmless = run.tape.backwards > 0, _writes_and_calls(run.tape)
+            if entry.name is None:
+                self._note_training(done)
             self.on_pass(done, conflicts)
+
+    def _note_training(self, done: Pass) -> None:
+        tape = done.run.tape
+        self._lends_module |= tape.lends_module
+        if not (tape.unread_layers or done.run.exhausted):
+            self._backwards |= tape.backward_lines
+        is_self_test = not tape.backwards and self.project.layout.is_package(self.path.parent)
+        for mutation in {(node_at(each.place), _gets_gradient(each)): each for each in tape.mutations}.values():
+            if (write := locating.write_of(mutation)) and not is_self_test:
+                self._writes[_gets_gradient(mutation)].add(write.at)
 
     def _is_conclusive(self, done: Pass) -> bool:
         """Whether a script shows how the project is used: it takes no configuration, and is no package's self-test."""
@@ -134,10 +153,11 @@ class Survey:
         )
 
     def _note(self, what: str, error: Exception) -> None:
-        origin = traceback.extract_tb(error.__traceback__)[-1]
-        self._errors.append(
-            f"{self.path}: {what}: {type(error).__name__}: {error} ({Path(origin.filename).name}:{origin.lineno})"
-        )
+        self._errors.append(internal_error(self.path, what, error))
+
+
+def _gets_gradient(mutation: Mutation) -> bool:
+    return mutation.grad_enabled and bool(mutation.tensor.root.grad or not mutation.tensor.storage.is_sure)
 
 
 def _writes_and_calls(tape: Tape) -> set[Span]:

@@ -26,7 +26,6 @@ if TYPE_CHECKING:
     from inplacefix.analysis.finder import Analysis
 
 _KEEPS_VALUES = "the analysis shows that the edit keeps every value"
-_ARGUMENTS = "a caller outside the project no longer sees its argument change"
 _NOT_RUN = "nothing was run"
 _NOT_REACHED = "the run did not fail at this write"
 _A_CHOICE = "the repair is a choice about the training"
@@ -45,6 +44,7 @@ class Plan:
         self._workspace = workspace
         self._proposer = Proposer(workspace)
         self._prover = Prover(self._proposer, analysis)
+        self._analysis = analysis
         self._key = self._proposer.resolver.key
         self._wanted = wanted
         self._conflicts: dict[Key, Conflict] = {}
@@ -66,6 +66,10 @@ class Plan:
     @property
     def conflicts(self) -> list[Conflict]:
         return list(self._conflicts.values())
+
+    @property
+    def internal_errors(self) -> tuple[str, ...]:
+        return tuple(self._prover.errors)
 
     def verify(
         self,
@@ -114,9 +118,9 @@ class Plan:
             candidate = result.selection.get(task)
             if candidate and outcome and outcome.verdict is Verdict.VERIFIED and fits:
                 self._written[task.key] = candidate
-                reason = _sentences(outcome.reason, self._caveat(candidate))
+                verdict = Verdict.UNVERIFIED if outcome.still_fails else Verdict.VERIFIED
                 finding = Finding(
-                    task.conflict.write, task.conflict, as_repair(candidate), outcome.verdict, True, reason
+                    task.conflict.write, task.conflict, as_repair(candidate), verdict, True, outcome.reason
                 )
                 self._settled[task.key] = replace(finding, training=outcome.training)
             elif task.refused and (task.current is None or task.key in self._proved):
@@ -146,7 +150,7 @@ class Plan:
             reason, hint = self._unproved.get(key, (_NOT_RUN, None))
             if candidate := chosen.get(key):
                 accepted = not require_verified or candidate in self._written.values()
-                reason = _sentences(f"{reason}, but {_KEEPS_VALUES}", self._caveat(candidate)) or reason
+                reason = f"{reason}, but {_KEEPS_VALUES}"
                 found.append(
                     Finding(conflict.write, conflict, as_repair(candidate), Verdict.UNVERIFIED, accepted, reason, hint)
                 )
@@ -190,10 +194,10 @@ class Plan:
         return finding
 
     def _advice(self, conflict: Conflict, ran: bool) -> Finding:
-        objection = self._prover.objections.get(self._key(conflict.write))
+        refused, objection = self._prover.objections.get(self._key(conflict.write), (None, None))
         has_candidates = next(self._proposer.candidates(conflict), None) is not None
         if objection:
-            reason = f"no edit is provably right: {objection}"
+            reason = f"no edit is provably right, and as for this one, {objection}"
         elif has_candidates:
             reason = "only a run can show whether an edit leaves the training as it is"
         elif conflict.write.form in (Form.STEP, Form.BROADCAST):
@@ -202,11 +206,8 @@ class Plan:
             reason = "no edit within the given paths separates the write from the save"
         hint = self._run_hint(conflict) if has_candidates and not ran else None
         advice = self._proposer.advice(conflict)
-        return Finding(conflict.write, conflict, verdict=Verdict.ADVICE, reason=reason, hint=hint, advice=advice)
-
-    def _caveat(self, candidate: Candidate) -> str | None:
-        hides = candidate.kind < Kind.COPY_AT_SAVE and self._prover.examine([candidate]).changes_arguments
-        return _ARGUMENTS if hides else None
+        shown = as_repair(refused) if refused else None
+        return Finding(conflict.write, conflict, shown, Verdict.ADVICE, reason=reason, hint=hint, advice=advice)
 
     def _run_hint(self, conflict: Conflict) -> str:
         site = self._proposer.resolver.site(conflict.write, conflict)

@@ -2,26 +2,23 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from inplacefix.analysis.results import Seen
 from inplacefix.findings import Conflict, Harm, TextEdit
 from inplacefix.repair.merging import Patch
 from inplacefix.repair.proposing import Copies, Proposer, combined, edits_of
 from inplacefix.repair.resolve import Key
-from inplacefix_rules.repairs import targets
 from inplacefix_rules.site import Candidate
-from inplacefix_rules.syntax.names import returns_value
 
 if TYPE_CHECKING:
     from inplacefix.analysis.finder import Analysis
 
-_STATE = re.compile(r"(?:^|_)(?:cache|caches|buf|buffer|buffers|memory|queue|bank|state|stats)(?:$|_)")
 _NOT_FOLLOWED = "the analysis does not reach the lines that a repair would change"
-_NEW_CONFLICT = "the edit would make another write harmful"
+_NEW_CONFLICT = "it would make another write harmful"
 
 
 @dataclass(frozen=True)
@@ -42,36 +39,40 @@ class Examination:
 class Prover:
     def __init__(self, proposer: Proposer, analysis: Analysis) -> None:
         self.proposer = proposer
-        self.objections: dict[Key, str] = {}  # to the first candidate that was refused
+        self.objections: dict[Key, tuple[Candidate, str]] = {}  # the first candidate that was refused, and why
+        self.errors: dict[str, None] = {}  # of the analysis itself
         self._analysis = analysis
         self._key = proposer.resolver.key
-        self._examined: dict[frozenset[TextEdit], Examination] = {}
+        self._examined: dict[tuple[frozenset[TextEdit], Seen | None], Examination] = {}
 
-    def examine(self, candidates: Collection[Candidate]) -> Examination:
-        edits = edits_of(candidates)
-        if edits not in self._examined:
-            self._examined[edits] = self._examine(edits)
-        return self._examined[edits]
+    def examine(self, candidates: Collection[Candidate], seen: Seen | None = None) -> Examination:
+        key = edits_of(candidates), seen
+        if key not in self._examined:
+            self._examined[key] = self._examine(*key)
+        return self._examined[key]
 
     def examiner_among(self, everything: Collection[Candidate]) -> Callable[[Collection[Candidate]], Examination]:
         """The edits must fit together. With all of them in place, it follows the code that reaches some."""
         patch = Patch(self.proposer.workspace, edits_of(everything))
         return lambda some: self._judged(patch, {edit.path for edit in edits_of(some)})
 
-    def _examine(self, edits: frozenset[TextEdit]) -> Examination:
+    def _examine(self, edits: frozenset[TextEdit], seen: Seen | None) -> Examination:
         if not edits:
             return Examination(left=self._by_key(self._analysis.conflicts))
         patch = Patch.of(self.proposer.workspace, edits)
         if patch is None:
-            return Examination(objection="the edit does not fit together with another")
-        return self._judged(patch, None)
+            return Examination(objection="it does not fit together with another edit")
+        return self._judged(patch, None, seen)
 
-    def _judged(self, patch: Patch, focus: Collection[Path] | None) -> Examination:
-        judgement = self._analysis.judge(patch.workspace, focus)
+    def _judged(self, patch: Patch, focus: Collection[Path] | None, seen: Seen | None = None) -> Examination:
+        judgement = self._analysis.judge(patch.workspace, focus, seen)
+        if judgement.error:
+            self.errors[judgement.error] = None
+            return Examination(objection="an internal error kept it from being judged")
         if not judgement.followed:
             return Examination(followed=False)
         if not judgement.keeps_values:
-            return Examination(objection=judgement.reason or "the edit would change a value")
+            return Examination(objection=judgement.reason or "it would change a value")
         mapped = [patch.in_original(conflict) for conflict in judgement.conflicts]
         left = self._by_key([*filter(None, mapped), *judgement.elsewhere])
         known = self.examine([]).left.keys() | {self._key(conflict.write) for conflict in judgement.before}
@@ -95,9 +96,7 @@ class Prover:
                 continue
             found = self.examine([*context, candidate])
             if not found.is_safe:
-                self.objections.setdefault(key, found.objection or _NOT_FOLLOWED)
-            elif self.strands_caller(conflict, candidate):
-                self.objections.setdefault(key, "callers may rely on the write to their argument")
+                self.objections.setdefault(key, (candidate, found.objection or _NOT_FOLLOWED))
             elif key not in found.left:
                 yield candidate
             elif conflict.harm is not Harm.SAVED and found.left[key].harm is Harm.SAVED:
@@ -126,14 +125,6 @@ class Prover:
     def _count(self, conflict: Conflict | None) -> int:
         save_key = self.proposer.resolver.save_key
         return len({(save_key(save), save.callers) for save in conflict.saves}) if conflict else -1
-
-    def strands_caller(self, conflict: Conflict, candidate: Candidate) -> bool:
-        """An argument that is written for the caller's sake has to stay written, even if no caller is in sight."""
-        site = self.proposer.resolver.site(conflict.write, conflict)
-        if site is None or not self.examine([candidate]).changes_arguments:
-            return False
-        is_state = any(_STATE.search(targets.base(place).text) for place in targets.written(site))
-        return is_state or site.op == "copy_" or not returns_value(site.at.scope)
 
     def choose(self, conflicts: Sequence[Conflict], context: Sequence[Candidate] = ()) -> dict[Key, Candidate]:
         """A repair for each conflict that has one, such that all of them hold together."""

@@ -70,7 +70,6 @@ class Resolver:
             holder=_HOLDERS.get(conflict.tensor.role, Holder.VALUE) if conflict else Holder.VALUE,
             operand=self._exact(write.operand),
             flag=self._flag(write.flag_at, write.op) if write.flag_at else None,
-            promotes=write.promotes,
             saves=tuple(saves),
             backward=self._frames(backward, "backward"),
             leaf_writes=self._leaf_writes,

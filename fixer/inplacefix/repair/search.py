@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from itertools import chain
 
+from inplacefix.analysis.results import Seen
 from inplacefix.findings import Conflict, Harm, Verdict
 from inplacefix.repair.merging import Patch
 from inplacefix.repair.proposing import combined, edits_of
@@ -67,6 +68,7 @@ class Search:
         self._fixed = fixed
         self._most_runs = most_runs
         self._tasks: list[Task] = []
+        self._seen = Seen()
 
     def run(self, conflicts: Sequence[Conflict], leaves_conflicts: bool) -> Result:
         for conflict in conflicts:
@@ -87,31 +89,33 @@ class Search:
         return Result(self._tasks, {}, None)
 
     def _add(self, conflict: Conflict) -> None:
-        key = self._resolver.key(conflict.write)
+        key, at = self._resolver.key(conflict.write), conflict.write.at
+        saves = {(save.at.path, save.at.line) for save in conflict.saves}
+        self._seen = Seen(self._seen.saves | saves, self._seen.writes | {(at.path, at.line)})
         task = Task(conflict, key, self._ranked(conflict, key), may_follow=key not in self._proved)
         task.current = next(task.queue, None)
         self._tasks.append(task)
 
     def _ranked(self, conflict: Conflict, key: Key) -> Iterator[Candidate]:
-        """What the analysis proves, then what it has nothing against, then guesses, then what it doubts."""
+        """What the analysis proves by itself, then what it proves given what the run has shown of unread calls."""
         best = self._proved.get(key)
         yield from [best] if best else []
-        guesses, doubted = [], []
+        guesses = []
         for candidate in self._proposer.candidates(conflict):
             if (best and edits_of([candidate]) == edits_of([best])) or not self._patch([candidate]):
                 continue
-            found = None if candidate.needs_run else self._prover.examine([candidate])
-            if found and self._prover.strands_caller(conflict, candidate):
+            if candidate.kind is not Kind.TRAINING and not self._is_proved([candidate]):
                 continue
-            if found and (found.objection or key in found.left):
-                doubted.append(candidate)
-            elif candidate.is_guess:
+            if not candidate.needs_run and key in self._prover.examine([candidate], self._seen).left:
+                continue
+            if candidate.is_guess:
                 guesses.append(candidate)
             else:
                 yield candidate
         yield from guesses
-        # Copies that leave the write alone are the least likely to be wrong on a path that the run does not take.
-        yield from sorted(doubted, key=lambda candidate: -candidate.kind)
+
+    def _is_proved(self, candidates: Sequence[Candidate]) -> bool:
+        return self._prover.examine(candidates).is_safe or self._prover.examine(candidates, self._seen).is_safe
 
     def _selection(self) -> Selection:
         selection: Selection = {}
@@ -141,9 +145,12 @@ class Search:
         patch = self._patch(list(selection.values()))
         if patch is None:
             return _CLASH
-        hiding = [found for found in (*self._fixed, *selection.values()) if found.kind < Kind.COPY_AT_SAVE]
-        unseen = bool(hiding) and self._prover.examine(hiding).is_safe
-        return self._trial.attempt(patch.workspace, ignore_arguments=unseen, partial=partial)
+        # A run sees one path. That the edits keep the values on all the others is for the analysis to say.
+        copies = [found for found in (*self._fixed, *selection.values()) if found.kind is not Kind.TRAINING]
+        if not self._is_proved(copies):
+            return _CLASH
+        hides_a_write = any(found.kind < Kind.COPY_AT_SAVE for found in copies)
+        return self._trial.attempt(patch.workspace, ignore_arguments=hides_a_write, partial=partial)
 
     def _learn_what_is_left(self, selection: Selection, outcome: Outcome) -> bool:
         """Move on wherever the patched code still has a conflict. False if those are all meant to stay."""

@@ -24,6 +24,7 @@ class _Project:
     def __init__(self, homes: set[Path], files: tuple[Path, ...], overlay: Mapping[Path, str | bytes]) -> None:
         self.overlay = overlay
         self._homes = homes
+        self._finder = Finder()
         self._named = files
         self._reader: Callable[[Path], SourceFile] | None = None
         self._sources: dict[Path, SourceFile | str] = {}
@@ -32,6 +33,13 @@ class _Project:
     def files(self) -> tuple[Path, ...]:
         outermost = [home for home in self._homes if self._homes.isdisjoint(home.parents) or not roots.is_shared(home)]
         return _in_order({*self._named, *(file for home in outermost for file in self._files_of(home))})
+
+    @cached_property
+    def ignored(self) -> tuple[Path, ...]:
+        known, found = set(self.files), list[Path]()
+        for path in self._finder.ignored:  # it grows as ignored folders are entered
+            found += self._finder.files_under(path) if path.is_dir() else [path]
+        return _in_order(set(found) - known)
 
     def source(self, path: Path) -> SourceFile:
         if path not in self._sources:
@@ -46,7 +54,7 @@ class _Project:
 
     def reading(self, overlay: Mapping[Path, str | bytes], read: Callable[[Path], SourceFile]) -> _Project:
         project = _Project(self._homes, self._named, overlay)
-        project.files, project._reader = self.files, read
+        project.files, project._finder, project._reader = self.files, self._finder, read
         return project
 
     def _read(self, path: Path) -> SourceFile:
@@ -57,7 +65,7 @@ class _Project:
 
     def _files_of(self, home: Path) -> Iterator[Path]:
         if not roots.is_shared(home):
-            yield from Finder().files_under(home, enter_repositories=roots.is_marked(home))
+            yield from self._finder.files_under(home, enter_repositories=roots.is_marked(home))
             return
         # A script in the home folder brings along what it imports, and nothing else.
         pending = [file for file in self._named if file.parent == home]
@@ -132,6 +140,11 @@ class Workspace:
     @property
     def project_files(self) -> tuple[Path, ...]:
         return self._project.files
+
+    @property
+    def ignored_files(self) -> tuple[Path, ...]:
+        """What a .gitignore keeps out of `project_files`. It can call the project's code all the same."""
+        return self._project.ignored
 
     @property
     def overlay(self) -> Mapping[Path, str | bytes]:

@@ -104,7 +104,6 @@ def _write(write: Mapping[str, Any], locator: Locator) -> Write:
         library_at=Span(Path(library["path"]), library["line"]) if library else None,
         module_path=write["module_path"],
         grad_enabled=write["grad_enabled"],
-        promotes=write["promotes"],
     )
 
 

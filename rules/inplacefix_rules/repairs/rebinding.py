@@ -53,6 +53,7 @@ def chain_start(place: Place) -> Place:
     return place
 
 
-def cast_back(call: Place, target: Place) -> Edits | None:
-    """A write keeps the dtype of its target. None where the target cannot be named a second time."""
-    return edits.call_on(call, f"to({edits.as_operand(target)}.dtype)") if names.can_repeat(target.node) else None
+def casts_back(call: Place, written: Sequence[Place]) -> Iterator[Edits]:
+    """A write keeps the dtype of its target, which has to be named a second time for that."""
+    if len(written) == 1 and names.can_repeat(written[0].node):
+        yield edits.call_on(call, f"to({edits.as_operand(written[0])}.dtype)")

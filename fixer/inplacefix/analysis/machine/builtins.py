@@ -59,7 +59,7 @@ def on_constants(name: str, function: Callable[..., Value]) -> Body:
         if name in ("min", "max"):  # of tensors, these give one of them
             tensors = [value for value in flat if isinstance(value, Thing) and not isinstance(value, Unknown)]
             if tensors:
-                return tensors[0]
+                return frame.run.may_be_any(frame, tensors[0], tensors)
         return frame.run.unknown(name, key_of(values))
 
     return body
@@ -140,7 +140,8 @@ def _simple(name: str, count: int) -> Callable[[Callable[..., Value]], None]:
 
         def body(frame: Frame, args: Args, kwargs: Kwargs) -> Value:
             values = [*args, *kwargs.values()]
-            return function(frame, *values) if count <= len(values) <= most else frame.run.opaque(name)
+            is_known = count <= len(values) <= most
+            return function(frame, *values) if is_known else frame.run.opaque(name).call(frame, args, kwargs)
 
         provides(f"builtins.{name}")(body)
 
@@ -197,7 +198,7 @@ def _issubclass(frame: Frame, cls: Value, bases: Value) -> Value:
 def _getattr(frame: Frame, owner: Value, name: Value, default: Value = MISSING) -> Value:
     name = known(frame, name)
     if type(name) is not str:
-        frame.run.observe(owner)
+        frame.run.call_unread(frame, owner)
         # A name made from an unknown index most likely means what was stored under such a name.
         stored = (getattr(owner, "attributes", None) or {}).get(f"?{key_of(name)}", MISSING)
         return frame.run.opaque(key_of(owner), key_of(name)) if stored is MISSING else stored
@@ -273,6 +274,7 @@ def _eval(frame: Frame, text: Value) -> Value:
             return expressions.evaluate(ast.parse(text, mode="eval").body, frame)
         except SyntaxError:
             pass
+    frame.run.call_unread(frame, frame.variables)
     return frame.run.opaque("eval", key_of(text))
 
 

@@ -27,6 +27,7 @@ class Class(Thing):
     unread_base = False  # it inherits from code that cannot be followed
     container: type | None = None  # the builtin that it extends
     is_record = False  # a dataclass or a named tuple
+    is_registered = False  # a decorator or an unread base class can call its methods
 
     def __init__(self, name: str, bases: Sequence[Class] = (), instance_type: type[Instance] | None = None) -> None:
         self.name = name
@@ -141,6 +142,7 @@ class Class(Thing):
 
 class Instance(Thing):
     payload: Value = None  # the list, dict or tuple that it is, where its class extends one
+    holders: tuple[tuple[Instance, str], ...] = ()  # the objects that have it as an attribute
 
     def __init__(self, frame: Frame, cls: Class, built_with: tuple[Args, Kwargs] = ((), {})) -> None:
         frame.run.serial += 1
@@ -177,6 +179,8 @@ class Instance(Thing):
         if self.cls.owner_of(name) and self.special(frame, f"{name}.setter", value) is not MISSING:
             return
         self.attributes[name] = value
+        if frame.run.ledger and isinstance(value, Instance):
+            value.holders += ((self, name),)
 
     def has(self, frame: Frame, name: str) -> Value:
         found = name in self.attributes or self.cls.owner_of(name) is not None
@@ -300,6 +304,7 @@ def define(node: ast.ClassDef, frame: Frame, closure: Frame | None) -> Class:
     if cls.shared:
         frame.namespace.classes.append(cls)
     cls.unread_base |= unread
+    cls.is_registered = cls.unread_base or bool(functions.decorator_names(node) - {"dataclass"})
     cls.container = cls.container or container
     if any(name.endswith("NamedTuple") for name in names):
         cls.is_record, cls.container = True, tuple

@@ -64,8 +64,7 @@ def attribute(frame: Frame, owner: Value, name: str) -> Value:
         return Method(owner, name)
     if isinstance(owner, dict):  # configuration dicts often allow attribute access
         return Method(owner, name) if name in _DICT else item(frame, owner, name)
-    if isinstance(owner, (tuple, list)):
-        frame.run.observe(owner)
+    frame.run.observe(owner, "has no attribute", name)
     return frame.run.unknown(key_of(owner), name)
 
 
@@ -78,7 +77,8 @@ def item(frame: Frame, owner: Value, index: Value) -> Value:
             return owner[position]
         if isinstance(owner, (list, tuple)) and owner and isinstance(index, Thing):
             frame.run.observe(owner)  # any of them may be meant
-            return owner[0] if isinstance(owner[0], Thing) else frame.run.unknown(key_of(owner), index.key)
+            first = owner[0] if isinstance(owner[0], Thing) else frame.run.unknown(key_of(owner), index.key)
+            return frame.run.may_be_any(frame, first, owner)
     return frame.run.opaque(key_of(owner), key_of(index))
 
 
@@ -163,6 +163,8 @@ def _dict_item(frame: Frame, table: dict[Value, Value], index: Value, default: V
             if isinstance(known(frame, index), Thing):
                 frame.run.observe(table)
             index = index.choose(frame, options)
+            if hashable(frame, index) in table:
+                return frame.run.may_be_any(frame, table[hashable(frame, index)], table.values())
     key = hashable(frame, index)
     if key in table or registries.fill(frame, table, key):
         return table[key]

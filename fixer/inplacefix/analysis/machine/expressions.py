@@ -14,7 +14,6 @@ from inplacefix.analysis.machine import (
     protocol,
     statements,
     unknowns,
-    unreached,
 )
 from inplacefix.analysis.machine.values import MISSING, NO_HINT, SCALARS, Cursor, Kwargs, Thing, Value, key_of, known
 
@@ -45,7 +44,7 @@ def test(node: ast.expr, frame: Frame, hint: int = NO_HINT) -> bool:
         for part in node.values:
             if test(part, frame, hint) is stop_at:
                 if frame.run.ledger:
-                    unreached.observe(frame, node.values[node.values.index(part) + 1 :])
+                    frame.run.skip(frame, node.values[node.values.index(part) + 1 :])
                 return stop_at
         return not stop_at
     if type(node) is ast.UnaryOp and type(node.op) is ast.Not:
@@ -110,7 +109,7 @@ def _call(node: ast.Call, frame: Frame) -> Value:
 def _spread(frame: Frame, mapping: Value, kwargs: Kwargs) -> None:
     if type(mapping) is not dict:
         if isinstance(mapping, unknowns.Unknown):
-            frame.run.observe(mapping)
+            frame.run.call_unread(frame, mapping)
         mapping = containers.as_dict(frame, mapping)
     for key, item in mapping.items():
         if type(key) is str:
@@ -162,9 +161,19 @@ def _boolean(node: ast.BoolOp, frame: Frame) -> Value:
     for part in node.values[:-1]:
         value = evaluate(part, frame)
         if protocol.truth(frame, value) is stop_at:
-            unreached.observe(frame, node.values[node.values.index(part) + 1 :])
-            return value
+            return _or_else(value, node.values[node.values.index(part) + 1 :], frame)
     return evaluate(node.values[-1], frame)
+
+
+def _conditional(node: ast.IfExp, frame: Frame) -> Value:
+    taken, other = (node.body, node.orelse) if statements.branch(node, frame) else (node.orelse, node.body)
+    return _or_else(evaluate(taken, frame), [other], frame)
+
+
+def _or_else(value: Value, others: Sequence[ast.expr], frame: Frame) -> Value:
+    if frame.run.ledger:
+        frame.run.ledger.branches.either(frame, value, others)
+    return value
 
 
 def _compare(node: ast.Compare, frame: Frame) -> Value:
@@ -228,7 +237,7 @@ def _yield(node: ast.Yield | ast.YieldFrom, frame: Frame) -> Value:
     if frame.yielded is None:
         frame.yielded = []
     containers.extend(frame.yielded, protocol.listed(frame, value) if type(node) is ast.YieldFrom else [value])
-    frame.run.observe(value)  # the consumer sees it now, not when the generator has ended
+    frame.run.call_unread(frame, value)  # the consumer has it now, not when the generator has ended
     return None
 
 
@@ -243,6 +252,8 @@ def _comprehension(node: ast.ListComp | ast.SetComp | ast.GeneratorExp, frame: F
     items = loops.comprehend(node.generators, lambda: evaluate(node.elt, frame), frame)
     if type(node) is ast.SetComp:
         return {containers.hashable(frame, item) for item in items}
+    if type(node) is ast.GeneratorExp and getattr(frame.statement, "value", None) is node:
+        frame.run.skip(frame, [ast.Lambda(ast.arguments([], [], None, [], [], None, []), node)])  # it runs later
     return items if type(node) is ast.ListComp else Cursor(items)
 
 
@@ -262,7 +273,7 @@ EVALUATORS: dict[type[ast.AST], Callable[[Any, Frame], Value]] = {
     ast.UnaryOp: _unary,
     ast.BoolOp: _boolean,
     ast.Compare: _compare,
-    ast.IfExp: lambda node, frame: evaluate(node.body if statements.branch(node, frame) else node.orelse, frame),
+    ast.IfExp: _conditional,
     ast.Tuple: lambda node, frame: tuple(_elements(node.elts, frame)),
     ast.List: lambda node, frame: _elements(node.elts, frame),
     ast.Set: lambda node, frame: {containers.hashable(frame, item) for item in _elements(node.elts, frame)},

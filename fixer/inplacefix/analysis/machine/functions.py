@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import ast
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import TYPE_CHECKING
 
 from inplacefix.analysis.machine import expressions, statements
@@ -20,6 +20,7 @@ _KEEPS_NOTHING = re.compile(
     r"^(property|setter|script\w*|export|ignore|unused|compile|wraps|override|final)$"
     r"|method$|grad|inference_mode|autocast|custom_[fb]wd|fp(16|32)|regist|doc|deprecat|jit|can_return_tuple"
 )
+_CALLS_NOTHING = _PROPERTIES | {"staticmethod", "classmethod", "no_grad", "enable_grad", "inference_mode", "script"}
 _MAX_RECURSION = 3
 # These cost much to follow and build no graph. The entries of their own file look at them.
 _CHORE = re.compile(
@@ -58,7 +59,7 @@ class Function(Thing):
         self.decorators = decorator_names(node)
         self.grad_mode = _grad_mode(self.decorators)
         self._is_chore = bool(_CHORE.fullmatch(self.name)) or (owner and owner.name, self.name) in _CHORE_METHODS
-        self._may_be_kept = not all(map(_KEEPS_NOTHING.search, self.decorators))  # its arguments, by a decorator
+        self.is_registered = not self.decorators <= _CALLS_NOTHING  # a decorator may call it from anywhere
         self.is_property = not self.decorators.isdisjoint(_PROPERTIES)
         self.class_name = owner.name if owner else closure.class_name if closure else None
         spec = node.args
@@ -97,17 +98,49 @@ class Function(Thing):
             return self.run(frame, args, kwargs)
         if "contextmanager" in self.decorators:
             return _Manager(self, args, kwargs)
+        ledger = frame.run.ledger
+        if ledger is None or not self.is_registered:
+            return self.run(frame, args, kwargs)
+        is_wrapped, region = self.is_wrapped(frame), ledger.autocast_region
+        if is_wrapped:
+            ledger.called_unread(frame, (args[self.owner is not None :], kwargs))
+        ledger.autocast_region = self.key  # the decorator may switch it
         result = self.run(frame, args, kwargs)
-        if self._may_be_kept:
-            frame.run.escape((args[self.owner is not None :], kwargs, result))
+        ledger.autocast_region = region
+        if is_wrapped:
+            ledger.called_unread(frame, result)
         return result
+
+    def is_wrapped(self, frame: Frame) -> bool:
+        """Whether a decorator gets to see its arguments and its result."""
+        home = Frame(frame.run, self.namespace, {}, None)
+        for node in getattr(self.node, "decorator_list", ()):
+            named = node.func if isinstance(node, ast.Call) else node
+            name = getattr(named, "attr", None) or getattr(named, "id", "")
+            decorator = None if name in _CALLS_NOTHING | {"setter"} else expressions.evaluate(named, home)
+            decorator = getattr(decorator, "function", decorator)
+            own = decorator if isinstance(decorator, Function) and decorator.namespace.is_users else None
+            if _wraps(own.node) if own else not _KEEPS_NOTHING.search(name):
+                return True
+        return False
+
+    def parts(self) -> Iterable[Value]:
+        """The variables around it that it mentions."""
+        names = sorted({node.id for node in ast.walk(self.node) if type(node) is ast.Name} - self.parameters.keys())
+        yield from self._captured.values()
+        outer = self.closure
+        while outer is not None:
+            yield from (outer.variables[name] for name in names if name in outer.variables)
+            outer = outer.closure
 
     def run(self, caller: Frame, args: Args, kwargs: Kwargs, on_yield: Callable[[Value], None] | None = None) -> Value:
         run = caller.run
         if self._is_chore and self.namespace.path != run.home:
+            run.call_unread(caller, (args[self.owner is not None :], kwargs))
             return run.unknown(self.key, key_of(args))
         receiver = args[0] if self.owner and args else None
         if run.depth >= MAX_DEPTH or run.work > run.budget or (self._calls and self._is_too_deep(caller, receiver)):
+            run.escape(self)
             return run.opaque(self.key, "not followed").call(caller, args, kwargs)
         run.work += 1
         run.entered.add(self)
@@ -123,12 +156,14 @@ class Function(Thing):
         self._calls += 1
         try:
             if isinstance(self.node, ast.Lambda):
-                return expressions.evaluate(self.node.body, frame)
+                frame.result = expressions.evaluate(self.node.body, frame)
+            else:
+                if run.ledger:
+                    run.ledger.trail.reach(self.namespace, self.node)
+                statements.run_block(self.node.body, frame)
             if run.ledger:
-                run.ledger.reach(self.namespace, self.node)
-            statements.run_block(self.node.body, frame)
-            if run.ledger and self.namespace.is_users:
-                run.ledger.returned(self.name, (args[receiver is not None :], kwargs))
+                run.ledger.branches.leave(frame)
+                run.ledger.trail.returned(frame, self, receiver, (args[receiver is not None :], kwargs), frame.result)
         except Raised:
             if run.guarded or run.decisions.conditions:
                 raise
@@ -192,6 +227,15 @@ class _Manager(Thing):
     def within(self, frame: Frame, body: Callable[[Value], None]) -> None:
         function, args, kwargs = self._call
         function.run(frame, args, kwargs, body)
+
+
+def _wraps(decorator: ast.AST) -> bool:
+    """One that only registers a function hands it back as it is."""
+    nodes = list(ast.walk(decorator))
+    parameters = {node.arg for node in nodes if isinstance(node, ast.arg)}
+    returned = [node.value for node in nodes if isinstance(node, ast.Return)]
+    is_called = any(getattr(node.func, "id", None) in parameters for node in nodes if isinstance(node, ast.Call))
+    return is_called or not any(getattr(value, "id", None) in parameters for value in returned)
 
 
 def _grad_mode(decorators: frozenset[str]) -> bool | None:

@@ -23,6 +23,14 @@ _PLAIN_PACKAGES = frozenset({
 }) - {"json", "pickle", "importlib", "copy", "argparse", "queue", "random"}  # fmt: skip
 
 
+# These look at a tensor and let go of it.
+_READERS = frozenset({
+    *(f"builtins.{name}" for name in ("print", "format", "repr", "len", "isinstance", "int", "float", "bool", "str")),
+    *(f"builtins.{name}" for name in ("range", "hasattr", "type", "round", "any", "all", "callable")),
+    "math", "logging", "warnings", "time", "os", "sys", "json", "loguru", "wandb",
+})  # fmt: skip
+
+
 class External(Thing):
     """A module, function or class that is known by name alone."""
 
@@ -77,6 +85,10 @@ class Deferred:
 
 def is_plain(package: str) -> bool:
     return package in _PLAIN_PACKAGES
+
+
+def only_reads(name: str) -> bool:
+    return name in _READERS or name.partition(".")[0] in _READERS
 
 
 @cache

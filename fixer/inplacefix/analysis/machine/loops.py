@@ -6,7 +6,7 @@ import ast
 from collections.abc import Callable, Iterator, Sequence
 from typing import TYPE_CHECKING
 
-from inplacefix.analysis.machine import expressions, protocol, statements, unreached
+from inplacefix.analysis.machine import expressions, protocol, statements
 from inplacefix.analysis.machine.values import RATHER, Value
 
 if TYPE_CHECKING:
@@ -53,7 +53,26 @@ def run_for(node: ast.For, frame: Frame) -> int:
     frame.step = (node.iter, (), None, source)
     items = protocol.iterate(frame, source)
     if not items:
-        unreached.observe(frame, node.body)
+        frame.run.skip(frame, [node])
+    return _maybe_never(node, frame, lambda: _run_rounds(node, items, frame))
+
+
+def run_while(node: ast.While, frame: Frame) -> int:
+    return _maybe_never(node, frame, lambda: _run_tests(node, frame))
+
+
+def _maybe_never(node: ast.For | ast.While, frame: Frame, loop: Callable[[], int]) -> int:
+    """Only a written-out sequence is sure to have a first round."""
+    ledger, source = frame.run.ledger, node.iter if isinstance(node, ast.For) else node.test
+    if ledger is None or all(type(part) is not ast.Name or part.id == "range" for part in ast.walk(source)):
+        return loop()
+    fork = ledger.branches.fork(frame, node.body, ())
+    signal = loop()
+    ledger.branches.join(fork)
+    return signal
+
+
+def _run_rounds(node: ast.For, items: Sequence[Value], frame: Frame) -> int:
     for item in rounds(frame, items):
         frame.run.work += 1
         statements.assign(node.target, item, frame, node)
@@ -65,14 +84,14 @@ def run_for(node: ast.For, frame: Frame) -> int:
     return statements.run_block(node.orelse, frame)
 
 
-def run_while(node: ast.While, frame: Frame) -> int:
+def _run_tests(node: ast.While, frame: Frame) -> int:
     run = frame.run
     start = run.work
     for done in range(MAX_ROUNDS):
         if done >= WHILE_ROUNDS and run.work - start > CHEAP_LOOP // 2:
             return statements.NEXT
         if not expressions.test(node.test, frame, RATHER if done < 2 else -RATHER):
-            unreached.observe(frame, [] if done else node.body)
+            run.skip(frame, [] if done else [node])
             return statements.run_block(node.orelse, frame)
         run.work += 1
         signal = statements.run_block(node.body, frame)
@@ -99,6 +118,8 @@ def comprehend(clauses: list[ast.comprehension], element: Callable[[], Value], f
                     descend(level + 1)
                 else:
                     results.append(element())
+            else:
+                frame.run.escape(item)  # it may pass the test in another run
 
     names = [name for clause in clauses for name in statements.bound_names(clause.target)]
     hidden = {name: frame.variables[name] for name in names if name in frame.variables}

@@ -38,7 +38,6 @@ class Namespace(Thing):
         self.text = text
         self.name = path.parent.name if path.stem == "__init__" else path.stem
         self.key = hash(self.name)
-        self.mentions: dict[ast.AST, tuple[set[tuple[str, str]], set[tuple[str, str]]]] = {}
         self.branches: dict[ast.AST, tuple[int, list[bool]]] = {}  # which way each leans, and its arms that write
         self.classes: list[classes.Class] = []  # those that runs may share
         self._shared: dict[str, tuple[Value, frozenset[Path]]] = {}
@@ -69,7 +68,6 @@ class Namespace(Thing):
         if self.path in paths:
             while self.classes:
                 self.classes.pop().dismantle()
-            self.mentions.clear()
             self.branches.clear()
             for cached in _FROM_TREE:
                 vars(self).pop(cached, None)
@@ -84,6 +82,11 @@ class Namespace(Thing):
         first, last = (nodes, nodes) if isinstance(nodes, ast.AST) else (nodes[0], nodes[-1])
         position = bisect_left(self.write_lines, first.lineno)
         return position < len(self.write_lines) and self.write_lines[position] <= (last.end_lineno or last.lineno)
+
+    def assigns_later(self, frame: Frame, name: str) -> bool:
+        """Whether it is a variable of the running script that is not set yet."""
+        is_running = "script" in frame.run.scopes.get((self, "pending"), ())
+        return is_running and any(isinstance(node, ast.Assign) for node in self._makers.get(name, ()))
 
     def look_up(self, frame: Frame, name: str) -> Value:
         """A name as this module's code sees it."""
@@ -153,7 +156,7 @@ class Namespace(Thing):
         saved = run.work, run.serial, run.depth, run.guarded, run.ledger, run.tape.grad_enabled
         if run.ledger:
             for node in self._makers.get(name, ()):
-                run.ledger.load(self, node)
+                run.ledger.trail.load(self, node)
         run.work, run.serial, run.depth, run.guarded, run.ledger = 0, hash(name), 0, 0, None
         run.tape.grad_enabled = True
         run.loading += 1

@@ -11,14 +11,14 @@ from inplacefix.analysis.machine.decisions import Decisions
 from inplacefix.analysis.machine.values import Args, Kwargs, Thing, Value, known
 
 if TYPE_CHECKING:
-    from collections.abc import Callable, Iterator
+    from collections.abc import Callable, Iterable, Iterator, Sequence
 
+    from inplacefix.analysis.equivalence.ledger import Ledger
     from inplacefix.analysis.machine.functions import Function
     from inplacefix.analysis.machine.namespaces import Namespace
     from inplacefix.analysis.machine.unknowns import Unknown
     from inplacefix.analysis.project import Project
     from inplacefix.analysis.tensors.graph import Tape
-    from inplacefix.analysis.tensors.ledger import Ledger
 
 Step = tuple[ast.AST, Args, Kwargs | None, Value]
 """What a frame is doing: the node, its operands, its keywords and the receiver of a method call."""
@@ -108,6 +108,22 @@ class Run:
         """Code that cannot be followed keeps this value, and so sees later writes to it."""
         if self.ledger:
             self.ledger.escape(value)
+
+    def call_unread(self, frame: Frame, given: Value) -> None:
+        """Code that cannot be followed is called with these values, and may keep them or write to them."""
+        if self.ledger:
+            self.ledger.called_unread(frame, given)
+
+    def skip(self, frame: Frame, nodes: Sequence[ast.AST]) -> None:
+        """This code does not run in this pass, and may in another."""
+        if self.ledger:
+            self.ledger.branches.skip(frame, nodes)
+
+    def may_be_any(self, frame: Frame, value: Value, options: Iterable[Value]) -> Value:
+        """The pass goes on with this value, where the program may have one of the options."""
+        if self.ledger:
+            self.ledger.branches.merge(frame, value, list(options))
+        return value
 
 
 class Frame:

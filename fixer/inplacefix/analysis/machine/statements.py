@@ -14,7 +14,6 @@ from inplacefix.analysis.machine import (
     loops,
     operators,
     protocol,
-    unreached,
 )
 from inplacefix.analysis.machine.values import MUST, NO_HINT, RATHER, Raised, Thing, Value
 
@@ -29,13 +28,30 @@ def run_block(body: Sequence[ast.stmt], frame: Frame) -> int:
     for node in body:
         frame.statement = node
         if ledger:
-            ledger.reach(frame.namespace, node)
+            ledger.trail.reach(frame.namespace, node)
         runner = RUNNERS.get(type(node))
-        if runner is not None and (signal := runner(node, frame)):
+        try:
+            signal = runner and runner(node, frame)
+        except Raised:
+            frame.run.skip(frame, body[body.index(node) + 1 :])
+            raise
+        if signal:
             if ledger:
-                unreached.observe(frame, body[body.index(node) + 1 :])
+                ledger.branches.skip(frame, body[body.index(node) + 1 :])
             return signal
     return NEXT
+
+
+def run_arm(taken: Sequence[ast.stmt], other: Sequence[ast.AST], frame: Frame) -> int:
+    """Run one arm, where the program may take the other."""
+    ledger = frame.run.ledger
+    if ledger is None:
+        return run_block(taken, frame)
+    fork = ledger.branches.fork(frame, taken, other)
+    try:
+        return run_block(taken, frame)
+    finally:
+        ledger.branches.join(fork)
 
 
 def assign(target: ast.expr, value: Value, frame: Frame, statement: ast.AST) -> None:
@@ -75,9 +91,6 @@ def branch(node: ast.If | ast.IfExp, frame: Frame) -> bool:
     taken = expressions.test(node.test, frame, hint)
     if hint == -MUST and taken and not decisions.forced and not frame.run.guarded and not getattr(node, "orelse", 0):
         return False  # with the defaults, a validator that fails has been misjudged
-    if frame.run.ledger:
-        other = node.orelse if taken else node.body
-        unreached.observe(frame, other if isinstance(other, list) else [other])
     if writing_arms and (decisions.latest is not None or decisions.forced):
         for is_body in writing_arms:
             decisions.note_branch((node, is_body), frame.receiver, is_body is taken)
@@ -130,8 +143,7 @@ def _assign(node: ast.Assign, frame: Frame) -> None:
 
 
 def _if(node: ast.If, frame: Frame) -> int:
-    arm = node.body if branch(node, frame) else node.orelse
-    return run_block(arm, frame) if arm else NEXT
+    return run_arm(node.body, node.orelse, frame) if branch(node, frame) else run_arm(node.orelse, node.body, frame)
 
 
 def _annotated(node: ast.AnnAssign, frame: Frame) -> None:
@@ -193,18 +205,18 @@ def _try(node: ast.Try, frame: Frame) -> int:
         try:
             run.guarded += bool(node.handlers)
             frame.is_guarded = True
-            signal = run_block(node.body, frame)
+            signal = run_arm(node.body, node.handlers, frame)
         except Raised:
             if not node.handlers:
                 raise
             run.guarded = guarded
-            unreached.observe(frame, [*node.body, *node.handlers, *node.orelse])
+            run.skip(frame, [*node.handlers, *node.orelse])
             handler = node.handlers[0]
             if handler.name:
                 frame.variables[handler.name] = run.unknown("exception")
             return run_block(handler.body, frame)
         run.guarded = guarded
-        unreached.observe(frame, node.handlers)
+        run.skip(frame, node.handlers)
         return signal or run_block(node.orelse, frame)
     finally:
         run.guarded, frame.is_guarded = guarded, was_guarded
@@ -271,11 +283,10 @@ def _import(node: ast.Import | ast.ImportFrom, frame: Frame) -> None:
 
 def _match(node: ast.Match, frame: Frame) -> int:
     subject = expressions.evaluate(node.subject, frame)
-    unreached.observe(frame, node.cases)
     for case in node.cases:
         if _matches(case.pattern, subject, frame) and (case.guard is None or expressions.test(case.guard, frame)):
-            return run_block(case.body, frame)
-    return NEXT
+            return run_arm(case.body, [other for other in node.cases if other is not case], frame)
+    return run_arm((), node.cases, frame)
 
 
 def _matches(pattern: ast.pattern, subject: Value, frame: Frame) -> bool:

@@ -6,7 +6,7 @@ import collections.abc
 import copy
 import itertools
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import TYPE_CHECKING
 
 from inplacefix.analysis.machine import containers, operators, protocol
@@ -81,6 +81,9 @@ class Partial(Thing):
         if "inplace" in self.kwargs and "inplace" not in kwargs and getattr(result, "flag_site", None):
             result.flag_site = self.made_at
         return result
+
+    def parts(self) -> Iterable[Value]:
+        return self.function, self.args, self.kwargs
 
     def get(self, frame: Frame, name: str) -> Value:
         return {"func": self.function, "keywords": self.kwargs, "args": self.args}.get(name) or super().get(frame, name)

@@ -7,6 +7,7 @@ from enum import Enum, auto
 from typing import TYPE_CHECKING
 
 from inplacefix.analysis.machine import operators, protocol
+from inplacefix.analysis.machine.library import only_reads
 from inplacefix.analysis.machine.values import MISSING, MUST, SCALARS, Args, Kwargs, Thing, Value, key_of, known
 
 if TYPE_CHECKING:
@@ -110,7 +111,10 @@ class Unknown(Thing):
         return self.derive("item", known(frame, index), False)
 
     def call(self, frame: Frame, args: Args, kwargs: Kwargs) -> Value:
-        frame.run.observe(self.key, args, kwargs)
+        if only_reads(self.origin):
+            frame.run.observe(self.key, args, kwargs)
+        else:
+            frame.run.call_unread(frame, (self.key, args, kwargs))
         result = self.derive("call", args, False)
         for given in (*args, kwargs.get("dtype")) if self.origin else ():
             if str(getattr(given, "name", given)).endswith("float32"):

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
@@ -41,7 +41,7 @@ class Thing:
         return frame.run.unknown(self.key, "has", name)
 
     def call(self, frame: Frame, args: Args, kwargs: Kwargs) -> Value:
-        frame.run.observe(self.key, args, kwargs)
+        frame.run.call_unread(frame, (self, args, kwargs))
         return frame.run.unknown(self.key, key_of(args))
 
     def bind(self, frame: Frame, instance: Value, cls: Value) -> Value:
@@ -85,6 +85,10 @@ class Thing:
     def is_instance(self, frame: Frame, cls: Value) -> Value:
         return False
 
+    def parts(self) -> Iterable[Value]:
+        """What it holds, and so shows to whoever is given it."""
+        return ()
+
     def known(self, frame: Frame) -> Value:
         """The constant that this stands for in this run, or itself."""
         return self
@@ -126,6 +130,9 @@ class Bound(Thing):
     def call(self, frame: Frame, args: Args, kwargs: Kwargs) -> Value:
         return self.function.call(frame, (self.receiver, *args), kwargs)
 
+    def parts(self) -> Iterable[Value]:
+        return self.function, self.receiver
+
 
 class Cursor(Thing):
     """An iterator. Generators run to their end at once, so its items are all there."""
@@ -134,6 +141,9 @@ class Cursor(Thing):
         self._items = items
         self._endless = endless
         self._position = 0
+
+    def parts(self) -> Iterable[Value]:
+        return self._items
 
     def advance(self) -> Value:
         if self._position >= len(self._items) and not (self._endless and self._items):

@@ -31,10 +31,15 @@ class _Mode(Thing):
         tape = frame.run.tape
         previous = getattr(tape, self._switch) if self._previous is None else self._previous
         setattr(tape, self._switch, self._value)
+        ledger = frame.run.ledger if self._switch == "autocast" else None
+        if ledger:
+            ledger.autocast_region += 1
         try:
             body(None)
         finally:
             setattr(tape, self._switch, previous)
+            if ledger:
+                ledger.autocast_region -= 1
 
     def call(self, frame: Frame, args: Args, kwargs: Kwargs) -> Value:
         function = first_argument(frame, args, kwargs)
@@ -204,6 +209,7 @@ class _Apply(Thing):
                 protocol.call(frame, cls.find(frame, "setup_context"), (context, tuple(given), results[0]), {})
 
         _Mode("grad_enabled", False).within(frame, forward)
+        frame.run.escape([value for name, value in context.attributes.items() if not name.endswith(" given")])
         if root.node is None:
             return results[0]
         several = isinstance(results[0], (tuple, list))

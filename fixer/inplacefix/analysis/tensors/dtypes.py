@@ -33,8 +33,9 @@ FULL_PRECISION = frozenset({"softmax", "log_softmax", "layer_norm", "group_norm"
 class DType(Thing):
     shared = True
 
-    def __init__(self, name: str | None) -> None:
+    def __init__(self, name: str | None, exact: str | int | None = None) -> None:
         self.name = name
+        self.exact = exact or name  # as a ledger knows it
         self.key = hash(("dtype", name or "float32"))
 
     def get(self, frame: Frame, name: str) -> Value:

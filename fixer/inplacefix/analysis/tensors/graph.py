@@ -5,6 +5,7 @@ from __future__ import annotations
 import ast
 from collections.abc import Callable, Collection, Iterable
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 from inplacefix.findings import Form, Harm
@@ -81,7 +82,6 @@ class Mutation:
     module: ModuleChain
     grad_enabled: bool
     flag_place: Place | None = None
-    promotes: bool = False
     is_suspected: bool = False  # code that cannot be read received the tensor
 
 
@@ -106,6 +106,8 @@ class Tape:
     on_cuda: bool = False
     module: ModuleChain = None
     backwards: int = 0
+    backward_lines: set[tuple[Path, int]] = field(default_factory=set)
+    lends_module: bool = False  # to code that cannot be read, which may train it
     retains_graph: bool = False
     infers: bool = False  # a module has run in eval mode, or with gradients off
     mutations: list[Mutation] = field(default_factory=list)
@@ -148,6 +150,8 @@ class Tape:
     ) -> list[Root]:
         """Returns the leaves that it reaches."""
         self.backwards += 1
+        if call := frame.step and frame.step[0]:
+            self.backward_lines.add((frame.namespace.path, getattr(getattr(call, "func", call), "end_lineno", 0)))
         self.retains_graph |= retain
         nodes, leaves = _reachable(roots)
         if inputs is not None:

@@ -50,7 +50,7 @@ def set_item(frame: Frame, base: Tensor, index: Value, value: Value) -> None:
     if ledger and kind == _BASIC:
         ledger.region = parts
     digest = ledger.digest(("assign", value) if kind == _BASIC else ("put", base, parts, value)) if ledger else 0
-    writes.write(frame, base, form, "setitem", root, digest, base.dtype)
+    writes.write(frame, base, form, "setitem", root, digest)
 
 
 def _read(frame: Frame, index: Value) -> tuple[tuple[Value, ...], int, list[Tensor]]:

@@ -31,6 +31,7 @@ class Module(Instance):
         super().__init__(frame, cls, built_with)
         self.attributes["training"] = True
         self.built_at: Place = (frame, frame.step)
+        self.is_global = frame.run.loading > 0
 
     def set(self, frame: Frame, name: str, value: Value) -> None:
         if type(value) is Opaque and not value.is_data and not value.is_sure:
@@ -151,7 +152,11 @@ def call_module(frame: Frame, module: Module, args: Args, kwargs: Kwargs) -> Val
             args = args if changed is None else changed if isinstance(changed, tuple) else (changed,)
         if module.has_backward_hooks:
             args = _hooked(frame, tuple(args))
-        result = protocol.call(frame, module.get(frame, "forward"), args, kwargs)
+        forward = module.get(frame, "forward")
+        if run.ledger:
+            result = run.ledger.branches.call_layer(frame, module, forward, args, kwargs)
+        else:
+            result = protocol.call(frame, forward, args, kwargs)
         for hook in module.hooks:
             changed = protocol.call(frame, hook, (module, tuple(args), result), {})
             result = result if changed is None or (type(changed) is Opaque and not changed.is_sure) else changed

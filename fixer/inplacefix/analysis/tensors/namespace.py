@@ -26,8 +26,15 @@ _TYPED_TENSOR = re.compile(r"torch(?:\.cuda)?\.(Float|Double|Half|Long|Int|Short
 
 class _TensorType(Native):
     def __init__(self, name: str, element_type: str) -> None:
-        super().__init__(name, lambda frame, args, kwargs: special.from_data(frame, list(args), {}, element_type))
+        super().__init__(name, self._make)
         self.element_type = element_type
+
+    def _make(self, frame: Frame, args: Args, kwargs: Kwargs) -> Value:
+        tensor = special.from_data(frame, list(args), {}, self.element_type)
+        if frame.run.ledger and len(args) == 1 and isinstance(known(frame, args[0]), (Unknown, Tensor)):
+            frame.run.escape(args)  # an array or a tensor of this type is not copied
+            frame.run.ledger.foreign.append(tensor)
+        return tensor
 
     def get(self, frame: Frame, name: str) -> Value:
         return Native(name, lambda frame, args, kwargs: ops.call(frame, name, args, kwargs, is_method=True))

@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterator, Sequence
 from typing import TYPE_CHECKING
 
 from inplacefix.analysis.machine import operators, registries
+from inplacefix.analysis.machine.library import only_reads
 from inplacefix.analysis.machine.unknowns import Unknown, question
 from inplacefix.analysis.machine.values import MISSING, SCALARS, Args, Kwargs, Thing, Value, key_of, known
 from inplacefix.analysis.tensors import ops, table
@@ -34,9 +35,6 @@ _CONVERSIONS = frozenset({"to", "cuda", "cpu", "float", "half", "double", "bfloa
 _AMBIGUOUS = frozenset({"split", "values", "index", "add", "sort", "size", "item", "tolist", "put", "resize", "apply_"})
 _FACTS = frozenset({"shape", "ndim", "dtype", "device", "is_cuda"})
 _TENSOR_PROPERTIES = frozenset({"requires_grad", "grad", "is_leaf", "grad_fn"})
-_KEEPING = frozenset(
-    {"append", "extend", "add", "put", "update", "insert", "push", "store", "setdefault", "appendleft"}
-)
 
 
 class Opaque(Unknown):
@@ -101,6 +99,8 @@ class Opaque(Unknown):
     def get(self, frame: Frame, name: str) -> Value:
         if self.tensor and self.tensor.storage.is_sure:
             return self.tensor.get(frame, name)
+        if frame.run.ledger:
+            frame.run.ledger.trail.lose_sight(name)
         if self.attributes is None:
             self.attributes = {}
         elif name in self.attributes:
@@ -221,8 +221,6 @@ class Opaque(Unknown):
                 return parent
             if name in METHODS and (result := METHODS[name](frame, parent, args, kwargs)) is not MISSING:
                 return result
-            if name in _KEEPING:
-                frame.run.escape(args)
             if parent.origin and args and name in ("get", "build"):
                 return _from_registry(frame, self, args, kwargs)
         return self.pass_through(frame, args, kwargs)
@@ -247,7 +245,18 @@ class Opaque(Unknown):
         inputs = list(tensors.tensors_in((args, kwargs), 3))
         if self.parent and self.is_data:
             inputs.append(self.parent.as_tensor(is_sure=False))
-        run.observe(self.key, args, kwargs, self.parent if self.is_data else None)
+        if not self.origin.startswith("torch."):
+            given = (*args, *kwargs.values())
+            run.tape.lends_module |= any("training" in (getattr(each, "attributes", None) or ()) for each in given)
+        result = self._result(frame, args, kwargs, inputs)
+        if run.ledger and only_reads(self.origin):
+            run.observe(self.key, args, kwargs)
+        elif run.ledger:
+            run.ledger.called_unread(frame, (self.key, args, kwargs, self.parent if self.is_data else None), result)
+        return result
+
+    def _result(self, frame: Frame, args: Args, kwargs: Kwargs, inputs: list[Tensor]) -> Opaque:
+        run = frame.run
         result = Opaque(hash((self.key, key_of(args))))
         result.origin, result.is_cache = self.origin, self.is_cache
         if not inputs:

@@ -10,6 +10,7 @@ from inplacefix.analysis.machine.containers import NamedTuple
 from inplacefix.analysis.machine.values import Args, Body, Kwargs, Thing, Value, key_of, known
 from inplacefix.analysis.tensors import dtypes, opaque, table, views, writes
 from inplacefix.analysis.tensors import tensor as tensors
+from inplacefix.analysis.tensors.formats import KEEP_STRIDES
 from inplacefix.analysis.tensors.graph import NO_GRAD, Node, Place, Root, Storage, node_at
 from inplacefix.findings import Form
 
@@ -25,6 +26,7 @@ SPECIAL_METHODS: dict[str, Body] = {}
 
 _FIRST_NAMED_SLOT = 100
 _DROPOUTS = frozenset({"dropout", "dropout1d", "dropout2d", "dropout3d", "alpha_dropout", "feature_alpha_dropout"})
+_READING_METHODS = frozenset({"item", "tolist", "equal", "allclose", "is_nonzero"})
 _LABEL_LOSSES = frozenset({"cross_entropy", "nll_loss"})
 
 
@@ -43,6 +45,8 @@ def call(frame: Frame, name: str, args: Args, kwargs: Kwargs, is_method: bool = 
         return compute(frame, name[:-1], args, kwargs, Form.METHOD)
     if is_method and name not in table.names("methods"):
         frame.run.observe(name, args, kwargs)
+        if name not in _READING_METHODS:
+            frame.run.call_unread(frame, (args, kwargs))
         return frame.run.unknown(key_of(args), name)
     return compute(frame, name, args, kwargs)
 
@@ -65,7 +69,7 @@ def compute(
         return slots.get(0)
     operands = _operands(slots, op)
     if form is not None and 0 not in operands:
-        frame.run.observe(name, args, kwargs)
+        frame.run.call_unread(frame, (name, args, kwargs))
         return slots.get(0)
     return _apply(frame, op, slots, operands, form, flag_place, out)
 
@@ -79,8 +83,9 @@ def result_of(frame: Frame, op: str, inputs: Sequence[Tensor], saved: Sequence[T
     if root.node:
         for tensor in saved:
             frame.run.tape.save(frame, root.node, tensor, op, root.grad)
-    if frame.run.ledger:
-        frame.run.ledger.created(result, frame.run.ledger.digest((op, inputs, saved, details)))
+    if ledger := frame.run.ledger:
+        dtype = ledger.result_dtype(op, inputs, frame.run.tape.autocast)
+        ledger.created(result, ledger.digest((op, inputs, saved, details)), dtype)
     return result
 
 
@@ -162,26 +167,25 @@ def _apply(
         first.dtype = flowing[1].dtype  # these refuse to mix types
     dtype = _result_dtype(op, behaviour, slots, flowing or [first] if first else [], tape.autocast)
     root = connect(frame, flowing) if dtype not in dtypes.INTEGRAL or len(behaviour.outputs) > 1 else Root()
-    value = ledger.computed(op, slots) if ledger else 0
+    value = ledger.computed(op.name, slots) if ledger else 0
     if root.node:
         _save_inputs(frame, op, behaviour, operands, root.node)
     if form is not None and first:
-        result = writes.write(frame, first, form, f"{op.name}_", root, value, dtype, flag)
-        # Whoever builds the model may convert it to half precision, and these operands would stay as they are.
-        if (
-            run.is_invented
-            and first.dtype is None
-            and any(each.dtype == "float32" and not each.role for each in flowing[1:])
-        ):
-            tape.mutations[-1].promotes = op.is_operator
+        result = _new(op, operands, first, root, dtype, slots) if ledger else first
+        if ledger:
+            ledger.operated(result, op, value, flowing or [first], tape.autocast)
+            value = ledger.as_written(first, result, op.name)
+        result = writes.write(frame, first, form, f"{op.name}_", root, value, flag)
     else:
         result = _new(op, operands, first, root, dtype, slots)
         if ledger:
-            ledger.created(result, value)
+            ledger.operated(result, op, value, flowing or [first] if first else [], tape.autocast)
+            ledger.may_be(result, [first] if first and (op.name in _DROPOUTS or not op.is_probed) else [])
         if len(behaviour.outputs) > 1:
             return _several(frame, op, behaviour, operands, result, out)
         if target := opaque.tensor_of(out, is_sure=True):
-            result = writes.write(frame, target, Form.OUT, op.name, root, value, dtype)
+            value = ledger.as_written(target, result) if ledger else 0
+            result = writes.write(frame, target, Form.OUT, op.name, root, value)
     if behaviour.saves_outputs and result.root.node and root.node:
         _save_outputs(frame, op, behaviour, operands, [result], root.node)
     return slots[0] if form is not None and result is first else result
@@ -215,6 +219,7 @@ def _new(
         first.storage.is_sure or any(found[0].storage.is_sure for found in operands.values()) or not op.is_operator
     )
     result = tensors.Tensor(key, root, Storage(is_sure), dtype)
+    result.is_permuted = first.is_permuted and op.name in KEEP_STRIDES
     if op.keeps_shape or op.keeps_width:
         result.sizes = first.sizes
         result.shape = first.shape if op.keeps_shape and len(operands) == 1 else None
@@ -266,11 +271,12 @@ def _several(
         root = Root(first.root.grad, first.root.node) if kind == "same" else Root()
         results.append(tensors.Tensor(first.key, root, Storage(), first.dtype if kind == "same" else kind))
         if ledger:
-            ledger.created(results[-1], ledger.digest((first, position)))
+            dtype = ledger.dtype(first) if kind == "same" else None
+            ledger.created(results[-1], ledger.digest((first, position)), dtype)
     for result, target in zip(results, out if isinstance(out, (tuple, list)) else (), strict=False):
         if isinstance(target, tensors.Tensor):
             writes.write(
-                frame, target, Form.OUT, op.name, result.root, ledger.value(result) if ledger else 0, result.dtype
+                frame, target, Form.OUT, op.name, result.root, ledger.as_written(target, result) if ledger else 0
             )
     if first.root.node:
         _save_outputs(frame, op, behaviour, operands, results, first.root.node)

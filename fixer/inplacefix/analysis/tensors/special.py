@@ -16,6 +16,7 @@ from inplacefix.analysis.tensors.tensor import Tensor, fresh, tensors_in
 from inplacefix.findings import Form
 
 if TYPE_CHECKING:
+    from inplacefix.analysis.equivalence.ledger import Ledger
     from inplacefix.analysis.machine.run import Frame
 
 OnTensor = Callable[["Frame", Tensor, Args, Kwargs], Value]
@@ -44,8 +45,9 @@ def on_tensor(*names: str, methods_only: bool = False) -> Callable[[OnTensor], O
     return register
 
 
-def made(frame: Frame, name: str, args: Args, kwargs: Kwargs, dtype: str | None, key: int | None = None) -> Tensor:
+def made(frame: Frame, name: str, args: Args, kwargs: Kwargs, dtype: str | None, like: Tensor | None = None) -> Tensor:
     """A factory's result."""
+    key = like.key if like and name in _LIKE else None
     given = known(frame, kwargs.get("dtype"))
     tensor = fresh(
         hash((name, key_of(args))) if key is None else key, given.name if isinstance(given, DType) else dtype
@@ -55,22 +57,34 @@ def made(frame: Frame, name: str, args: Args, kwargs: Kwargs, dtype: str | None,
         tensor.require_grad(frame, kwargs["requires_grad"])
     ledger = frame.run.ledger
     if ledger:
-        ledger.created(tensor, ledger.digest((name, args, key, ledger.draw() if "rand" in name else 0)))
+        exact = _exact(ledger, given) if given is not None else like and ledger.dtype(like)
+        exact = exact or (ledger.unknown_dtype(tensor.key) if name == "tensor" and dtype is None else None)
+        value = ledger.digest((name, args, key, ledger.draw() if "rand" in name else 0))
+        ledger.created(tensor, value, exact, ledger.is_contiguous(like) if like and key else not any(tensors_in(args)))
     if target := tensor_of(kwargs.get("out"), is_sure=False):
-        return writes.write(frame, target, Form.OUT, name, Root(), ledger.value(tensor) if ledger else 0, target.dtype)
+        return writes.write(frame, target, Form.OUT, name, Root(), ledger.value(tensor) if ledger else 0)
     return tensor
 
 
-def cast(frame: Frame, tensor: Tensor, dtype: str | None) -> Tensor:
-    if (dtype or "float32") == (tensor.dtype or "float32"):
+def cast(frame: Frame, tensor: Tensor, dtype: str | None, like: Value = None) -> Tensor:
+    """`like` is what the program gives for the type: a dtype, a tensor or something unknown."""
+    ledger = frame.run.ledger
+    exact = ledger and (_exact(ledger, like) if like is not None else dtype)
+    if ledger.dtype(tensor) == exact if ledger else (dtype or "float32") == (tensor.dtype or "float32"):
         return tensor
     result = views.maybe_copy(frame, tensor, "to")
     result.dtype, result.shape = dtype, tensor.shape
     if dtype in dtypes.INTEGRAL:
         result.root = Root()
-    if frame.run.ledger:
-        frame.run.ledger.converted(result, tensor)
+    if ledger and exact:
+        ledger.converted(result, tensor, exact)
     return result
+
+
+def _exact(ledger: Ledger, like: Value) -> str | int:
+    if isinstance(like, Tensor):
+        return ledger.dtype(like)
+    return like.exact if isinstance(like, DType) and like.exact else ledger.unknown_dtype(key_of(like))
 
 
 def from_data(frame: Frame, data: Value, kwargs: Kwargs, dtype: str | None = None) -> Tensor:
@@ -106,7 +120,7 @@ def _factory(name: str, dtype: str) -> Body:
 
 def _like(name: str) -> OnTensor:
     def body(frame: Frame, tensor: Tensor, args: Args, kwargs: Kwargs) -> Value:
-        return made(frame, name, args, kwargs, tensor.dtype, tensor.key if name in _LIKE else None)
+        return made(frame, name, args, kwargs, tensor.dtype, tensor)
 
     return body
 
@@ -116,7 +130,12 @@ def _cast_to(dtype: str) -> OnTensor:
 
 
 def _measure(name: str) -> OnTensor:
-    return lambda frame, tensor, args, kwargs: frame.run.unknown(tensor.key, name, key_of(args))
+    def body(frame: Frame, tensor: Tensor, args: Args, kwargs: Kwargs) -> Value:
+        if name in ("stride", "is_contiguous", "data_ptr"):
+            frame.run.escape(tensor)
+        return frame.run.unknown(tensor.key, name, key_of(args))
+
+    return body
 
 
 ops.SPECIAL.update({name: _factory(name, dtype) for name, dtype in _FACTORIES.items()})
@@ -206,14 +225,20 @@ def _to(frame: Frame, tensor: Tensor, args: Args, kwargs: Kwargs) -> Value:
         value = known(frame, given)
         if keyword == "copy" and value is True:
             tensor = views.copy(frame, tensor)
-        elif isinstance(value, DType) or hasattr(value, "element_type"):
-            tensor = cast(frame, tensor, getattr(value, "element_type", value.name))
+        elif isinstance(value, DType):
+            tensor = cast(frame, tensor, value.name, value)
+        elif hasattr(value, "element_type"):
+            tensor = cast(frame, tensor, value.element_type)
         elif other := tensor_of(value, is_sure=False):
-            tensor = cast(frame, tensor, other.dtype)
+            tensor = cast(frame, tensor, other.dtype, other)
         elif type(value) is str:
             tensor = _moved(frame, tensor, True) if _note_device(frame, value) else tensor
         elif isinstance(value, Unknown) and keyword != "non_blocking":
-            tensor = cast(frame, tensor, None) if keyword == "dtype" else _moved(frame, tensor, False)
+            may_be_dtype = frame.run.ledger and keyword is None and value.key != frame.run.unknown("device").key
+            if keyword == "dtype" or may_be_dtype:
+                tensor = cast(frame, tensor, None if keyword else tensor.dtype, value)
+            else:
+                tensor = _moved(frame, tensor, False)
     return tensor
 
 
@@ -226,7 +251,7 @@ def _as_tensor(frame: Frame, args: Args, kwargs: Kwargs) -> Value:
 
 def _from_numpy(frame: Frame, args: Args, kwargs: Kwargs) -> Value:
     tensor = from_data(frame, argument(args, kwargs, 0, "ndarray"), kwargs)
-    tensor.is_foreign = True  # the array shows every write
+    tensor.is_foreign, tensor.content = True, None  # the array shows every write
     return tensor
 
 

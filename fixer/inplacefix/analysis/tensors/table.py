@@ -76,6 +76,7 @@ class Operation:
         self.flag_slot = self.slots.get("inplace", -1)
         self._plain = [Behaviour.parse(*item) for item in row.get("plain", {}).items()]
         self._inplace = [Behaviour.parse(*item) for item in row.get("inplace", {}).items()]
+        self.is_probed = bool(self._plain)
         self.returns = self._plain[0].returns if self._plain else "new"
         self.keeps_shape = self.flag_slot > 0 or f"{name}_" in names("writers") or name.endswith(("norm", "softmax"))
         self.keeps_width = "pool" in name or name == "interpolate"

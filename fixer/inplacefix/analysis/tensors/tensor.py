@@ -9,13 +9,13 @@ from inplacefix.analysis.machine.classes import Instance
 from inplacefix.analysis.machine.unknowns import question
 from inplacefix.analysis.machine.values import Args, Kwargs, Thing, Value, known
 from inplacefix.analysis.tensors import indexing, ops, views
-from inplacefix.analysis.tensors.dtypes import dtype
+from inplacefix.analysis.tensors.dtypes import DType, dtype
 from inplacefix.analysis.tensors.graph import CERTAIN, NO_GRAD, Mutation, Root, Saved, Storage
 from inplacefix.findings import Form, Harm, Role
 
 if TYPE_CHECKING:
+    from inplacefix.analysis.equivalence.memory import Content
     from inplacefix.analysis.machine.run import Frame
-    from inplacefix.analysis.tensors.ledger import Content
 
 _OPERATIONS = {"truediv": "div", "floordiv": "floor_divide", "mod": "remainder", "and": "bitwise_and",
                "or": "bitwise_or", "xor": "bitwise_xor", "lshift": "bitwise_left_shift",
@@ -30,6 +30,7 @@ class Tensor(Thing):
     is_view = False
     is_foreign = False  # code that cannot be followed made it, and may hold it still
     is_scrambled = False  # its strides are permuted, so that reshaping it copies
+    is_permuted = False  # it is laid out like a transposed tensor, as what is computed from one elementwise is
     is_strided = False  # it is a slice, so that reshaping it may copy
     shape: tuple[int, ...] | None = None
     sizes: tuple[int, ...] = ()
@@ -60,6 +61,7 @@ class Tensor(Thing):
                 self.content = frame.run.ledger.content(value) if isinstance(value, Tensor) else None
         else:
             self.extras = (self.extras or {}) | {name: value}
+            frame.run.escape((self, value))
 
     def require_grad(self, frame: Frame, wanted: Value) -> None:
         wanted = wanted.truth(frame, 1) if isinstance(wanted, Thing) else bool(wanted)
@@ -135,6 +137,9 @@ class TensorMethod(Thing):
     def call(self, frame: Frame, args: Args, kwargs: Kwargs) -> Value:
         return ops.call(frame, self._name, (self._tensor, *args), kwargs, is_method=True)
 
+    def parts(self) -> Iterator[Value]:
+        yield self._tensor
+
 
 def fresh(key: int, dtype: str | None = None, role: Role | None = None) -> Tensor:
     """A tensor that no operation made."""
@@ -167,6 +172,13 @@ def _gradient(frame: Frame, tensor: Tensor) -> Value:
     return root.gradient
 
 
+def _dtype(frame: Frame, tensor: Tensor) -> DType:
+    if ledger := frame.run.ledger:
+        ledger.used_as_tensor(tensor)
+        return DType(tensor.dtype, ledger.dtype(tensor))
+    return dtype(tensor.dtype)
+
+
 def _transposed(frame: Frame, tensor: Tensor) -> Value:
     return ops.compute(frame, "t", (tensor,), {})
 
@@ -174,7 +186,7 @@ def _transposed(frame: Frame, tensor: Tensor) -> Value:
 _PROPERTIES: dict[str, Callable[[Frame, Tensor], Value]] = {
     "shape": lambda frame, tensor: tensor.size(frame),
     "ndim": lambda frame, tensor: tensor.size(frame).length(frame),
-    "dtype": lambda frame, tensor: dtype(tensor.dtype),
+    "dtype": _dtype,
     "device": lambda frame, tensor: frame.run.unknown("device"),
     "layout": lambda frame, tensor: frame.run.unknown("layout"),
     "data": lambda frame, tensor: views.detached(frame, tensor, Storage(tensor.storage.is_sure)),

@@ -124,7 +124,7 @@ def _collective(name: str) -> Body:
     def body(frame: Frame, args: Args, kwargs: Kwargs) -> Value:
         if ledger := frame.run.ledger:
             for tensor in tensors_in(args[:1]):
-                ledger.written(frame, tensor, ledger.digest((name, args)), False)
+                ledger.written(frame, tensor, ledger.digest((name, args)))
         return frame.run.unknown(name)
 
     return body

@@ -42,24 +42,26 @@ def view(frame: Frame, base: Tensor, op: str, step: Value) -> Tensor:
 
 
 def maybe_copy(frame: Frame, base: Tensor, op: str, step: Value = None) -> Tensor:
-    """Writes are taken to miss the base's saves, and yet to change its values: each is the safe side."""
+    """Writes are taken to miss the base's saves, and yet may change its values: each is the safe side."""
     result = tensors.Tensor(base.key, ops.connect(frame, (base,)), Storage(base.storage.is_sure), base.dtype)
     result.sizes = base.sizes
     if step is not None:
         result.key = hash((base.key, op, key_of(step)))
-    if frame.run.ledger:
-        if step is None:
-            result.content = frame.run.ledger.content(base)
-        else:
-            frame.run.ledger.viewed(result, base, op, step)
+    if ledger := frame.run.ledger:
+        ledger.copied(result, base)
+        ledger.may_be(result, [base])
+        if step is not None:
+            ledger.viewed(result, result, op, step)
+        ledger.memory(result).is_contiguous |= op == "contiguous"
     return result
 
 
 def copy(frame: Frame, base: Tensor) -> Tensor:
     result = tensors.Tensor(base.key, ops.connect(frame, (base,)), Storage(), base.dtype)
     result.shape, result.sizes, result.is_scrambled = base.shape, base.sizes, base.is_scrambled
-    result.storage.is_cache = base.storage.is_cache
+    result.storage.is_cache, result.is_permuted = base.storage.is_cache, base.is_permuted
     if frame.run.ledger:
+        frame.run.ledger.used_as_tensor(base)
         frame.run.ledger.copied(result, base)
     return result
 
@@ -86,7 +88,7 @@ def apply(frame: Frame, op: Operation, base: Tensor, slots: dict[int, Value], fo
         return pieces if pieces.count is None else tuple(pieces.items(frame, pieces.count))
     if name == "select" and len(details) == 2 and (index := _along(*details)):
         return view(frame, base, "index", index)
-    if name in _COPY_IF_NEEDED and (base.is_scrambled or base.is_strided):
+    if name in _COPY_IF_NEEDED and (base.is_scrambled or base.is_strided or base.is_permuted):
         return maybe_copy(frame, base, name, None if name == "contiguous" else details)
     if name == "contiguous":
         return base
@@ -96,9 +98,12 @@ def apply(frame: Frame, op: Operation, base: Tensor, slots: dict[int, Value], fo
         )
     result = view(frame, base, name, details)
     result.is_scrambled ^= name in _PERMUTING
+    result.is_permuted = base.is_permuted or name in _PERMUTING or name == "t"
     result.is_strided |= name in _STRIDING or base.is_scrambled
     if form is None:
         return result
+    if frame.run.ledger:
+        frame.run.ledger.memory(base).disturb_aliases(hash(name))
     base.key, base.content, base.shape = result.key, result.content, None
     base.is_scrambled, base.is_strided = result.is_scrambled, result.is_strided
     return slots[0]
@@ -116,6 +121,8 @@ class Pieces(Thing):
         elif op.endswith(("chunk", "tensor_split")) and type(sections) is int:
             self.count = max(1, min(sections, 16))
         self._base, self._op, self._details = base, op, details
+        # The same pieces may be cut by another operation after an edit, so they go by their turn.
+        self._cut = frame.run.ledger.cut() if frame.run.ledger and op != "unbind" else (op, details)
         self._made: dict[int, Tensor] = {}
         self._made_at = (frame, frame.step)
         self._grad_enabled = frame.run.tape.grad_enabled
@@ -141,6 +148,8 @@ class Pieces(Thing):
     def carried(self) -> Iterator[Tensor]:
         yield self._base
 
+    parts = carried
+
     def _piece(self, frame: Frame, position: Value) -> Tensor:
         tape = frame.run.tape
         grad_enabled, tape.grad_enabled = tape.grad_enabled, self._grad_enabled
@@ -148,7 +157,7 @@ class Pieces(Thing):
         if index:
             piece = view(frame, self._base, "index", index)
         else:
-            piece = view(frame, self._base, "piece", ((self._op, self._details), position))
+            piece = view(frame, self._base, "piece", (self._cut, position))
         tape.grad_enabled = grad_enabled
         piece.is_strided |= self._details != (0,)
         if self._op.startswith("unsafe_"):

@@ -21,13 +21,11 @@ def write(
     op: str,
     source: Root | None = None,
     value: int | None = None,
-    dtype: str | None = None,
     flag_place: Place | None = None,
 ) -> Tensor:
-    """Write a `value` of this `dtype`, whose place in the graph is `source`. Returns the tensor that now holds it."""
+    """Write a `value` whose place in the graph is `source`. Returns the tensor that now holds it."""
     tape, ledger = frame.run.tape, frame.run.ledger
     mutation = Mutation(target, form, op, (frame, frame.step), tape.module, tape.grad_enabled, flag_place)
-    mutation.promotes = (dtype or "float32") != (target.dtype or "float32") and form is not Form.ITEM and bool(source)
     root = target.root
     node = source.node if source else None
     grad = max(root.grad, source.grad if source else 0) if tape.grad_enabled else 0
@@ -50,9 +48,7 @@ def write(
     elif grad and not root.is_leaf:
         root.node = Node([root.node or root])
     if ledger:
-        ledger.written(
-            frame, target, ledger.digest((op, target, ledger.draw())) if value is None else value, mutation.promotes
-        )
+        ledger.written(frame, target, ledger.digest((op, target, ledger.draw())) if value is None else value)
     return target
 
 

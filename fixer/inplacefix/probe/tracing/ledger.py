@@ -96,7 +96,6 @@ def _write_json(write: Write) -> dict[str, Any]:
         by_flag=write.by_flag,
         operand=write.operand,
         grad_enabled=write.grad_enabled,
-        promotes=write.promotes,
     )
 
 

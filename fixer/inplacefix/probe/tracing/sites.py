@@ -9,7 +9,7 @@ from typing import Any, NamedTuple, Optional, Tuple, Union
 import torch
 
 from ..frames import Stack, UserCode, identity
-from .calls import Args, Call, Kwargs, argument_with, storage_of, tensors_in
+from .calls import Args, Call, Kwargs, argument_with, storage_of
 from .modules import Flag, ModuleTracker
 
 # How the user's line hands the tensor over: to a "module", a "method" or a "function"; its name; which argument.
@@ -30,7 +30,6 @@ class Write(NamedTuple):
     by_flag: bool  # it was asked for with `inplace=True`
     operand: Operand
     grad_enabled: bool
-    promotes: bool
     to_parameter: bool
 
     @property
@@ -64,7 +63,6 @@ class Sites:
         innermost = self.user_code.innermost(frame)
         entered = innermost is None or self.modules.called_from(innermost)
         running = self.modules.running.call
-        others = tensors_in(args[1:])
         return Write(
             site=self.here("data" if call.sets_data else call.name),
             library=self.user_code.below(frame),
@@ -72,7 +70,6 @@ class Sites:
             by_flag=bool(kwargs.get("inplace")),
             operand=self.operand(storage_of(target), call, args, kwargs),
             grad_enabled=torch.is_grad_enabled(),
-            promotes=any(_promotes(target, other) for other in others[:3]),
             to_parameter=isinstance(base_of(target), torch.nn.Parameter),
         )
 
@@ -80,12 +77,3 @@ class Sites:
 def base_of(tensor: Any) -> Any:
     base = tensor._base
     return tensor if base is None else base
-
-
-def _promotes(target: Any, other: Any) -> bool:
-    if other.dtype == target.dtype:
-        return False
-    try:
-        return bool(torch.result_type(target, other) != target.dtype)
-    except RuntimeError:
-        return True

@@ -17,6 +17,7 @@ class Change:
     old_lines: frozenset[int]
     new_lines: frozenset[int]  # those that hold code
     is_outside_functions: bool
+    functions: tuple[tuple[str, ...], ...]  # the outermost around the lines, each with its class if it has one
     captured_name: str | None  # an outer variable that an assignment has made local
 
 
@@ -43,7 +44,10 @@ def change_between(old: SourceFile, new: SourceFile) -> Change:
         )
     )
     inside = {line for function in edited.values() for line in range(function.lineno, (function.end_lineno or 0) + 1)}
-    return Change(frozenset(old_lines), frozenset(new_lines), not new_lines <= inside, next(captured, None))
+    outermost = tuple(
+        tuple(path[1:].split(".")) for path in edited if not any(path.startswith(f"{p}.") for p in edited)
+    )
+    return Change(frozenset(old_lines), frozenset(new_lines), not new_lines <= inside, outermost, next(captured, None))
 
 
 def _functions(node: ast.AST, lines: set[int], path: str = "") -> dict[str, ast.FunctionDef]:

@@ -6,15 +6,16 @@ import os
 from collections import Counter
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 
 from inplacefix.analysis import locating
-from inplacefix.analysis.changes import Change
 from inplacefix.analysis.entries import Entry
+from inplacefix.analysis.equivalence.changes import Change
+from inplacefix.analysis.exploration import explore
 from inplacefix.analysis.machine.decisions import Choices
 from inplacefix.analysis.machine.unknowns import is_placeholder
-from inplacefix.analysis.passes import Pass
+from inplacefix.analysis.passes import Pass, run_pass
 from inplacefix.analysis.project import Project
 from inplacefix.analysis.results import Depth, FileResult, WriteKey, write_key
 from inplacefix.analysis.survey import Survey
@@ -70,13 +71,13 @@ class _FileRoutes:
         files = next((each.files for each in self.routes if each.files == run.files), None) or frozenset(run.files)
         self.routes.append(Route(done.entry, run.decisions.forced, functions, files, bool(conflicts), run.work))
         places = {
-            (node_at(each.place), node_at(each.flag_place), each.grad_enabled, each.promotes): each
+            (node_at(each.place), node_at(each.flag_place), each.grad_enabled): each
             for each in run.tape.mutations
             if each.tensor.storage.is_sure and each.op != "init"
         }
         for write in filter(None, map(locating.write_of, places.values())):
             known = self.writes.setdefault(write_key(write), write)
-            if (write.promotes, write.grad_enabled) > (known.promotes, known.grad_enabled):
+            if write.grad_enabled > known.grad_enabled:
                 self.writes[write_key(write)] = write
 
 
@@ -88,6 +89,7 @@ class Atlas:
         self._depth = depth
         self._results = results
         self._surveyed: dict[Path, _FileRoutes] = {}
+        self._started: dict[Entry, _FileRoutes] = {}
         self._dependants: dict[Path, list[FileResult]] = {}
 
     def writes(self, progress: Advance | None) -> Iterator[Write]:
@@ -97,12 +99,11 @@ class Atlas:
         for result in self._results:
             yield from self._surveyed[result.path].writes.values()
 
-    def reaching(self, path: Path, change: Change) -> tuple[list[Route], bool]:
-        """The routes to replay, and whether they are all. One with a fault always counts, others within a budget."""
+    def reaching(self, path: Path, change: Change) -> list[Route]:
+        """The routes to replay. One with a fault always counts, others within a budget."""
         spent, budget = 0, _MAX_WORK * max(self._depth, 1) // Depth.DEEP
-        dependants = self._nearest_first(path)
         found = []
-        for result in dependants[:_MAX_FILES]:
+        for result in self._nearest_first(path)[:_MAX_FILES]:
             counts: Counter[Entry] = Counter()
             is_home = result.path == path
             most = _MAX_ROUTES * (4 if is_home else 1)
@@ -113,7 +114,15 @@ class Atlas:
                     if route.has_faults or (spent < budget and counts[route.entry] <= most):
                         spent += route.work
                         found.append(route)
-        return found, len(dependants) <= _MAX_FILES and spent < budget
+        return found
+
+    def starting_at(self, entry: Entry) -> list[Route]:
+        """For a function that is no entry of its file."""
+        if entry not in self._started:
+            self._started[entry] = found = _FileRoutes()
+            for done in explore(partial(run_pass, self._project, entry), Depth.USUAL):
+                found.keep(done, ())
+        return self._started[entry].routes[:_MAX_ROUTES]
 
     def _nearest_first(self, path: Path) -> list[FileResult]:
         def distance(result: FileResult) -> tuple[bool, bool, int]:

@@ -1,0 +1,140 @@
+"""A pass takes one arm of each branch. Afterwards, its variables also stand for what the other arm would have left."""
+
+from __future__ import annotations
+
+import ast
+import copy
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, NamedTuple
+
+from inplacefix.analysis.equivalence.untaken import Scope, Walk
+from inplacefix.analysis.equivalence.untaken_calls import Blueprints, Options, tensors_among
+from inplacefix.analysis.machine import protocol
+from inplacefix.analysis.machine.values import Args, Kwargs, Native, Value, known
+from inplacefix.analysis.tensors.opaque import Opaque, tensor_of
+from inplacefix.analysis.tensors.tensor import Tensor, tensors_in
+
+if TYPE_CHECKING:
+    from inplacefix.analysis.equivalence.ledger import Ledger
+    from inplacefix.analysis.machine.run import Frame
+    from inplacefix.analysis.tensors.modules import Module
+
+_RESULT = "return"
+
+
+class Fork(NamedTuple):
+    frame: Frame
+    others: dict[str, Options]  # what each variable would be after the other arm
+
+
+class Branches:
+    def __init__(self, ledger: Ledger) -> None:
+        self._ledger = ledger
+        self._blueprints: Blueprints = {}
+        self._unbound: dict[Frame, dict[str, Options]] = {}  # the options of variables that hold no tensor here
+
+    def fork(self, frame: Frame, taken: Sequence[ast.AST], other: Sequence[ast.AST]) -> Fork:
+        """Call this before the arm that is taken, and `join` after it."""
+        ledger, unbound = self._ledger, self._unbound.setdefault(frame, {})
+        for tested in _names(getattr(frame.statement, "test", None), ast.Load):
+            if (tensor := tensor_of(frame.variables.get(tested), is_sure=False)) is not None:
+                ledger.memory(tensor).may_be_no_tensor = False
+        walk, scope = self._start(frame)
+        goes_on = walk.block(other, scope)
+        others = {name: options for name, options in scope.variables.items() if options != scope.outer(name)}
+        renewed = {name: self._renewed(frame.variables[name]) for name in others.keys() & frame.variables.keys()}
+        walk.conclude()
+        for name, value in renewed.items():
+            if value is not frame.variables[name]:
+                ledger.may_be(next(tensors_in(value)), tensors_in(frame.variables[name]))
+                frame.variables[name] = value
+        unbound.setdefault(_RESULT, []).extend(scope.results)
+        rebound = {name for node in taken for name in _names(node, ast.Store)} & frame.variables.keys()
+        return Fork(frame, {name: [frame.variables[name]] for name in sorted(rebound)} | others if goes_on else {})
+
+    def join(self, fork: Fork) -> None:
+        frame, others = fork
+        for name, options in others.items():
+            if name not in frame.variables or not self.merge(frame, frame.variables[name], options):
+                self._unbound[frame][name] = [*self._unbound[frame].get(name, ()), *options][-16:]
+
+    def skip(self, frame: Frame, nodes: Sequence[ast.AST]) -> None:
+        """This code does not run in this pass, and may in another."""
+        if nodes:
+            self.join(self.fork(frame, (), nodes))
+
+    def either(self, frame: Frame, value: Value, others: Sequence[ast.expr]) -> None:
+        """An expression gave this value, where it might have given one of the others."""
+        walk, scope = self._start(frame)
+        options = [option for node in others for option in walk.evaluate(node, scope)]
+        walk.conclude()
+        self.merge(frame, value, options)
+
+    def leave(self, frame: Frame) -> None:
+        self.merge(frame, frame.result, self._unbound.pop(frame, {}).get(_RESULT, []))
+
+    def call_layer(self, frame: Frame, layer: Module, forward: Value, args: Args, kwargs: Kwargs) -> Value:
+        """With other arguments, the constructor may put another layer in this one's place; and it may have hooks."""
+        ledger, hooks, step = self._ledger, self._ledger.premises.hooks, frame.step
+        walk = Walk(ledger, frame, self._blueprints)
+        rivals = [rival for owner, name in layer.holders for rival in walk.calls.rivals(owner, name)]
+        given = [[each] for each in args], {name: [each] for name, each in kwargs.items()}
+        options = walk.calls.call(rivals, *given) if rivals else []
+        walk.conclude()
+        names = {"*", *(holder.attribute for holder in ledger.trail.holders(layer))} if any(hooks) else set()
+        if names & hooks.keep_inputs:
+            ledger.escape(args)
+        frame.step = step
+        result = protocol.call(frame, forward, args, kwargs)
+        if "inplace" in layer.attributes or isinstance(getattr(forward, "function", None), Native):
+            ledger.trail.returned(frame, None, layer, (args, kwargs), result)
+        self.merge(frame, result, options)
+        if names & hooks.read_inputs:
+            ledger.observe(args)
+        if names & hooks.keep_outputs:
+            ledger.escape(result)
+        return result
+
+    def merge(self, frame: Frame, value: Value, options: Options) -> bool:
+        """False if the value has no tensor through which later code would be seen to use the options."""
+        if not options:
+            return True
+        ledger = self._ledger
+        tensors, others = list(tensors_in(value)), tensors_among(options)
+        if isinstance(value, tuple) and all(type(each) is tuple and len(each) == len(value) for each in options):
+            merged = [self.merge(frame, part, [each[at] for each in options]) for at, part in enumerate(value)]
+            return all(merged)
+        if not tensors and others:
+            ledger.watch(others)
+        for held in tensors:
+            ledger.may_be(held, others)
+        if (tensor := tensor_of(value, is_sure=False)) is not None:
+            memory = ledger.memory(tensor)
+            memory.is_contiguous &= all(map(ledger.is_contiguous, others))
+            memory.may_be_no_tensor |= any(isinstance(known(frame, each), int | float | None) for each in options)
+            if len(names := {ledger.dtype(each) for each in (tensor, *others)}) > 1:
+                memory.dtype = ledger.unknown_dtype(frozenset(names))
+        return bool(tensors)
+
+    def _start(self, frame: Frame) -> tuple[Walk, Scope]:
+        return Walk(self._ledger, frame, self._blueprints), Scope(frame, self._unbound.get(frame, {}))
+
+    def _renewed(self, value: Value) -> Value:
+        """The other arm assigns this variable. That reads as a write which only the variable sees."""
+        tensor = tensor_of(value, is_sure=False)
+        if tensor is None:
+            return value
+        renewed: Tensor = copy.copy(tensor)
+        self._ledger.created(renewed, self._ledger.disturbed(tensor), self._ledger.memory(tensor).dtype)
+        self._ledger.memory(renewed).is_contiguous = self._ledger.is_contiguous(tensor)
+        if type(value) is not Opaque:
+            return renewed
+        value.attributes, value.elements = value.attributes or {}, value.elements or {}
+        wrapper = copy.copy(value)
+        wrapper.tensor = renewed
+        return wrapper
+
+
+def _names(node: ast.AST | None, context: type[ast.expr_context]) -> set[str]:
+    parts = ast.walk(node) if node else ()
+    return {part.id for part in parts if type(part) is ast.Name and type(part.ctx) is context}

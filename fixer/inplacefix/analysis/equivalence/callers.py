@@ -1,0 +1,76 @@
+"""Whether the passes have been through every call of a function or a layer. What was not seen is no evidence."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+
+from inplacefix.analysis.equivalence.mentions import Mention, Mentions, Use, Way
+from inplacefix.analysis.equivalence.outcomes import Outcome
+from inplacefix.analysis.equivalence.routes import lines_of
+from inplacefix.analysis.equivalence.trail import Callee
+from inplacefix.sources.roots import is_package
+
+
+class Callers:
+    def __init__(self, mentions: Mentions, outcomes: Sequence[Outcome]) -> None:
+        self.calls = {call for each in outcomes for call in each.calls}
+        self._mentions = mentions
+        self._visited = lines_of({lines for each in outcomes for lines in each.reached})
+        self._blind = {place for each in outcomes for place in each.blind}
+        self._handed_over = {name for each in outcomes for name in each.handed_over}
+        self._called = {(call.callee.owner, call.callee.name) for call in self.calls if not call.is_invented}
+
+    def unknown(self, callee: Callee) -> str | None:
+        """Why it may have a caller that no pass has been through."""
+        if callee.path and not callee.is_nested:
+            names = (callee.owner or "", "" if callee.is_layer else callee.name)
+            if is_package(callee.path.parent) and not any(name.startswith("_") for name in names):
+                return "it is public in a package"
+            if (callee.owner, callee.name) not in self._called and callee.name != "forward":
+                return "nothing in the project is seen to call it"
+        reason = self.unknown_in_project(callee)
+        if reason is None and callee.path and not (callee.holders or (callee.owner, callee.name) in self._called):
+            return "nothing in the project is seen to call it"
+        return reason
+
+    def unknown_in_project(self, callee: Callee) -> str | None:
+        return next(self._reasons(callee), None)
+
+    def was_followed(self, mention: Mention, name: str = "") -> bool:
+        place = mention.path, mention.line
+        return place in self._visited and self._blind.isdisjoint([(*place, ""), (*place, name)])
+
+    def _reasons(self, callee: Callee) -> Iterator[str]:
+        if callee.is_shared:
+            yield "a decorator, a base class or a global variable can hand it to anyone"
+        is_bare = any(not holder.attribute for holder in callee.holders) and "Sequential" in self._handed_over
+        is_own = callee.path is not None or not callee.holders
+        if is_bare or (is_own and callee.owner in self._handed_over) or callee.name in self._handed_over:
+            yield "it reaches code that was not followed"
+        if callee.path:
+            yield from self._by_name(callee)
+        for holder in callee.holders:
+            for mention in self._mentions.of(holder.attribute) if holder.attribute else ():
+                is_meant = mention.is_attribute is not False and mention.own_class in (None, *holder.classes)
+                is_whole = holder.is_container and mention.use is Use.CALL
+                if is_meant and not is_whole and not self.was_followed(mention, holder.attribute):
+                    yield f"the use of `{holder.attribute}` at {mention} was not followed"
+        classes = {callee.owner, *(name for holder in callee.holders for name in holder.classes)}
+        for way, at in self._mentions.ways:
+            if way is Way.LAYER and callee.owner and at.own_class in (None, *classes) and not self.was_followed(at):
+                yield f"{at} calls layers that it finds by itself"
+            elif way is Way.DEFINITION and callee.path and not callee.is_nested:
+                yield f"{at} looks code up by a computed name"
+            elif way is Way.PICKLE and callee.path and callee.owner:
+                yield f"{at} loads a whole model"
+
+    def _by_name(self, callee: Callee) -> Iterator[str]:
+        name = str(callee)
+        if not name.isidentifier():
+            yield "it has no name by which its callers could be found"
+        is_method = callee.owner is not None and not callee.is_layer
+        for mention in self._mentions.of(name):
+            if is_method and mention.is_attribute is False:
+                continue
+            if mention.use is Use.OTHER or not self.was_followed(mention, name):
+                yield f"the use of `{name}` at {mention} was not followed"

@@ -1,0 +1,34 @@
+"""What the forward hooks that no pass has followed may do with a layer's tensors."""
+
+from __future__ import annotations
+
+from inplacefix.analysis.equivalence.ledger import Hooks, Ledger, Precision, Premises
+from inplacefix.analysis.equivalence.mentions import HookSite
+from inplacefix.analysis.equivalence.untaken import Walk
+from inplacefix.analysis.equivalence.untaken_calls import Options, tensors_among
+from inplacefix.analysis.machine.functions import Function
+from inplacefix.analysis.passes import outside
+from inplacefix.analysis.project import Project
+from inplacefix.analysis.tensors.tensor import fresh
+
+
+def hooks_at(project: Project, site: HookSite) -> Hooks:
+    reads_inputs = keeps_inputs = keeps_output = not site.functions
+    for node in site.functions:
+        ledger = Ledger(Premises(Precision.MIXED), is_invented=True)
+        walk = Walk(ledger, outside(project, ledger=ledger), {})
+        function = Function(node, project.namespace(site.at.path), None)
+        inputs, output = fresh(1), fresh(2)
+        names = [name for name in function.positional if name != "self"][1:]
+        # With `partial` or `with_kwargs`, any parameter may be either.
+        is_plain = len(names) - len(function.defaults) == (1 if site.is_before else 2)
+        given: list[Options] = [[(inputs,)], [output]] if is_plain else [[(inputs,), output]] * len(names)
+        variables = dict(zip(names, given, strict=False))
+        variables |= {node.args.vararg.arg: [(inputs, output)]} if node.args.vararg else {}
+        results = tensors_among(walk.enter(function, variables, []))
+        held = {*tensors_among(walk.kept), *walk.written}
+        reads_inputs |= ledger.value(inputs) in walk.read
+        keeps_inputs |= inputs in held or inputs in results
+        keeps_output |= output in held or not set(results).isdisjoint(ledger.foreign)
+    answers = reads_inputs, keeps_inputs, keeps_output and not site.is_before
+    return Hooks(*(frozenset([site.attribute] if answer else []) for answer in answers))

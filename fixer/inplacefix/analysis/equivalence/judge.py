@@ -1,0 +1,234 @@
+"""Judges edits without running anything: the passes that reach them are made again, and must show the same values."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Mapping, Sequence, Set
+from dataclasses import replace
+from functools import lru_cache, partial
+from pathlib import Path
+
+from inplacefix.analysis.entries import Entry
+from inplacefix.analysis.equivalence.callers import Callers
+from inplacefix.analysis.equivalence.changes import Change, change_between
+from inplacefix.analysis.equivalence.hooks import hooks_at
+from inplacefix.analysis.equivalence.ledger import Hooks, Line, Premises
+from inplacefix.analysis.equivalence.mentions import Mention, Mentions, Way
+from inplacefix.analysis.equivalence.outcomes import Comparison, Outcome, compare, outcome_of
+from inplacefix.analysis.equivalence.routes import Atlas, Route, lines_of
+from inplacefix.analysis.imports import Layout
+from inplacefix.analysis.project import Project
+from inplacefix.analysis.results import Depth, FileResult, Judgement, Seen, WriteKey, internal_error, merged, write_key
+from inplacefix.analysis.workers import interpreting
+from inplacefix.findings import Conflict, Write
+from inplacefix.parallel import Advance
+from inplacefix.sources.source_file import SourceFile, UnreadableSource
+from inplacefix.sources.workspace import Workspace
+
+_REMEMBERED_PASSES = 500
+_REMEMBERED_COMPARISONS = 2_000
+
+
+class Judge:
+    def __init__(
+        self,
+        workspace: Workspace,
+        layout: Layout,
+        depth: Depth,
+        results: Sequence[FileResult],
+        conflicts: Sequence[Conflict],
+    ) -> None:
+        self._project = Project(workspace, layout)
+        self._edited = Project(workspace, layout)
+        self._atlas = Atlas(self._project, depth, results)
+        self._conflicts = conflicts
+        self._original = lru_cache(_REMEMBERED_PASSES)(partial(outcome_of, self._project))
+        self._comparisons: dict[object, Comparison] = {}
+        self._changes: dict[tuple[Path, int], Change] = {}
+        self._latest: tuple[Set[Path], Set[Path]] = set(), set()  # the files last in question, and those read for them
+        self._mentions = Mentions(workspace)
+        self._hooks: dict[Mention, Hooks] = {}
+
+    def harmless_writes(self, paths: Collection[Path], progress: Advance | None) -> tuple[Write, ...]:
+        harmful = {write_key(conflict.write) for conflict in self._conflicts}
+        found: dict[WriteKey, Write] = {}
+        for write in self._atlas.writes(progress):
+            key = write_key(write)
+            is_wanted = key not in harmful and (write.flag_at or write.at).path in paths
+            if is_wanted:
+                found.setdefault(key, write)
+        return tuple(found.values())
+
+    def unpickled_at(self) -> str | None:
+        """A line that loads a whole model in a file that trains."""
+        return next(
+            (str(at) for way, at in self._mentions.ways if way is Way.PICKLE and self._mentions.trains(at.path)), None
+        )
+
+    def judge(self, patched: Workspace, focus: Collection[Path], seen: Seen) -> Judgement:
+        try:
+            changes = {path: self._change(path, patched) for path in patched.changed if path in focus}
+        except UnreadableSource as error:
+            return Judgement(True, reason=f"the edited file would not be valid: {error.reason}")
+        for change in changes.values():
+            if change.captured_name:
+                return Judgement(
+                    True, reason=f"`{change.captured_name}` belongs to an outer scope, and the edit would make it local"
+                )
+        routes = list(dict.fromkeys(each for item in changes.items() for each in self._atlas.reaching(*item)))
+        files = frozenset[Path](changes).union(*{route.files for route in routes})
+        self._turn_to(patched, changes.keys(), files)
+        try:
+            return replace(interpreting(lambda: self._judge_on(routes, changes, seen)), files=files)
+        except Exception as error:  # a gap in the model proves nothing, and is reported
+            return Judgement(True, error=internal_error(min(changes), "judging an edit", error))
+
+    def _turn_to(self, patched: Workspace, focus: Set[Path], files: Set[Path]) -> None:
+        """Questions come file by file, so a new file is the moment to give memory back."""
+        if focus != self._latest[0]:
+            self._project.tidy(self._latest[1])
+            self._edited.tidy(self._latest[1])
+        if len(self._comparisons) > _REMEMBERED_COMPARISONS:
+            self._comparisons.clear()
+        self._latest = focus, files
+        self._edited.switch_to(patched, afresh=focus)  # so that the passes reach the edits outside functions
+
+    def _judge_on(self, routes: list[Route], changes: Mapping[Path, Change], seen: Seen) -> Judgement:
+        plain = Premises(max(map(self._mentions.precision, changes)))
+        routes = routes + self._for_unreached(routes, changes)
+        callers = Callers(self._mentions, [each for route in routes for each in self._originals(route, plain)])
+        routes += self._for_unknown_callers(routes, changes, callers)
+        premises = replace(
+            plain, hooks=self._unfollowed_hooks(callers), seen_saving=seen.saves, seen_writing=seen.writes
+        )
+        needless = self._needless(routes, changes, callers, plain)
+        compared: list[Comparison] = []
+        for route in routes:
+            for training in _modes(route) if route not in needless or route.has_faults else ():
+                comparison = self._comparison(route, training, premises)
+                if route in needless:  # it only shows whether its faults are gone
+                    comparison = replace(comparison, difference=None, changed=[])
+                if comparison.difference:
+                    return Judgement(True, reason=comparison.difference)
+                compared.append(comparison)
+        for callee in dict.fromkeys(callee for each in compared for callee in each.changed):
+            if reason := callers.unknown(callee):
+                return Judgement(
+                    True, reason=f"callers of `{callee}` would no longer see their argument change, and {reason}"
+                )
+        reached = lines_of({lines for each in compared for lines in each.reached})
+        before = merged(conflict for each in compared for conflict in each.before)
+        met = {write_key(conflict.write) for conflict in before}
+        return Judgement(
+            followed=all((path, line) in reached for path, change in changes.items() for line in change.new_lines),
+            keeps_values=True,
+            changes_arguments=any(each.changes_arguments for each in compared),
+            conflicts=tuple(merged(conflict for each in compared for conflict in each.after)),
+            before=tuple(before),
+            elsewhere=tuple(conflict for conflict in self._conflicts if write_key(conflict.write) not in met),
+        )
+
+    def _originals(self, route: Route, premises: Premises) -> list[Outcome]:
+        return [self._original(route, training, premises) for training in _modes(route)]
+
+    def _for_unreached(self, routes: list[Route], changes: Mapping[Path, Change]) -> list[Route]:
+        """A run may have found a fault in a function that no entry leads to."""
+        entered = {lines for route in routes for lines in route.functions}
+        return [
+            route
+            for path, change in changes.items()
+            if not lines_of([lines for lines in entered if lines[0] == path]) >= {(path, n) for n in change.old_lines}
+            for names in change.functions
+            if len(names) <= 2 and "__init__" not in names
+            for route in self._new_routes(Entry(path, names[0], names[1] if names[1:] else None), routes)
+        ]
+
+    def _for_unknown_callers(
+        self, routes: list[Route], changes: Mapping[Path, Change], callers: Callers
+    ) -> list[Route]:
+        """From the edited functions outwards, the first that anyone may call is tried with arguments of any kind."""
+        pending = [
+            call
+            for call in callers.calls
+            for path, change in changes.items()
+            if path == call.callee.path and not change.old_lines.isdisjoint(call.lines)
+        ]
+        entries: set[Entry] = set()
+        for call in pending:
+            if call.entry and callers.unknown(call.callee):
+                entries.add(call.entry)
+            else:
+                pending += [each for each in callers.calls if each.callee == call.caller and each not in pending]
+        return [route for entry in sorted(entries, key=str) for route in self._new_routes(entry, routes)]
+
+    def _new_routes(self, entry: Entry, known: list[Route]) -> list[Route]:
+        is_known = any(replace(route.entry, is_trained=True) == entry for route in known)
+        return [] if is_known else self._atlas.starting_at(entry)
+
+    def _needless(
+        self, routes: list[Route], changes: Mapping[Path, Change], callers: Callers, premises: Premises
+    ) -> set[Route]:
+        """Invented arguments say nothing where the other routes have the real ones, and reach the same edits."""
+
+        def is_covered(route: Route) -> bool:
+            outcome = self._original(route, True, premises)
+            own = [call.callee for call in outcome.calls if call.is_invented and call.callee.name != "__init__"]
+            if outcome.lacks_layers and not route.has_faults:
+                return bool(own) and not any(map(callers.unknown_in_project, own))
+            return bool(own) and not any(map(callers.unknown, own))
+
+        def edits_reached(some: Collection[Route]) -> set[Line]:
+            reached = {lines for route in some for each in self._originals(route, premises) for lines in each.reached}
+            return edited & lines_of([lines for lines in reached if lines[0] in changes])
+
+        edited = {(path, line) for path, change in changes.items() for line in change.old_lines}
+        covered = set(filter(is_covered, routes))
+        by_others = edits_reached([route for route in routes if route not in covered]) if covered else set()
+        return {route for route in covered if by_others and edits_reached([route]) <= by_others}
+
+    def _unfollowed_hooks(self, callers: Callers) -> Hooks:
+        sites = [site for site in self._mentions.hooks if not callers.was_followed(site.at)]
+        for site in sites:
+            if site.at not in self._hooks:
+                self._hooks[site.at] = hooks_at(self._project, site)
+        return Hooks(*(frozenset().union(*column) for column in zip(*(self._hooks[s.at] for s in sites), strict=True)))
+
+    def _comparison(self, route: Route, training: bool, premises: Premises) -> Comparison:
+        changed = self._edited.workspace.changed
+        texts = frozenset((path, hash(changed[path].text)) for path in route.files & changed.keys())
+        key = (route, training, premises, texts)
+        if key not in self._comparisons:
+            moved = replace(
+                premises,
+                seen_saving=_moved(premises.seen_saving, changed),
+                seen_writing=_moved(premises.seen_writing, changed),
+            )
+            old, new = self._original(route, training, premises), outcome_of(self._edited, route, training, moved)
+            comparison = compare(old, new, changed)
+            if comparison.difference and new.tensor_arguments:
+                # A copy shows early that an argument is a tensor, and that alone makes the passes differ.
+                tensors = old.tensor_arguments | (new.tensor_arguments - new.optional_arguments)
+                old = outcome_of(self._project, route, training, replace(premises, tensor_arguments=tensors))
+                new = outcome_of(self._edited, route, training, replace(moved, tensor_arguments=tensors))
+                comparison = compare(old, new, changed)
+            self._comparisons[key] = comparison
+        return self._comparisons[key]
+
+    def _change(self, path: Path, patched: Workspace) -> Change:
+        new = patched.source(path)
+        key = (path, hash(new.text))
+        if key not in self._changes:
+            self._changes[key] = change_between(self._project.workspace.source(path), new)
+        return self._changes[key]
+
+
+def _modes(route: Route) -> tuple[bool, ...]:
+    """In training, and in eval mode."""
+    return (True, False) if route.entry.method and not route.choices else (True,)
+
+
+def _moved(lines: frozenset[Line], changed: Mapping[Path, SourceFile]) -> frozenset[Line]:
+    """The same lines in the edited files."""
+    paths = {path for path, _ in lines} & changed.keys()
+    edited = ((path, n) for path in paths for n in range(1, len(changed[path].line_starts) + 1))
+    kept = (line for line in lines if line[0] not in paths)
+    return frozenset([*kept, *((path, n) for path, n in edited if (path, changed[path].original_line(n)) in lines)])

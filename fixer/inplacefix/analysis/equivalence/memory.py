@@ -1,0 +1,112 @@
+"""The values of a storage as digests, which two storages share only if they were computed alike."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+from inplacefix.analysis.machine.values import Thing, Value
+
+DTypeName = str | int
+"""torch's name for a dtype, or a number that stands for one that is not known."""
+
+
+class ViewStep(NamedTuple):
+    digest: int
+    op: str
+    region: tuple[Value, ...] | None  # an index, for telling that two views do not overlap
+
+
+Route = tuple[ViewStep, ...]
+
+
+class Memory:
+    """The values of one storage: what it began as, and the writes since."""
+
+    def __init__(self, initial: int, source: tuple[Content, int] | None = None) -> None:
+        self.dtype: DTypeName | None = None  # where the tensor's own does not tell
+        self.is_contiguous = False  # for certain
+        self.may_be_no_tensor = False  # on another path, its variable holds a number or None
+        self._originals: list[Memory] = []  # those that it may turn out to be
+        self._stand_ins: list[Memory] = []  # those that may turn out to be this one
+        self._initial = initial
+        self._source = source  # for a copy: what was copied, and after how many of its writes
+        self.writes: list[tuple[Route, int]] = []
+        self._read: dict[tuple[tuple[int, ...], int], int] = {}
+
+    def may_be(self, other: Memory) -> None:
+        """On another path, or with other strides or types, this is no storage of its own but that one."""
+        if other is not self and other not in self._originals:
+            self._originals.append(other)
+            other._stand_ins.append(self)
+
+    def aliases(self) -> list[Memory]:
+        """All that may be the same storage, itself first."""
+        found = [self]
+        for links in ("_originals", "_stand_ins"):
+            for memory in found:
+                found += [other for other in getattr(memory, links) if other not in found]
+        return found
+
+    def write(self, route: Route, value: int) -> None:
+        self.writes.append((route, value))
+        self.may_be_no_tensor = False
+        self.disturb_aliases(value)
+
+    def disturb_aliases(self, value: int) -> None:
+        for alias in self.aliases()[1:]:
+            alias.writes.append(((), hash((alias.read((), len(alias.writes)), value))))
+
+    def read(self, route: Route, count: int) -> int:
+        memo = (tuple([step.digest for step in route]), count)
+        if memo not in self._read:
+            self._read[memo] = self._compute(route, count)
+        return self._read[memo]
+
+    def _compute(self, route: Route, count: int) -> int:
+        for position in reversed(range(count)):
+            written, value = self.writes[position]
+            shared = 0
+            while shared < min(len(route), len(written)) and route[shared].digest == written[shared].digest:
+                shared += 1
+            if shared < min(len(route), len(written)) and _apart(route[shared].region, written[shared].region):
+                continue
+            if shared < len(written):
+                value = hash((self.read(route[:shared], position), _follow(value, written[shared:])))
+            return _follow(value, route[shared:])
+        if self._source:
+            (memory, prefix), before = self._source
+            return memory.read(prefix + route, before)
+        return _follow(self._initial, route)
+
+
+Content = tuple[Memory, Route]
+
+
+def _follow(value: int, route: Route) -> int:
+    for step in route:
+        value = hash((value, step.digest))
+    return value
+
+
+def _apart(first: tuple[Value, ...] | None, second: tuple[Value, ...] | None) -> bool:
+    """Whether two indexes surely select different elements."""
+    if first is None or second is None:
+        return False
+    if first[:1] == second[:1] == (...,) and len(first) == len(second):
+        first, second = first[1:], second[1:]
+    for one, other in zip(first, second, strict=False):
+        if not all(type(part) in (int, slice) or isinstance(part, Thing) for part in (one, other)) and (
+            one != other or one is ...
+        ):
+            return False
+        (start, stop), (other_start, other_stop) = _bounds(one), _bounds(other)
+        if stop <= other_start or other_stop <= start:
+            return True
+    return False
+
+
+def _bounds(part: Value) -> tuple[float, float]:
+    start, stop = (part, part + 1) if type(part) is int else (getattr(part, "start", 0), getattr(part, "stop", None))
+    if (type(start) is int and start < 0) or getattr(part, "step", None) is not None:
+        return 0, float("inf")
+    return start if type(start) is int else 0, stop if type(stop) is int and stop > 0 else float("inf")

@@ -1,0 +1,124 @@
+"""All that a pass lets the outside see, as digests, so that two passes can be compared."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Collection, Iterable
+from dataclasses import dataclass
+from pathlib import Path
+
+from inplacefix.analysis.conflicts import conflicts_of
+from inplacefix.analysis.equivalence.ledger import Ledger, Line, Premises
+from inplacefix.analysis.equivalence.routes import Lines, Route
+from inplacefix.analysis.equivalence.trail import Call, Callee
+from inplacefix.analysis.machine.classes import Class
+from inplacefix.analysis.machine.namespaces import Namespace
+from inplacefix.analysis.passes import run_pass
+from inplacefix.analysis.project import Project
+from inplacefix.analysis.tensors.tensor import Tensor, tensors_in
+from inplacefix.findings import Conflict
+
+
+@dataclass(frozen=True)
+class Outcome:
+    observations: list[tuple[int, Line | None]]
+    results: int
+    state: int
+    written_while_held: dict[int, Line | None]
+    written_elsewhere: Counter[int]  # the tensors that are global, or that unread code returned
+    arguments: Counter[int]
+    effects: dict[Callee, list[int]]
+    optional_arguments: frozenset[int]
+    tensor_arguments: frozenset[int]  # those that turned out to be tensors
+    reached: set[Lines]
+    calls: set[Call]
+    blind: set[tuple[Path, int, str]]
+    handed_over: set[str]
+    lacks_layers: bool  # it hands tensors to code that cannot be read
+    conflicts: list[Conflict]
+
+
+@dataclass(frozen=True)
+class Comparison:
+    """One pass before and after an edit."""
+
+    difference: str | None  # in the user's words
+    changes_arguments: bool
+    changed: list[Callee]  # those whose callers could tell
+    reached: list[Lines]  # those of the edited files that ran
+    before: list[Conflict]
+    after: list[Conflict]
+
+
+def compare(old: Outcome, new: Outcome, edited: Collection[Path]) -> Comparison:
+    return Comparison(
+        _difference(old, new),
+        old.arguments != new.arguments,
+        [callee for callee, effects in old.effects.items() if effects != new.effects.get(callee)],
+        [lines for lines in new.reached if lines[0] in edited],
+        old.conflicts,
+        new.conflicts,
+    )
+
+
+def _difference(old: Outcome, new: Outcome) -> str | None:
+    for (ours, line), (theirs, _) in zip(old.observations, new.observations, strict=False):
+        if ours != theirs:
+            return f"it could change a value that {_named(line)} uses"
+    for digest in old.written_while_held.keys() ^ new.written_while_held.keys():
+        line = (old.written_while_held | new.written_while_held)[digest]
+        return f"what receives the tensor at {_named(line)} may keep it, and would no longer see the write"
+    checks = (
+        (len(old.observations) != len(new.observations), "it could change what later code does"),
+        (old.results != new.results, "it could change the values, dtype or strides of the result"),
+        (old.state != new.state, "it could change what the object keeps between calls"),
+        (old.written_elsewhere != new.written_elsewhere, "code that cannot be followed may hold the tensor"),
+        ((new.tensor_arguments - old.tensor_arguments) & new.optional_arguments, "an argument may be no tensor"),
+    )
+    return next((reason for differs, reason in checks if differs), None)
+
+
+def _named(line: Line | None) -> str:
+    return f"{line[0].name}:{line[1]}" if line else "later code"
+
+
+def outcome_of(project: Project, route: Route, training: bool, premises: Premises) -> Outcome:
+    ledger = Ledger(premises, is_invented=route.entry.name is not None)
+    done = run_pass(project, route.entry, route.choices, ledger=ledger, training=training)
+    arguments = list(tensors_in(done.arguments))
+    memories = {ledger.memory(tensor) for tensor in arguments if tensor.content}
+    foreign = [tensor for tensor in ledger.foreign if ledger.memory(tensor) not in memories]
+    script = project.namespace(route.entry.path) if route.entry.name is None else None
+    module_level = [
+        scope
+        for owner, scope in done.run.scopes.items()
+        if isinstance(owner, (Namespace, Class)) and owner is not script
+    ]
+    results = ledger.appearance((done.raised, done.results))
+    held, elsewhere = ledger.written_while_held(), _written(ledger, [*foreign, *tensors_in(module_level)])
+    left_in_arguments = _written(ledger, arguments)
+    ledger.disturb(tensors_in(done.results[-1:]))  # a caller may write to a result, and count on who sees that
+    searched = run_pass(project, route.entry, route.choices, is_edited=True) if route.has_faults and training else done
+    return Outcome(
+        observations=ledger.observations,
+        results=results,
+        state=ledger.appearance((done.receiver, done.state)),
+        written_while_held=held,
+        written_elsewhere=elsewhere,
+        arguments=left_in_arguments,
+        effects=ledger.trail.effects(),
+        tensor_arguments=frozenset(value.key for value in done.arguments if getattr(value, "is_sure", False)),
+        optional_arguments=frozenset(
+            value.key for value in done.arguments if done.run.decisions.answers.get(getattr(value, "key", 0))
+        ),
+        reached=ledger.trail.reached(),
+        calls=ledger.trail.calls(),
+        blind=ledger.trail.blind,
+        handed_over=ledger.trail.handed_over,
+        lacks_layers=bool(done.run.tape.unfollowed),
+        conflicts=conflicts_of(searched) if training else [],
+    )
+
+
+def _written(ledger: Ledger, tensors: Iterable[Tensor]) -> Counter[int]:
+    return Counter(ledger.value(tensor) for tensor in tensors if tensor.content and tensor.content[0].writes)

@@ -1,0 +1,275 @@
+"""Walks code that a pass does not run, down every arm at once, to learn what it may read, write and keep.
+
+An expression gives all the values that it may have. A view counts as its base.
+"""
+
+from __future__ import annotations
+
+import ast
+from collections.abc import Iterable, Sequence
+from typing import TYPE_CHECKING
+
+from inplacefix.analysis.equivalence.untaken_calls import (
+    Blueprints,
+    Calls,
+    Either,
+    Items,
+    Options,
+    elements,
+    spread,
+    tensors_among,
+)
+from inplacefix.analysis.machine.expressions import private_name
+from inplacefix.analysis.machine.run import Frame
+from inplacefix.analysis.machine.values import Value
+from inplacefix.analysis.tensors.opaque import tensor_of
+from inplacefix.analysis.tensors.tensor import Tensor
+
+if TYPE_CHECKING:
+    from inplacefix.analysis.equivalence.ledger import Ledger
+    from inplacefix.analysis.machine.functions import Function
+
+_FACTS = frozenset({"shape", "size", "dim", "ndim", "numel", "device", "dtype", "is_cuda", "requires_grad"})
+_MOST_OPTIONS = 24
+
+
+class Scope:
+    """The variables that the walk has assigned, in front of those of a frame."""
+
+    def __init__(self, frame: Frame, unbound: dict[str, Options]) -> None:
+        self.frame = frame
+        self.variables: dict[str, Options] = {}
+        self.results: Options = []
+        self.shared = set(frame.outer_names or ())  # declared `global` or `nonlocal`
+        self.receiver: Options = [] if frame.receiver is None else [frame.receiver]
+        self._unbound = unbound
+
+    def outer(self, name: str) -> Options:
+        frame: Frame | None = self.frame
+        while frame is not None and name not in frame.variables:
+            frame = frame.closure
+        held = frame.variables if frame else self.frame.globals
+        return [*([held[name]] if name in held else []), *self._unbound.get(name, ())]
+
+    def get(self, name: str) -> Options:
+        if name in self.variables:
+            return self.variables[name]
+        frame = self.frame
+        return self.outer(name) or (
+            [] if frame.namespace.assigns_later(frame, name) else [frame.namespace.look_up(frame, name)]
+        )
+
+
+class Walk:
+    def __init__(self, ledger: Ledger, frame: Frame, blueprints: Blueprints) -> None:
+        self.ledger = ledger
+        self.calls = Calls(self, frame, blueprints)
+        self.made: set[Tensor] = set()
+        self.read: set[int] = set()
+        self.written: dict[Tensor, None] = {}
+        self.kept: Options = []
+
+    def conclude(self) -> None:
+        """Let the pass go on as if all of that had happened."""
+        if self.read:
+            self.ledger.observe(sorted(self.read))
+        self.ledger.disturb([tensor for tensor in self.written if tensor not in self.made])
+        for value in self.kept:
+            self.ledger.trail.hand_over(value)
+            self.ledger.watch(value)
+
+    def enter(self, function: Function, variables: dict[str, Options], receiver: Options) -> Options:
+        """What a call of the function may return."""
+        frame = Frame(self.calls.frame.run, function.namespace, {}, None)
+        frame.closure, frame.class_name, frame.function = function.closure, function.class_name, function
+        scope = Scope(frame, {})
+        scope.receiver = receiver
+        for name in function.parameters.keys() - variables.keys():
+            default = function.defaults.get(name)
+            variables[name] = self.evaluate(default, scope) if default else self.calls.foreign()
+        scope.variables = variables
+        if isinstance(function.node, ast.Lambda):
+            return self.evaluate(function.node.body, scope)
+        self.block(function.node.body, scope)
+        return _distinct(scope.results)
+
+    def block(self, nodes: Sequence[ast.AST], scope: Scope) -> bool:
+        """False if what follows cannot run."""
+        for node in nodes:
+            self._statement(node, scope)
+        return not (nodes and isinstance(nodes[-1], (ast.Return, ast.Raise)))
+
+    def _arms(self, arms: Iterable[Sequence[ast.AST]], scope: Scope) -> None:
+        before, ends = scope.variables, []
+        for arm in arms:
+            scope.variables = dict(before)
+            ends += [scope.variables] if self.block(arm, scope) else []
+        scope.variables = {
+            name: _distinct(option for end in ends for option in end.get(name) or scope.outer(name))
+            for name in dict.fromkeys(name for end in ends for name in end)
+        } or before
+
+    def _statement(self, node: ast.AST, scope: Scope) -> None:
+        match node:
+            case ast.Assign(targets=targets, value=value):
+                options = self.evaluate(value, scope)
+                for target in targets:
+                    self._assign(target, options, scope)
+            case ast.AnnAssign(target=target, value=ast.expr() as value):
+                self._assign(target, self.evaluate(value, scope), scope)
+            case ast.AugAssign(target=target, value=value):
+                current, other = self.evaluate(target, scope), self.evaluate(value, scope)
+                lists = [each for each in current if isinstance(each, list)]
+                self.calls.store(lists, elements(other))
+                self.calls.write([each for each in current if not isinstance(each, list)])
+                if not tensors_among(current) and not lists:  # a number, which is replaced
+                    self._assign(target, self.calls.new("add", other), scope)
+            case ast.Return(value=ast.expr() as value):
+                scope.results += self.evaluate(value, scope)
+            case ast.If(test=test, body=body, orelse=orelse):
+                self.evaluate(test, scope)
+                self._arms((body, orelse), scope)
+            case ast.For() | ast.AsyncFor() | ast.While():
+                self.evaluate(node.test, scope) if isinstance(node, ast.While) else self._iterate(node, scope)
+                for _ in range(2):  # the second round meets what the first one assigned
+                    self._arms((node.body, ()), scope)
+                self.block(node.orelse, scope)
+            case ast.withitem(context_expr=manager, optional_vars=ast.expr() as target):
+                self._assign(target, self.evaluate(manager, scope), scope)
+            case ast.ExceptHandler() | ast.match_case():
+                self._arms((list(ast.iter_child_nodes(node)), ()), scope)
+            case ast.Match(subject=subject, cases=cases):
+                self.kept += self.evaluate(subject, scope)
+                self.block(cases, scope)
+            case ast.FunctionDef() | ast.AsyncFunctionDef() | ast.ClassDef():
+                scope.variables[node.name] = self._closure(node, scope)
+            case ast.Global(names=names) | ast.Nonlocal(names=names):
+                scope.shared.update(names)
+            case ast.expr():
+                self.evaluate(node, scope)
+            case _:
+                self.block(list(ast.iter_child_nodes(node)), scope)
+
+    def _iterate(self, node: ast.For | ast.AsyncFor | ast.comprehension, scope: Scope) -> None:
+        self._assign(node.target, self.calls.items(self.evaluate(node.iter, scope)), scope)
+
+    def _assign(self, target: ast.expr, options: Options, scope: Scope) -> None:
+        match target:
+            case ast.Name(id=name):
+                scope.variables[name] = options
+                self.kept += options if name in scope.shared else ()
+            case ast.Tuple(elts=parts) | ast.List(elts=parts):
+                rows = [each for each in options if type(each) is tuple and len(each) == len(parts)]
+                rest = self.calls.items([each for each in options if not any(each is row for row in rows)])
+                for position, part in enumerate(parts):
+                    self._assign(part, [*spread(row[position] for row in rows), *rest], scope)
+            case ast.Starred(value=inner):
+                self._assign(inner, [Items(options)], scope)
+            case ast.Attribute(value=owner, attr=name):
+                self.calls.set_attribute(self._owner(owner, scope), private_name(name, scope.frame), options)
+            case ast.Subscript(value=owner, slice=index):
+                self.evaluate(index, scope)
+                owners = self.evaluate(owner, scope)
+                self.calls.write([each for each in owners if tensor_of(each, is_sure=False)])
+                self.calls.store([each for each in owners if not _is_surely_tensor(each)], options)
+
+    def _closure(self, node: ast.AST, scope: Scope) -> Options:
+        """It can be called at any time, with all that it mentions."""
+        for part in ast.walk(node):
+            if isinstance(part, ast.Name) and isinstance(part.ctx, ast.Load):
+                self.kept += scope.variables.get(part.id) or scope.outer(part.id)
+        return self.calls.foreign()
+
+    def _owner(self, node: ast.expr, scope: Scope) -> Options:
+        """Taking an attribute of something does not read all of it."""
+        return scope.get(node.id) if isinstance(node, ast.Name) else self.evaluate(node, scope)
+
+    def _noted(self, options: Options) -> Options:
+        self.read.update(self.ledger.value(each) for each in tensors_among(options) if each not in self.made)
+        return _distinct(options)
+
+    def evaluate(self, node: ast.expr, scope: Scope) -> Options:
+        def each_of(nodes: Iterable[ast.AST | None]) -> Options:
+            return [option for part in nodes if isinstance(part, ast.expr) for option in self.evaluate(part, scope)]
+
+        match node:
+            case ast.Constant(value=value):
+                return [value]
+            case ast.Name(id=name):
+                return self._noted(scope.get(name))
+            case ast.Attribute(value=owner, attr=name):
+                owners = self._owner(owner, scope)
+                return (
+                    [] if name in _FACTS else self._noted(self.calls.attribute(owners, private_name(name, scope.frame)))
+                )
+            case ast.Call():
+                return self._call(node, scope)
+            case ast.Subscript(value=owner, slice=index):
+                self.evaluate(index, scope)
+                owners = self.evaluate(owner, scope)
+                return owners if isinstance(index, ast.Slice) else self.calls.items(owners)
+            case ast.Tuple(elts=parts) if not any(isinstance(part, ast.Starred) for part in parts):
+                return [tuple(Either.of(self.evaluate(part, scope)) for part in parts)]
+            case ast.Tuple() | ast.List() | ast.Set() | ast.Dict():
+                return [Items(each_of(ast.iter_child_nodes(node)))]
+            case ast.Starred(value=inner):
+                return self.calls.items(self.evaluate(inner, scope))
+            case ast.ListComp() | ast.SetComp() | ast.GeneratorExp() | ast.DictComp():
+                outside, scope.variables = scope.variables, dict(scope.variables)
+                for clause in node.generators:
+                    self._iterate(clause, scope)
+                    each_of(clause.ifs)
+                items, scope.variables = Items(each_of(ast.iter_child_nodes(node))), outside
+                return [items]
+            case ast.IfExp(test=test, body=body, orelse=orelse):
+                self.evaluate(test, scope)
+                return each_of((body, orelse))
+            case ast.BinOp() | ast.Compare() | ast.UnaryOp(op=ast.USub() | ast.Invert() | ast.Not()):
+                operands = each_of(ast.iter_child_nodes(node))
+                lists = [each for each in operands if isinstance(each, (list, tuple))]
+                op = "eq" if isinstance(node, ast.Compare) else "pow" if _is_power(node) else "add"
+                return [Items(elements(lists))] if lists else self.calls.new(op, operands)
+            case ast.NamedExpr(target=target, value=value):
+                self._assign(target, options := self.evaluate(value, scope), scope)
+                return options
+            case ast.Lambda():
+                return self._closure(node, scope)
+            case ast.Yield() | ast.YieldFrom():
+                self.kept += (options := each_of([node.value]))
+                scope.results.append(Items(options))
+                return []
+            case ast.JoinedStr() | ast.Slice():
+                each_of(ast.iter_child_nodes(node))
+                return []
+        return each_of(ast.iter_child_nodes(node))
+
+    def _call(self, node: ast.Call, scope: Scope) -> Options:
+        args = [self.evaluate(part, scope) for part in node.args]
+        kwargs = {part.arg or "**": self.evaluate(part.value, scope) for part in node.keywords}
+        if any(isinstance(part, ast.Starred) for part in node.args):
+            args, kwargs = [], kwargs | {"*": [option for options in args for option in options]}
+        match node.func:
+            case ast.Attribute(value=ast.Call(func=ast.Name(id="super")), attr=name):
+                return self.calls.inherited(scope.receiver, scope.frame.function, name, args, kwargs)
+            case ast.Attribute(value=owner, attr=name):
+                owners = self._owner(owner, scope)
+                if name not in _FACTS:
+                    self._noted([each for each in owners if tensor_of(each, is_sure=False) or type(each) is list])
+                return (
+                    [] if name in _FACTS else self.calls.method(owners, private_name(name, scope.frame), args, kwargs)
+                )
+        return self.calls.call(self.evaluate(node.func, scope), args, kwargs)
+
+
+def _distinct(options: Iterable[Value]) -> Options:
+    """Past a limit, only those that may be tensors."""
+    found = list({id(option): option for option in options}.values())
+    return found[:_MOST_OPTIONS] + tensors_among(found[_MOST_OPTIONS:])
+
+
+def _is_surely_tensor(value: Value) -> bool:
+    return (type(value) is Tensor and value.storage.is_sure) or getattr(value, "is_sure", False)
+
+
+def _is_power(node: ast.expr) -> bool:
+    return isinstance(getattr(node, "op", None), (ast.Pow, ast.MatMult))

@@ -1,0 +1,357 @@
+"""What a call in code that does not run may do with a tensor. Only the callees listed here keep it private."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING
+
+from inplacefix.analysis.machine.classes import Class, Instance
+from inplacefix.analysis.machine.functions import Function
+from inplacefix.analysis.machine.library import External, only_reads
+from inplacefix.analysis.machine.namespaces import Namespace
+from inplacefix.analysis.machine.unknowns import Setting
+from inplacefix.analysis.machine.values import MISSING, SCALARS, Bound, Native, Value
+from inplacefix.analysis.tensors import dtypes, table
+from inplacefix.analysis.tensors.graph import Root, Storage
+from inplacefix.analysis.tensors.module_containers import CONTAINERS, SEQUENTIAL
+from inplacefix.analysis.tensors.modules import MODULE, Module
+from inplacefix.analysis.tensors.opaque import Opaque, tensor_of
+from inplacefix.analysis.tensors.tensor import Tensor, tensors_in
+
+if TYPE_CHECKING:
+    from inplacefix.analysis.equivalence.memory import DTypeName
+    from inplacefix.analysis.equivalence.untaken import Walk
+    from inplacefix.analysis.machine.run import Frame
+
+Options = list[Value]
+"""All that an expression may be."""
+Keywords = dict[str, Options]
+Blueprints = dict[Class, "Unbuilt"]
+
+
+def _words(text: str) -> frozenset[str]:
+    return frozenset(text.split())
+
+
+_HAND_BACK = _words("list tuple dict set zip enumerate reversed sorted iter filter OrderedDict tqdm")
+_PICK = _words("next min max sum abs")
+_STORE = _words("append extend insert add update setdefault appendleft add_module")
+_MAKE = _words(
+    "clone tensor where embedding nonzero unique zeros ones empty full rand randn randint arange eye linspace"
+)
+_CONVERT = _words("to type type_as float double half bfloat16 long int short byte char bool")
+_ALIAS = _words("detach cpu cuda pin_memory unfold einsum items values keys get pop copy")
+_MEASURE = _words("item tolist nelement is_floating_point backward")
+_MOST_DEPTH, _MOST_CALLS = 6, 150
+
+
+class Items(list[Value]):
+    """A container that the walk has made, with all that it may hold."""
+
+
+class Either(Items):
+    """One place of a tuple, where it has several options."""
+
+    @classmethod
+    def of(cls, options: Options) -> Value:
+        return options[0] if len(options) == 1 else cls(options)
+
+
+def spread(values: Iterable[Value]) -> Options:
+    return [option for value in values for option in (value if type(value) is Either else [value])]
+
+
+@dataclass(eq=False)
+class Unbuilt:
+    """An object that the walk has made."""
+
+    cls: Class
+    attributes: dict[str, Options] = field(default_factory=dict)
+    children: list[Options] = field(default_factory=list)  # of a container, in order; None where one may be absent
+    writes: bool = False  # one of torch's layers, whose `inplace` may be on
+
+
+def elements(options: Options) -> Options:
+    return [item for each in options if isinstance(each, (list, tuple)) for item in each]
+
+
+def tensors_among(options: Iterable[Value]) -> list[Tensor]:
+    found: list[Tensor] = []
+    for option in options:
+        found += tensors_in(list(option.attributes.values()) if _is_record(option) else option)
+    return found
+
+
+def _is_record(value: Value) -> bool:
+    return isinstance(value, Unbuilt) and MODULE not in value.cls.mro
+
+
+class Calls:
+    def __init__(self, walk: Walk, frame: Frame, blueprints: Blueprints) -> None:
+        self.frame = frame
+        self._walk, self._ledger, self._blueprints = walk, walk.ledger, blueprints
+        self._entered: list[Function] = []
+        self._count = 0
+
+    def foreign(self, dtype: DTypeName | None = None) -> Options:
+        """Something that other code may hold."""
+        tensor = Tensor(0, Root(), Storage(is_sure=False))
+        self._ledger.created(tensor, 0, dtype or self._ledger.unknown_dtype("foreign"))
+        self._ledger.foreign.append(tensor)
+        self._walk.made.add(tensor)
+        return [tensor]
+
+    def new(self, op: str, operands: Options, dtype: DTypeName | None = None) -> Options:
+        tensors = tensors_among(operands)
+        if not tensors and not dtype:
+            return []
+        tensor = Tensor(0, Root(), Storage(), "bool" if op == "eq" else None)
+        if op in dtypes.LOW_PRECISION:  # beside its weights; and it is not run, so it tells nothing of its input
+            tensors = [Tensor(0, Root(), Storage())]
+        self._ledger.created(
+            tensor, 0, dtype or (None if op == "eq" else self._ledger.result_dtype(op, tensors, False))
+        )
+        self._walk.made.add(tensor)
+        return [tensor]
+
+    def write(self, options: Options) -> None:
+        self._walk.written.update(dict.fromkeys(tensors_among(options)))
+
+    def store(self, containers: Options, options: Options) -> None:
+        for container in containers:
+            if type(container) is Items:
+                container += [each for each in options if each is not container]
+            elif isinstance(container, Unbuilt):
+                container.children.append([*options, None])
+            else:
+                self._walk.kept += options
+                for held in tensors_in(container):
+                    self._ledger.may_be(held, tensors_among(options))
+
+    def set_attribute(self, owners: Options, name: str, options: Options) -> None:
+        for owner in owners:
+            if isinstance(owner, Unbuilt):
+                owner.attributes[name] = [*owner.attributes.get(name, ()), *options]
+            else:
+                self._walk.kept += [*options, *tensors_in(owner, 0)]
+
+    def items(self, options: Options) -> Options:
+        found: Options = []
+        for option in options:
+            if isinstance(option, (list, tuple, dict, set)):
+                found += spread(option.values() if isinstance(option, dict) else option)
+            elif isinstance(option, Unbuilt) and option.children:
+                found += [child for children in option.children for child in children]
+            elif isinstance(option, Module):
+                found += [child for _, child in option.members()]
+            elif isinstance(option, (Tensor, Opaque, Unbuilt)):
+                found += [option, *([] if getattr(option, "is_sure", type(option) is Tensor) else self.foreign())]
+            else:
+                found += tensors_in(option)
+        return found
+
+    def attribute(self, owners: Options, name: str) -> Options:
+        found: Options = []
+        for owner in owners:
+            if isinstance(owner, (Instance, Unbuilt)):
+                found += self._of_object(owner, name)
+            elif isinstance(owner, (Namespace, External)):
+                found.append(owner.get(self.frame, name))
+            elif isinstance(owner, Class):
+                found.append(owner.members.get(name, owner))
+            elif type(owner) is Opaque and not owner.is_sure:
+                found.append((owner.attributes or {}).get(name, owner))
+            elif type(owner) not in SCALARS:
+                found += self.items([owner])
+        return found
+
+    def _of_object(self, owner: Instance | Unbuilt, name: str) -> Options:
+        if isinstance(owner, Unbuilt):
+            held = owner.attributes.get(name, [])
+            options = self.foreign() if tensors_among(held) and not _is_record(owner) else held
+        else:
+            actual = owner.attributes.get(name)
+            options = [] if name not in owner.attributes else [actual]
+            if _is_none(actual) or isinstance(actual, Module):
+                options += self.rivals(owner, name) or (self.foreign() if options and _is_none(actual) else [])
+        member = MISSING if options else owner.cls.find(self.frame, name)
+        if isinstance(member, Function) and member.is_property:
+            return self.call([member], [[owner]], {})
+        if isinstance(member, Function) and "staticmethod" not in member.decorators:
+            return [Bound(member, owner)]
+        return options or (self.foreign() if member is MISSING else [member])
+
+    def rivals(self, owner: Instance, name: str) -> Options:
+        """The other layers that the constructor may put under this name."""
+        if owner.cls not in self._blueprints:
+            self._blueprints[owner.cls] = blueprint = Unbuilt(owner.cls)
+            initialiser = owner.cls.find(self.frame, "__init__")
+            if isinstance(initialiser, Function) and initialiser.namespace.is_users:
+                given: Keywords = {name: [] for name in initialiser.parameters}
+                walk = type(self._walk)(self._ledger, self.frame, self._blueprints)
+                walk.enter(initialiser, given | {name: [blueprint] for name in initialiser.positional[:1]}, [blueprint])
+        actual = getattr(owner.attributes.get(name), "cls", None)
+        options = self._blueprints[owner.cls].attributes.get(name, ())
+        return [each for each in options if isinstance(each, Unbuilt) and each.cls is not actual]
+
+    def inherited(self, receivers: Options, function: Function | None, name: str, *given: Value) -> Options:
+        found: Options = []
+        for receiver in receivers:
+            mro = list(getattr(getattr(receiver, "cls", None), "mro", ()))
+            later = mro[mro.index(function.owner) + 1 :] if function and function.owner in mro else []
+            method = next((cls.members[name] for cls in later if name in cls.members), None)
+            if isinstance(method, Function):
+                found += self.call([Bound(method, receiver)], *given)
+            elif name == "forward" and method is not None:
+                found += self._torch_layer(receiver, *given)
+            elif name == "__init__" and isinstance(receiver, Unbuilt):
+                self._build_torch_layer(receiver, *given)
+            else:
+                found += self._unread(*given)
+        return found
+
+    def method(self, owners: Options, name: str, args: list[Options], kwargs: Keywords) -> Options:
+        found: Options = []
+        for owner in owners:
+            is_container = isinstance(owner, (list, tuple, dict, set)) or _is_torch(owner)
+            if name in _STORE and (is_container or (name != "add" and tensor_of(owner, is_sure=False))):
+                given = _flat(args, kwargs)
+                self.store([owner], self.items(given) if name in ("extend", "update") else given)
+            elif is_container and name in _ALIAS | {"children"}:
+                found += [*self.items([owner]), *_flat(args, kwargs)[1:], Items(self.items([owner]))]
+            elif tensor_of(owner, is_sure=False):
+                found += self._operation(name, [[owner], *args], kwargs)
+            elif isinstance(owner, (Module, Unbuilt)) and name in MODULE.members and name != "apply":
+                found += self.call([owner], args, kwargs) if name == "__call__" else [owner]
+            elif type(owner) is not str and not _is_none(owner):
+                found += self.call(self.attribute([owner], name) or [MISSING], args, kwargs)
+        return found
+
+    def call(self, callees: Options, args: list[Options], kwargs: Keywords) -> Options:
+        callees = [each for each in callees if not _is_none(each)] or [MISSING]
+        return [option for callee in callees for option in self._call(callee, args, kwargs)]
+
+    def _call(self, callee: Value, args: list[Options], kwargs: Keywords) -> Options:
+        if isinstance(callee, Bound) and isinstance(callee.function, Function):
+            return self._function(callee.function, [[callee.receiver], *args], kwargs)
+        if isinstance(callee, Function):
+            return self._function(callee, args, kwargs)
+        if isinstance(callee, Class) and not callee.is_record:
+            made = Unbuilt(callee)
+            initialiser = callee.find(self.frame, "__init__")
+            if isinstance(initialiser, Function):
+                self._function(initialiser, [[made], *args], kwargs)
+            elif MODULE in callee.mro:
+                self._build_torch_layer(made, args, kwargs)
+            else:
+                return self._unread(args, kwargs)
+            return [made]
+        if isinstance(callee, (Instance, Unbuilt)):
+            return self._object(callee, args, kwargs)
+        name = callee.name if isinstance(callee, (Native, External)) else getattr(callee, "origin", "")
+        last = name.rpartition(".")[2]
+        if only_reads(name):
+            return []
+        if isinstance(callee, Native) and (last in _HAND_BACK or last in _PICK):
+            items = self.items(_flat(args, kwargs))
+            return items if last in _PICK else [Items(items)]
+        if isinstance(callee, Native) and name.startswith("torch."):
+            return self._operation(last, args, kwargs)
+        return self._unread(args, kwargs)
+
+    def _function(self, function: Function, args: list[Options], kwargs: Keywords) -> Options:
+        self._count += 1
+        self._ledger.trail.hand_over(function)
+        is_too_much = function in self._entered or len(self._entered) > _MOST_DEPTH or self._count > _MOST_CALLS
+        if is_too_much or function.is_wrapped(self.frame):
+            return self._unread(args, kwargs)
+        variables = dict(zip(function.positional, args, strict=False))
+        variables |= {name: options for name, options in kwargs.items() if name in function.parameters}
+        if unnamed := [*kwargs.get("*", ()), *self.items(kwargs.get("**", []))]:
+            variables |= {name: unnamed for name in function.parameters if name not in variables}
+        rest = _flat(args[len(function.positional) :], {k: v for k, v in kwargs.items() if k not in variables})
+        spec = function.node.args
+        variables |= {each.arg: [Items(rest)] for each in (spec.vararg, spec.kwarg) if each}
+        self._entered.append(function)
+        try:
+            return self._walk.enter(function, variables, args[0] if function.owner and args else [])
+        finally:
+            self._entered.pop()
+
+    def _object(self, callee: Instance | Unbuilt, args: list[Options], kwargs: Keywords) -> Options:
+        self._ledger.trail.handed_over.add(callee.cls.name)
+        hooks = self._ledger.premises.hooks
+        if hooks.keep_inputs or hooks.keep_outputs or (isinstance(callee, Module) and callee.hooks + callee.pre_hooks):
+            return self._unread(args, kwargs)
+        method = callee.cls.find(self.frame, "__call__")
+        if MODULE in callee.cls.mro and not isinstance(method, Function):
+            method = getattr(callee, "attributes", {}).get("forward") or callee.cls.find(self.frame, "forward")
+            if isinstance(method, Native):
+                return self._torch_layer(callee, args, kwargs)
+        return self._call(Bound(method, callee) if isinstance(method, Function) else MISSING, args, kwargs)
+
+    def _build_torch_layer(self, made: Unbuilt, args: list[Options], kwargs: Keywords) -> None:
+        if any(cls in made.cls.mro for cls in CONTAINERS.values()):
+            listed = self.items([each for each in _flat(args, {}) if isinstance(each, (list, dict))])
+            loose = [*listed, *kwargs.get("*", ())]
+            made.children = [[*loose, None]] * 2 if loose else [list(each) for each in args]
+        elif "inplace" in (parameters := (table.layer_row(made.cls.name) or {}).get("parameters", ())):
+            given = dict(zip(parameters, args, strict=False)) | kwargs
+            made.writes = given.get("inplace", [False]) != [False] or "**" in given or "*" in given
+
+    def _torch_layer(self, layer: Value, args: list[Options], kwargs: Keywords) -> Options:
+        given = _flat(args, kwargs)
+        if SEQUENTIAL in layer.cls.mro:
+            for children in layer.children if isinstance(layer, Unbuilt) else [[each] for _, each in layer.members()]:
+                results = self.call(children, [given], {})
+                given = list({id(each): each for each in results + (given if None in children else [])}.values())
+            return given
+        name = next(cls.name for cls in layer.cls.mro if cls.node is None)
+        row = table.layer_row(name)
+        if row is None:
+            return self._unread(args, kwargs)
+        if name == "Identity":
+            return given
+        writes = layer.writes if isinstance(layer, Unbuilt) else layer.attributes.get("inplace", False) is not False
+        if row["operation"]:
+            return self._operation(row["operation"], [given], {"inplace": [writes]})
+        return self.new(name, given)
+
+    def _operation(self, name: str, args: list[Options], kwargs: Keywords) -> Options:
+        op, operands, first = table.operation(name), _flat(args, kwargs), (args or [kwargs.get("input", [])])[0]
+        flag = args[op.flag_slot] if 0 <= op.flag_slot < len(args) else kwargs.get("inplace", [False])
+        if name in table.names("writers") or flag != [False]:
+            self.write(first)
+            return first
+        if "out" in kwargs:
+            self.write(kwargs["out"])
+            return kwargs["out"]
+        if name in _MEASURE:
+            return []
+        if name in _CONVERT:
+            return [*first, *self.new(name, first, self._ledger.unknown_dtype(name))]
+        if name in _ALIAS or op.returns in ("view", "split") or "dropout" in name:
+            return operands if name == "einsum" else [*first, *self.new(op.name, first)]
+        if name in _MAKE or name.endswith("_like") or name.startswith("new_") or op.is_probed:
+            is_typed = "dtype" in kwargs or not tensors_among(operands)
+            return self.new(op.name, operands, self._ledger.unknown_dtype(name) if is_typed else None)
+        return self._unread(args, kwargs)
+
+    def _unread(self, args: list[Options], kwargs: Keywords) -> Options:
+        given = _flat(args, kwargs)
+        self.write(given)
+        self._walk.kept += given
+        return self.foreign()
+
+
+def _flat(args: list[Options], kwargs: Keywords) -> Options:
+    return [option for options in (*args, *kwargs.values()) for option in options]
+
+
+def _is_none(value: Value) -> bool:
+    return value is None or (type(value) is Setting and value.value is None)
+
+
+def _is_torch(value: Value) -> bool:
+    return isinstance(value, (Module, Unbuilt)) and value.cls in CONTAINERS.values()
