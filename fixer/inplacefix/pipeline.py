@@ -12,7 +12,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Protocol
 
-from inplacefix.findings import Conflict, Evidence, Finding, Form, Repair, Report, Write
+from inplacefix.findings import Conflict, Evidence, Finding, Form, Repair, Report, Verdict, Write
 from inplacefix.sources.suppressions import is_suppressed
 from inplacefix.sources.workspace import Workspace
 
@@ -171,7 +171,26 @@ def patched(workspace: Workspace, findings: Iterable[Finding]) -> Workspace:
     return workspace.with_edits(merged(edit for each in findings if each.repair for edit in each.repair.edits))
 
 
-def apply(workspace: Workspace, report: Report) -> Report:
+def narrowed(workspace: Workspace, options: Options, whole: Report, part: Report) -> Report:
+    """Repairs are judged and run together. Where only a part of them is left accepted, that part is judged again."""
+    before, after = ([finding for finding in report.findings if finding.accepted] for report in (whole, part))
+    if len(after) in (0, len(before)):
+        return part
+    analysis = analyse(workspace, options)
+    holds = analysis.judge(patched(workspace, after)).keeps_values
+
+    def rejudged(finding: Finding) -> Finding:
+        if not finding.accepted or (holds and finding.verdict is not Verdict.VERIFIED):
+            return finding
+        reason = "it was run together with a repair that is not written"
+        if not holds:
+            reason = "it is proved only together with a repair that is not written"
+        return replace(finding, verdict=Verdict.UNVERIFIED, accepted=holds, reason=reason, training=None)
+
+    return replace(part, findings=tuple(map(rejudged, part.findings)))
+
+
+def apply(workspace: Workspace, options: Options, report: Report) -> Report:
     """Write the accepted repairs. One that touches a file which must not be written is left out whole."""
     from inplacefix.sources.writing import refusal, write_changes
 
@@ -182,7 +201,8 @@ def apply(workspace: Workspace, report: Report) -> Report:
                 return replace(finding, accepted=False, reason=f"{os.path.relpath(path)} {reason}")
         return finding
 
-    writable = tuple(map(checked, report.findings))
+    part = replace(report, findings=tuple(map(checked, report.findings)))
+    writable = narrowed(workspace, options, report, part).findings
     written = write_changes(patched(workspace, [finding for finding in writable if finding.accepted]))
     return replace(report, findings=writable, written=written)
 

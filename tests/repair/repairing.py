@@ -38,7 +38,7 @@ def repair_by_running(folder, paths=(".",), analysis=None, **options):
 def _repair(folder, paths, options, analysis=None):
     with chdir(folder):
         workspace = Workspace.discover(paths)
-        return pipeline.apply(workspace, pipeline.repair(workspace, options, analysis=analysis))
+        return pipeline.apply(workspace, options, pipeline.repair(workspace, options, analysis=analysis))
 
 
 def runs_of(report):

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 import sys
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from functools import cached_property
 from pathlib import Path
 
@@ -39,6 +39,9 @@ class Layout:
         self.files = frozenset(files)
         self._sites = sites
         self._children: dict[tuple[Path, str], Path | None] = {}
+
+    def including(self, files: Collection[Path]) -> Layout:
+        return Layout((*self.files, *files), self._sites) if files else self
 
     @cached_property
     def folders(self) -> frozenset[Path]:

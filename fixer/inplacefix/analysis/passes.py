@@ -129,9 +129,14 @@ def _call(frame: Frame, done: Pass, target: Value, training: bool, is_edited: bo
         call(*invent())
     elif (tape.faults or is_edited) and (lasting := _written_state(done)):
         known, faulty = len(tape.faults), {node_at(fault.mutation.place) for fault in tape.faults}
+        states = {name: value for name, value in arguments[1].items() if _is_among(value, lasting)}
         args, kwargs = invent()
-        call(args, kwargs | {name: value for name, value in arguments[1].items() if _is_among(value, lasting)})
-        tape.check([tensor.root for tensor in tensors_in(done.results[0])], CERTAIN)
+        call(args, kwargs | states)
+        if len(states) == 1 and (results := list(tensors_in(done.results[-1]))):  # or the caller hands back the result
+            args, kwargs = invent()
+            call(args, kwargs | dict.fromkeys(states, results[-1]))
+            lasting.add(results[-1].storage)
+        tape.check([tensor.root for tensor in tensors_in(done.results)], CERTAIN)
         tape.faults[known:] = [
             fault
             for fault in tape.faults[known:]

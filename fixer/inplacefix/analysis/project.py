@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import ast
+import contextlib
+import os
 import re
 import sys
 from collections import Counter
@@ -140,7 +142,11 @@ class Project:
         installed = None if is_plain else self.layout.installed(first)
         is_well_known = is_plain or installed is not None or first in library.provided_packages()
         own = self.layout.in_project(importer.path, names, is_well_known) if importer.is_users else []
-        return own or ([installed] if installed else [])
+        # What a .gitignore leaves out is imported all the same.
+        beside = (
+            None if own or is_well_known or not importer.is_users else self.layout.child(importer.path.parent, first)
+        )
+        return own or [found for found in (installed, beside) if found]
 
     def _offers(self, location: Path, member: str) -> bool:
         return member in self.namespace(location).text or self.layout.child(location, member) is not None
@@ -152,6 +158,17 @@ class Project:
         found = self.namespace(location)
         run.files.add(found.path)
         return found
+
+    def text_of(self, run: Run, name: str) -> str | None:
+        """A file of the project that its code opens, from the folder of the script or the root."""
+        root = self.workspace.root
+        for folder in dict.fromkeys(((run.home or root / "script").parent, root)):
+            path = Path(os.path.normpath(folder / name))
+            if path.is_relative_to(root):
+                run.files.add(path)
+                with contextlib.suppress(UnreadableSource):
+                    return self.workspace.source(path).text
+        return None
 
     def sketch(self, name: str) -> Namespace:
         """Our own outline of a library that is not installed, or is too intricate to follow."""

@@ -46,9 +46,8 @@ def repair_and_deliver(
             tell(f"Restored {relative(path)}, which a killed run had left with part of a repair.")
     with TerminalProgress() as progress:
         report = pipeline.repair(workspace, options, progress)
-    if interactive:
-        report = review(report, workspace)
-    agreed, report = report, _deliver(report, workspace, destination)
+    agreed = review(report, workspace) if interactive else report
+    report = _deliver(pipeline.narrowed(workspace, options, report, agreed), workspace, options, destination)
     if interactive:  # the review has shown the findings, but not what kept one from being written
         refusals = (
             now.reason
@@ -63,9 +62,9 @@ def repair_and_deliver(
     return emit(report, workspace, format, output, stream=stream, layout=layout)
 
 
-def _deliver(report: Report, workspace: Workspace, destination: Destination) -> Report:
+def _deliver(report: Report, workspace: Workspace, options: pipeline.Options, destination: Destination) -> Report:
     if destination is Destination.FILES:
-        return pipeline.apply(workspace, report)
+        return pipeline.apply(workspace, options, report)
     patched = pipeline.patched(workspace, [finding for finding in report.findings if finding.accepted])
     if destination is Destination.STDOUT:
         [(path, given)] = workspace.overlay.items()

@@ -12,7 +12,6 @@ from inplacefix.sources.workspace import Workspace
 
 _ANSWERS = ("yes", "no", "all", "quit")
 _HELP = "yes: write this repair. no: leave it. all: write this and the rest. quit: leave this and the rest."
-_PARTIAL = "The repairs were judged together, and some were declined: run `inplacefix check` on the result."
 
 
 def review(report: Report, workspace: Workspace) -> Report:
@@ -34,8 +33,7 @@ def review(report: Report, workspace: Workspace) -> Report:
             agreed.add(repair)
 
     findings = [f if f.repair in agreed or not f.accepted else _declined(f) for f in report.findings]
-    notes = (*report.notes, _PARTIAL) if 0 < len(agreed) < len(offers) else report.notes
-    return replace(report, findings=tuple(findings), notes=notes)
+    return replace(report, findings=tuple(findings))
 
 
 def _show(text: TextReport, findings: list[Finding]) -> None:

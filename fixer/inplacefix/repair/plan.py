@@ -19,7 +19,7 @@ from inplacefix.repair.proving import Prover
 from inplacefix.repair.resolve import Key
 from inplacefix.repair.search import Result, Search, Task
 from inplacefix.sources.workspace import Workspace
-from inplacefix.verify.trial import Trial
+from inplacefix.verify.trial import Outcome, Trial
 from inplacefix_rules.site import Candidate, Kind
 
 if TYPE_CHECKING:
@@ -44,7 +44,6 @@ class Plan:
         self._workspace = workspace
         self._proposer = Proposer(workspace)
         self._prover = Prover(self._proposer, analysis)
-        self._analysis = analysis
         self._key = self._proposer.resolver.key
         self._wanted = wanted
         self._conflicts: dict[Key, Conflict] = {}
@@ -98,7 +97,7 @@ class Plan:
             fixed = [candidate for key, candidate in self._written.items() if key in traced]
             search = Search(self._prover, trial, is_open, self._proved, fixed, most_runs(len(own)))
             ordered = sorted(own.values(), key=lambda conflict: in_source_order(conflict.write))
-            self._record(search.run(ordered, leaves_conflicts=len(own) + len(fixed) < len(traced)))
+            self._record(search.run(ordered, leaves_conflicts=len(own) + len(fixed) < len(traced)), trial)
 
     def _as_known(self, traced: Conflict) -> Conflict:
         """The tracer and the analysis may name different lines for a layer's flag."""
@@ -110,7 +109,7 @@ class Plan:
         write = replace(traced.write, flag_at=static.write.flag_at)
         return replace(traced, write=write, conditions=static.conditions)
 
-    def _record(self, result: Result) -> None:
+    def _record(self, result: Result, trial: Trial) -> None:
         self.add(task.conflict for task in result.tasks)
         outcome = result.outcome
         fits = Patch.of(self._workspace, edits_of([*self._written.values(), *result.selection.values()]))
@@ -118,11 +117,11 @@ class Plan:
             candidate = result.selection.get(task)
             if candidate and outcome and outcome.verdict is Verdict.VERIFIED and fits:
                 self._written[task.key] = candidate
-                verdict = Verdict.UNVERIFIED if outcome.still_fails else Verdict.VERIFIED
-                finding = Finding(
-                    task.conflict.write, task.conflict, as_repair(candidate), verdict, True, outcome.reason
-                )
-                self._settled[task.key] = replace(finding, training=outcome.training)
+                missed = self._prover.misses_pickle(task.conflict, candidate) if trial.builds_the_model else None
+                verdict = Verdict.UNVERIFIED if outcome.still_fails or missed else Verdict.VERIFIED
+                finding = Finding(task.conflict.write, task.conflict, as_repair(candidate), verdict, True)
+                reason = _sentences(outcome.reason, missed, self._unrun(candidate, outcome))
+                self._settled[task.key] = replace(finding, reason=reason, training=outcome.training)
             elif task.refused and (task.current is None or task.key in self._proved):
                 self._settled[task.key] = self._refusal(task)
             elif candidate and outcome:
@@ -131,6 +130,13 @@ class Plan:
                 self._unproved[task.key] = "the runs that are allowed were used up", None
             else:
                 self._settled[task.key] = self._advice(task.conflict, ran=True)
+
+    def _unrun(self, candidate: Candidate, outcome: Outcome) -> str | None:
+        for edit in candidate.edits:
+            source = self._workspace.source(edit.path)
+            if (edit.path, line := source.line_at(edit.start)) in outcome.unrun:
+                return f"the edit at {source.describe_line(line)} never ran, and rests on the analysis alone"
+        return None
 
     def _refusal(self, task: Task) -> Finding:
         candidate, outcome = task.refused[0]
@@ -145,12 +151,19 @@ class Plan:
     ) -> list[Finding]:
         still_open = {key: conflict for key, conflict in self._conflicts.items() if key not in self._settled}
         chosen = self._chosen_beside_settled(still_open)
-        found = list(self._settled.values())
+        found = [
+            replace(finding, accepted=False)
+            if require_verified and finding.verdict is not Verdict.VERIFIED
+            else finding
+            for finding in self._settled.values()
+        ]
+        verified = {finding.repair for finding in found if finding.verdict is Verdict.VERIFIED}
         for key, conflict in still_open.items():
             reason, hint = self._unproved.get(key, (_NOT_RUN, None))
             if candidate := chosen.get(key):
-                accepted = not require_verified or candidate in self._written.values()
-                reason = f"{reason}, but {_KEEPS_VALUES}"
+                accepted = not require_verified or as_repair(candidate) in verified
+                missed = self._prover.misses_pickle(conflict, candidate)
+                reason = _sentences(f"{reason}, but {_KEEPS_VALUES}", missed) or reason
                 found.append(
                     Finding(conflict.write, conflict, as_repair(candidate), Verdict.UNVERIFIED, accepted, reason, hint)
                 )

@@ -12,7 +12,7 @@ from inplacefix.findings import Conflict, Harm, TextEdit
 from inplacefix.repair.merging import Patch
 from inplacefix.repair.proposing import Copies, Proposer, combined, edits_of
 from inplacefix.repair.resolve import Key
-from inplacefix_rules.site import Candidate
+from inplacefix_rules.site import Candidate, Kind
 
 if TYPE_CHECKING:
     from inplacefix.analysis.finder import Analysis
@@ -89,6 +89,24 @@ class Prover:
 
     def proved(self, conflict: Conflict, context: Sequence[Candidate] = ()) -> Iterator[Candidate]:
         """The candidates that keep every value, remove this conflict and make no other, best first."""
+        for_new_models = []
+        for candidate in self._proved(conflict, context):
+            if not (reason := self.misses_pickle(conflict, candidate)):
+                yield candidate
+            elif conflict.backward_at:  # a script is seen to train a new model too
+                for_new_models.append(candidate)
+            else:
+                self.objections[self._key(conflict.write)] = candidate, reason
+        yield from for_new_models
+
+    def misses_pickle(self, conflict: Conflict, candidate: Candidate) -> str | None:
+        """A layer's flag is set when it is built, and a model that is loaded whole is not built again."""
+        flag = conflict.write.flag_at
+        if flag and candidate.kind is Kind.OUT_OF_PLACE and (place := self._analysis.unpickled_at()):
+            return f"it does not reach the pickled model that {place} loads; set `inplace = False` on its layer there"
+        return None
+
+    def _proved(self, conflict: Conflict, context: Sequence[Candidate]) -> Iterator[Candidate]:
         key = self._key(conflict.write)
         for rung in self.proposer.rungs(conflict.write, conflict):
             candidate = rung if isinstance(rung, Candidate) else self._protect(key, conflict, rung, context)

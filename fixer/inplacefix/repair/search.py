@@ -106,6 +106,8 @@ class Search:
                 continue
             if candidate.kind is not Kind.TRAINING and not self._is_proved([candidate]):
                 continue
+            if self._trial.builds_the_model and self._prover.misses_pickle(conflict, candidate):
+                continue
             if not candidate.needs_run and key in self._prover.examine([candidate], self._seen).left:
                 continue
             if candidate.is_guess:
@@ -150,7 +152,11 @@ class Search:
         if not self._is_proved(copies):
             return _CLASH
         hides_a_write = any(found.kind < Kind.COPY_AT_SAVE for found in copies)
-        return self._trial.attempt(patch.workspace, ignore_arguments=hides_a_write, partial=partial)
+        outcome = self._trial.attempt(patch.workspace, ignore_arguments=hides_a_write, partial=partial)
+        rests_on_run = outcome.verdict is Verdict.VERIFIED and any(c.kind is Kind.TRAINING for c in selection.values())
+        if rests_on_run and (doubt := self._trial.doubt_about_training(patch.workspace)):
+            return Outcome(Verdict.UNVERIFIED, doubt, "--run with more --steps, or with options that reach it")
+        return outcome
 
     def _learn_what_is_left(self, selection: Selection, outcome: Outcome) -> bool:
         """Move on wherever the patched code still has a conflict. False if those are all meant to stay."""

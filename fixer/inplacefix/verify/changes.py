@@ -4,10 +4,15 @@ from __future__ import annotations
 
 import ast
 import difflib
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 
 from inplacefix.probe.overlay import first_line
 from inplacefix.sources.source_file import SourceFile
+
+_STEERS_GRADIENTS = frozenset(
+    {"backward", "step", "grad", "zero_grad", "requires_grad", "requires_grad_", "add_param_group"}
+)
+_SIMPLE = (ast.Assign, ast.AugAssign, ast.Expr)
 
 
 def edited_statements(file: SourceFile) -> list[int]:
@@ -19,6 +24,47 @@ def moves_a_statement(file: SourceFile) -> bool:
     differences = list(_differences(file))
     removed = {text for gone, _ in differences for _, text in gone}
     return any(text in removed for _, added in differences for _, text in added)
+
+
+def deciding_branches(file: SourceFile) -> dict[int, int]:
+    """The statements under an `if` that decide whether an edit leaves the training as it is, each with its `if`.
+
+    They steer gradients, or make what the edited function computes with, or a moved statement has passed them.
+    """
+    differences = list(_differences(file))
+    changed = [line for gone, added in differences for line, _ in (*gone, *added)]
+    passed = range(min(changed), max(changed) + 1) if moves_a_statement(file) else range(0)
+    functions = [node for node in ast.walk(file.tree) if isinstance(node, ast.FunctionDef)]
+    around: list[ast.AST] = [
+        node for node in functions if any(node.lineno <= line <= (node.end_lineno or 0) for line in changed)
+    ]
+    edited = {node for scope in around or [file.tree] for node in ast.walk(scope)}
+    needed = _behind_backward(edited)
+    return {
+        first_line(statement): branch.lineno
+        for branch in ast.walk(file.tree)
+        if isinstance(branch, ast.If)
+        for statement in (*branch.body, *branch.orelse)
+        if statement.lineno > branch.lineno and not isinstance(statement, ast.If)
+        if statement.lineno in passed
+        or any(getattr(node, "attr", "") in _STEERS_GRADIENTS for node in ast.walk(statement))
+        or (statement in edited and not needed.isdisjoint(_names(statement, ast.Store)))
+    }
+
+
+def _behind_backward(nodes: Collection[ast.AST]) -> set[str]:
+    """The variables that a loss is made from within a loop."""
+    loops = [node for node in nodes if isinstance(node, (ast.For, ast.While))]
+    statements = [each for node in loops or nodes for each in ast.walk(node) if isinstance(each, _SIMPLE)]
+    needed = {name for each in statements if "backward" in ast.dump(each) for name in _names(each, ast.Load)}
+    assigned = {name for each in statements for name in _names(each, ast.Store)}
+    while more := {n for s in statements if _names(s, ast.Store) & needed for n in _names(s, ast.Load)} - needed:
+        needed |= more
+    return needed & assigned
+
+
+def _names(node: ast.AST, context: type[ast.expr_context]) -> set[str]:
+    return {part.id for part in ast.walk(node) if isinstance(part, ast.Name) and isinstance(part.ctx, context)}
 
 
 def _differences(file: SourceFile) -> Iterator[tuple[list[tuple[int, str]], list[tuple[int, str]]]]:

@@ -11,7 +11,7 @@ from typing import Any, Self
 from inplacefix.findings import Conflict, Harm, Training, Verdict
 from inplacefix.runner.process import Run
 from inplacefix.sources.workspace import Workspace
-from inplacefix.verify.changes import edited_statements, moves_a_statement
+from inplacefix.verify.changes import deciding_branches, edited_statements, moves_a_statement
 from inplacefix.verify.comparison import Comparison, compare
 from inplacefix.verify.conflicts import conflicts_of, unlocated
 from inplacefix.verify.recording import Mode, Recording, observation
@@ -23,6 +23,8 @@ _NEWER_TORCH = "--python with torch 1.13 or newer"
 
 class RecordedTrial(ABC):
     """A `Trial`. No run is made twice, unless to see whether it repeats itself."""
+
+    builds_the_model = False
 
     def __init__(self, workspace: Workspace, options: RunOptions) -> None:
         self.workspace = workspace
@@ -55,6 +57,22 @@ class RecordedTrial(ABC):
 
     def baseline(self) -> Baseline:
         return self._baseline
+
+    def doubt_about_training(self, patched: Workspace) -> str | None:
+        ran = self._record(patched, Mode.PLAIN).ran | self._ran_under_tracer(patched)
+        for path, file in patched.changed.items():
+            for line, branch in deciding_branches(file).items():
+                if (path.resolve(), branch) in ran and (path.resolve(), line) not in ran:
+                    place = file.original.describe_line(file.original_line(line))
+                    return f"the run never reached {place} of {path.name}, where the edit could change the training"
+        if self._record(self.workspace, Mode.TRACED).has_idle_backward:
+            return (
+                "a loss adds nothing to the gradients in these steps, so the run cannot tell what the edit does to it"
+            )
+        return None
+
+    def _ran_under_tracer(self, patched: Workspace) -> set[tuple[Path, int]]:
+        return self._record(patched, Mode.TRACED).ran if self._record(patched, Mode.PLAIN).in_place else set()
 
     def remaining(self, patched: Workspace) -> tuple[Conflict, ...]:
         traced = self._record(patched, Mode.TRACED)

@@ -12,9 +12,10 @@ from typing import Any
 
 from inplacefix.probe.errors import harm_in
 from inplacefix.runner.process import Message, Run
+from inplacefix.sources.source_file import SourceFile
 from inplacefix.sources.workspace import Workspace
-from inplacefix.verify.changes import edited_statements
-from inplacefix.verify.fingerprints import Fingerprint
+from inplacefix.verify.changes import deciding_branches, edited_statements
+from inplacefix.verify.fingerprints import Fingerprint, norm_of
 
 _EVENTS = ("output", "loss", "backward", "step", "end", "stopped")
 _ERROR_LINE = re.compile(r"\b[\w.]*(Error|Exception|Exit)\b:? .*|\berror: .*")
@@ -32,7 +33,7 @@ def observation(workspace: Workspace, mode: Mode) -> dict[str, Any]:
     """The settings for the probe's `Observer`."""
     overlay = {
         # A mark in compiled code would break its graph, and with it the fault.
-        str(path.resolve()): {"text": file.text, "lines": [] if mode is Mode.AS_IS else edited_statements(file)}
+        str(path.resolve()): {"text": file.text, "lines": [] if mode is Mode.AS_IS else _marked(file)}
         for path, file in workspace.changed.items()
     }
     unsaved = {str(path): {"text": workspace.source(path).text, "lines": []} for path in workspace.overlay}
@@ -44,6 +45,11 @@ def observation(workspace: Workspace, mode: Mode) -> dict[str, Any]:
         "compilers": mode is Mode.AS_IS,
         "overlay": unsaved | overlay,
     }
+
+
+def _marked(file: SourceFile) -> list[int]:
+    branches = deciding_branches(file)
+    return sorted({*edited_statements(file), *branches, *branches.values()})
 
 
 @dataclass(frozen=True)
@@ -106,6 +112,18 @@ class Recording:
         """In one backward pass at least. A loss scaler overflows on purpose in others."""
         passes = ([*each["gradients"].values(), *each["values"].values()] for each in self.said("backward"))
         return any(not any(Fingerprint(*values).not_finite for values in gradients) for gradients in passes)
+
+    @property
+    def has_idle_backward(self) -> bool:
+        """Whether one reaches an optimizer's weights and never adds to their gradients, like a loss in its warm-up."""
+        adds: defaultdict[object, bool] = defaultdict(bool)
+        latest: dict[str, Any] = {}
+        for event in self.said("backward"):
+            for name, values in event["gradients"].items():
+                if (optimizer := event["owners"].get(name)) is not None:
+                    adds[str(event["line"]), optimizer] |= bool(norm_of(values)) and values != latest.get(name)
+                latest[name] = values
+        return not all(adds.values())
 
     @property
     def losses(self) -> tuple[float, ...]:

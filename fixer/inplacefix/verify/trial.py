@@ -52,6 +52,8 @@ class Outcome:
 class Trial(Protocol):
     """One way to run the code, before and after its repair."""
 
+    builds_the_model: bool  # from its constructor, whichever way the project gets it
+
     @property
     def runs(self) -> int:
         """How many times the user's code has been run."""
@@ -69,6 +71,9 @@ class Trial(Protocol):
         `ignore_arguments`: nothing reads the arguments that the original wrote to, so they may differ.
         `partial`: other conflicts are known to be left, so judge the part that runs.
         """
+
+    def doubt_about_training(self, patched: Workspace) -> str | None:
+        """After an attempt: why it does not show that the edits leave the rest of the training as it is."""
 
     def remaining(self, patched: Workspace) -> tuple[Conflict, ...]:
         """Trace the patched code. Positions are those of the patched text."""

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, NamedTuple
 from inplacefix.analysis.equivalence.untaken import Scope, Walk
 from inplacefix.analysis.equivalence.untaken_calls import Blueprints, Options, tensors_among
 from inplacefix.analysis.machine import protocol
+from inplacefix.analysis.machine.unknowns import Unknown
 from inplacefix.analysis.machine.values import Args, Kwargs, Native, Value, known
 from inplacefix.analysis.tensors.opaque import Opaque, tensor_of
 from inplacefix.analysis.tensors.tensor import Tensor, tensors_in
@@ -111,7 +112,7 @@ class Branches:
         if (tensor := tensor_of(value, is_sure=False)) is not None:
             memory = ledger.memory(tensor)
             memory.is_contiguous &= all(map(ledger.is_contiguous, others))
-            memory.may_be_no_tensor |= any(isinstance(known(frame, each), int | float | None) for each in options)
+            memory.may_be_no_tensor |= any(_may_be_plain(known(frame, each)) for each in options)
             if len(names := {ledger.dtype(each) for each in (tensor, *others)}) > 1:
                 memory.dtype = ledger.unknown_dtype(frozenset(names))
         return bool(tensors)
@@ -133,6 +134,10 @@ class Branches:
         wrapper = copy.copy(value)
         wrapper.tensor = renewed
         return wrapper
+
+
+def _may_be_plain(value: Value) -> bool:
+    return isinstance(value, int | float | Unknown | None) and tensor_of(value, is_sure=False) is None
 
 
 def _names(node: ast.AST | None, context: type[ast.expr_context]) -> set[str]:

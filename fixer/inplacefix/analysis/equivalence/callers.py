@@ -52,6 +52,7 @@ class Callers:
         for holder in callee.holders:
             for mention in self._mentions.of(holder.attribute) if holder.attribute else ():
                 is_meant = mention.is_attribute is not False and mention.own_class in (None, *holder.classes)
+                is_meant &= mention.use is not Use.REPLACE
                 is_whole = holder.is_container and mention.use is Use.CALL
                 if is_meant and not is_whole and not self.was_followed(mention, holder.attribute):
                     yield f"the use of `{holder.attribute}` at {mention} was not followed"
@@ -70,7 +71,7 @@ class Callers:
             yield "it has no name by which its callers could be found"
         is_method = callee.owner is not None and not callee.is_layer
         for mention in self._mentions.of(name):
-            if is_method and mention.is_attribute is False:
+            if mention.use in (Use.BASE, Use.REPLACE) or (is_method and mention.is_attribute is False):
                 continue
             if mention.use is Use.OTHER or not self.was_followed(mention, name):
                 yield f"the use of `{name}` at {mention} was not followed"

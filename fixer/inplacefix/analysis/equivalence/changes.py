@@ -18,6 +18,7 @@ class Change:
     new_lines: frozenset[int]  # those that hold code
     is_outside_functions: bool
     functions: tuple[tuple[str, ...], ...]  # the outermost around the lines, each with its class if it has one
+    attributes: frozenset[str]  # those that the functions call
     captured_name: str | None  # an outer variable that an assignment has made local
 
 
@@ -47,7 +48,11 @@ def change_between(old: SourceFile, new: SourceFile) -> Change:
     outermost = tuple(
         tuple(path[1:].split(".")) for path in edited if not any(path.startswith(f"{p}.") for p in edited)
     )
-    return Change(frozenset(old_lines), frozenset(new_lines), not new_lines <= inside, outermost, next(captured, None))
+    nodes = (node for function in edited.values() for node in ast.walk(function))
+    attributes = frozenset(getattr(node.func, "attr", "") for node in nodes if isinstance(node, ast.Call)) - {""}
+    return Change(
+        frozenset(old_lines), frozenset(new_lines), not new_lines <= inside, outermost, attributes, next(captured, None)
+    )
 
 
 def _functions(node: ast.AST, lines: set[int], path: str = "") -> dict[str, ast.FunctionDef]:

@@ -12,7 +12,7 @@ from inplacefix.analysis.equivalence.callers import Callers
 from inplacefix.analysis.equivalence.changes import Change, change_between
 from inplacefix.analysis.equivalence.hooks import hooks_at
 from inplacefix.analysis.equivalence.ledger import Hooks, Line, Premises
-from inplacefix.analysis.equivalence.mentions import Mention, Mentions, Way
+from inplacefix.analysis.equivalence.mentions import Mention, Mentions, Use, Way
 from inplacefix.analysis.equivalence.outcomes import Comparison, Outcome, compare, outcome_of
 from inplacefix.analysis.equivalence.routes import Atlas, Route, lines_of
 from inplacefix.analysis.imports import Layout
@@ -37,6 +37,7 @@ class Judge:
         results: Sequence[FileResult],
         conflicts: Sequence[Conflict],
     ) -> None:
+        layout = layout.including(workspace.ignored_files)
         self._project = Project(workspace, layout)
         self._edited = Project(workspace, layout)
         self._atlas = Atlas(self._project, depth, results)
@@ -98,7 +99,7 @@ class Judge:
         callers = Callers(self._mentions, [each for route in routes for each in self._originals(route, plain)])
         routes += self._for_unknown_callers(routes, changes, callers)
         premises = replace(
-            plain, hooks=self._unfollowed_hooks(callers), seen_saving=seen.saves, seen_writing=seen.writes
+            plain, hooks=self._unfollowed_hooks(callers, changes), seen_saving=seen.saves, seen_writing=seen.writes
         )
         needless = self._needless(routes, changes, callers, plain)
         compared: list[Comparison] = []
@@ -158,6 +159,13 @@ class Judge:
                 entries.add(call.entry)
             else:
                 pending += [each for each in callers.calls if each.callee == call.caller and each not in pending]
+        inherited = [call.entry for call in pending if call.entry and call.entry.method]
+        for entry in inherited:  # a subclass may override what the method calls
+            for mention in self._mentions.of(entry.name or ""):
+                heir = Entry(mention.path, mention.own_class, entry.method)
+                if mention.use is Use.BASE and heir not in inherited:
+                    inherited.append(heir)
+                    entries |= set() if any(call.entry == heir for call in callers.calls) else {heir}
         return [route for entry in sorted(entries, key=str) for route in self._new_routes(entry, routes)]
 
     def _new_routes(self, entry: Entry, known: list[Route]) -> list[Route]:
@@ -185,12 +193,21 @@ class Judge:
         by_others = edits_reached([route for route in routes if route not in covered]) if covered else set()
         return {route for route in covered if by_others and edits_reached([route]) <= by_others}
 
-    def _unfollowed_hooks(self, callers: Callers) -> Hooks:
-        sites = [site for site in self._mentions.hooks if not callers.was_followed(site.at)]
-        for site in sites:
+    def _unfollowed_hooks(self, callers: Callers, changes: Mapping[Path, Change]) -> Hooks:
+        """What is put in a layer's or a method's place from outside can do all that a hook can."""
+        called = {name for change in changes.values() for name in change.attributes}
+        replaced = frozenset(
+            name
+            for name in called
+            for mention in self._mentions.of(name)
+            if mention.use is Use.REPLACE and not callers.was_followed(mention)
+        )
+        found = [Hooks(replaced, replaced, replaced)]
+        for site in (site for site in self._mentions.hooks if site.is_in_loop or not callers.was_followed(site.at)):
             if site.at not in self._hooks:
                 self._hooks[site.at] = hooks_at(self._project, site)
-        return Hooks(*(frozenset().union(*column) for column in zip(*(self._hooks[s.at] for s in sites), strict=True)))
+            found.append(self._hooks[site.at])
+        return Hooks(*(frozenset().union(*column) for column in zip(*found, strict=True)))
 
     def _comparison(self, route: Route, training: bool, premises: Premises) -> Comparison:
         changed = self._edited.workspace.changed
@@ -206,7 +223,7 @@ class Judge:
             comparison = compare(old, new, changed)
             if comparison.difference and new.tensor_arguments:
                 # A copy shows early that an argument is a tensor, and that alone makes the passes differ.
-                tensors = old.tensor_arguments | (new.tensor_arguments - new.optional_arguments)
+                tensors = old.tensor_arguments
                 old = outcome_of(self._project, route, training, replace(premises, tensor_arguments=tensors))
                 new = outcome_of(self._edited, route, training, replace(moved, tensor_arguments=tensors))
                 comparison = compare(old, new, changed)

@@ -195,6 +195,8 @@ class Ledger:
         is_float = result.dtype not in dtypes.INTEGRAL
         follows = op.name in formats.KEEP_STRIDES and all(map(self.is_contiguous, operands))
         dtype = self.result_dtype(op.name, operands, is_autocast) if is_float else None
+        if op.name in formats.WIDEN_INTEGERS and operands and not operands[0].root.grad:
+            dtype = "int64" if dtype is None else self.unknown_dtype(op.name, dtype)
         self.created(result, value, dtype, follows or op.name in formats.GIVE_CONTIGUOUS)
 
     def copied(self, tensor: Tensor, source: Tensor) -> None:

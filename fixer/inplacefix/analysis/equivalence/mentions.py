@@ -38,6 +38,8 @@ _SCOPES = (ast.FunctionDef, ast.AsyncFunctionDef, ast.Lambda, ast.Module)
 class Use(Enum):
     CALL = auto()
     HOOK = auto()  # it is registered as one
+    BASE = auto()  # a class derives from it; that one is the mention's `own_class`
+    REPLACE = auto()  # something else is put in its place
     OTHER = auto()  # it is passed on, stored, indexed or iterated over
 
 
@@ -65,6 +67,7 @@ class HookSite(NamedTuple):
     attribute: str  # of the layer that gets the hook, or "*"
     functions: list[ast.FunctionDef | ast.Lambda]  # what the hook may be; none if that does not show
     is_before: bool
+    is_in_loop: bool = False  # which a pass may abridge
 
 
 class Mentions:
@@ -176,6 +179,15 @@ class _Reader:
         match node:
             case ast.alias(name=name, asname=str()):
                 return name, Mention(self._path, 0)
+            case ast.Name(id=name) | ast.Attribute(attr=name) if node in getattr(self.parents[node], "bases", ()):
+                return name, Mention(self._path, node.lineno, Use.BASE, own_class=_last_name(self.parents[node]))
+            case ast.Attribute(value=owner, attr=name, ctx=ast.Store()) if getattr(owner, "id", "") != "self":
+                value = getattr(self.parents[node], "value", None)
+                is_plain = isinstance(value, ast.Call) and _root_name(value.func) in ("nn", "torch")
+                is_plain = isinstance(value, ast.Constant) or (
+                    is_plain and "Identity" not in ast.dump(self.parents[node])
+                )
+                return None if is_plain else (name, Mention(self._path, node.lineno, Use.REPLACE, is_attribute=True))
             case ast.Name(id=name, ctx=ast.Load()) if not self._is_local(node, name):
                 own_class, is_attribute = None, False
             case ast.Attribute(value=owner, attr=name, ctx=ast.Load()):
@@ -197,7 +209,7 @@ class _Reader:
                 return None
             case ast.Attribute(attr=member) if member not in {"forward", "__call__", "apply", *_FINDS_LAYERS}:
                 return None
-            case ast.ClassDef() | ast.arg() | ast.Compare() | ast.If():
+            case ast.arg() | ast.Compare() | ast.If():
                 return None
         return Use.OTHER
 
@@ -289,7 +301,8 @@ class _Reader:
                 functions = [each for each in defined if each.name in listed]
             case _:
                 functions = [*named]
-        yield HookSite(Mention(self._path, node.lineno), attribute, functions, bool(kind[2]))
+        is_in_loop = any(isinstance(each, (ast.For, ast.While, ast.ListComp)) for each in self._around(node))
+        yield HookSite(Mention(self._path, node.lineno), attribute, functions, bool(kind[2]), is_in_loop)
 
     def _around(self, node: ast.AST) -> Iterator[ast.AST]:
         while node in self.parents:

@@ -12,6 +12,7 @@ from inplacefix.analysis.equivalence.ledger import Ledger, Line, Premises
 from inplacefix.analysis.equivalence.routes import Lines, Route
 from inplacefix.analysis.equivalence.trail import Call, Callee
 from inplacefix.analysis.machine.classes import Class
+from inplacefix.analysis.machine.functions import Function
 from inplacefix.analysis.machine.namespaces import Namespace
 from inplacefix.analysis.passes import run_pass
 from inplacefix.analysis.project import Project
@@ -28,7 +29,7 @@ class Outcome:
     written_elsewhere: Counter[int]  # the tensors that are global, or that unread code returned
     arguments: Counter[int]
     effects: dict[Callee, list[int]]
-    optional_arguments: frozenset[int]
+    sure_tensors: frozenset[int]  # all that came from elsewhere, and are used as only a tensor can be
     tensor_arguments: frozenset[int]  # those that turned out to be tensors
     reached: set[Lines]
     calls: set[Call]
@@ -73,7 +74,7 @@ def _difference(old: Outcome, new: Outcome) -> str | None:
         (old.results != new.results, "it could change the values, dtype or strides of the result"),
         (old.state != new.state, "it could change what the object keeps between calls"),
         (old.written_elsewhere != new.written_elsewhere, "code that cannot be followed may hold the tensor"),
-        ((new.tensor_arguments - old.tensor_arguments) & new.optional_arguments, "an argument may be no tensor"),
+        (new.sure_tensors - old.sure_tensors, "it needs a tensor where the code may also be given a number"),
     )
     return next((reason for differs, reason in checks if differs), None)
 
@@ -92,7 +93,7 @@ def outcome_of(project: Project, route: Route, training: bool, premises: Premise
     module_level = [
         scope
         for owner, scope in done.run.scopes.items()
-        if isinstance(owner, (Namespace, Class)) and owner is not script
+        if isinstance(owner, (Namespace, Class, Function)) and owner is not script
     ]
     results = ledger.appearance((done.raised, done.results))
     held, elsewhere = ledger.written_while_held(), _written(ledger, [*foreign, *tensors_in(module_level)])
@@ -108,9 +109,7 @@ def outcome_of(project: Project, route: Route, training: bool, premises: Premise
         arguments=left_in_arguments,
         effects=ledger.trail.effects(),
         tensor_arguments=frozenset(value.key for value in done.arguments if getattr(value, "is_sure", False)),
-        optional_arguments=frozenset(
-            value.key for value in done.arguments if done.run.decisions.answers.get(getattr(value, "key", 0))
-        ),
+        sure_tensors=frozenset(tensor.key for tensor in ledger.foreign if tensor.storage.is_sure),
         reached=ledger.trail.reached(),
         calls=ledger.trail.calls(),
         blind=ledger.trail.blind,

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import ast
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
@@ -62,6 +62,7 @@ class Trail:
         self.line: Line | None = None  # of the statement under way
         self.blind: set[tuple[Path, int, str]] = set()  # where a name, or with "" a call, meant something unknown
         self.handed_over: set[str] = set()  # the functions and classes that code which was not followed can call
+        self.guessed: set[Thing] = set()
         self._ledger = ledger
         self._latest: ast.stmt | None = None
         self._statements: dict[ast.stmt, Namespace] = {}  # those that ran
@@ -87,6 +88,12 @@ class Trail:
         if self._latest and self.line:
             path, first = self.line
             self.blind.update((path, line, name) for line in range(first, _header_end(self._latest) + 1))
+
+    def guess(self, value: Value, options: Iterable[Value]) -> None:
+        """The pass goes on with one layer or function, and so never sees the others called from here."""
+        if isinstance(value, (Function, Class, Instance)):
+            self.guessed.add(value)
+            self.hand_over([option for option in options if option is not value])
 
     def hand_over(self, value: Value, depth: int = 3) -> None:
         if isinstance(value, (Function, Class, Instance)):

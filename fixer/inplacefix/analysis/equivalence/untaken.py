@@ -86,7 +86,8 @@ class Walk:
         scope.receiver = receiver
         for name in function.parameters.keys() - variables.keys():
             default = function.defaults.get(name)
-            variables[name] = self.evaluate(default, scope) if default else self.calls.foreign()
+            is_shared = default is None or isinstance(default, (ast.List, ast.Dict, ast.Set))
+            variables[name] = self.evaluate(default, scope) if default and not is_shared else self.calls.foreign()
         scope.variables = variables
         if isinstance(function.node, ast.Lambda):
             return self.evaluate(function.node.body, scope)
@@ -253,6 +254,9 @@ class Walk:
                 return self.calls.inherited(scope.receiver, scope.frame.function, name, args, kwargs)
             case ast.Attribute(value=owner, attr=name):
                 owners = self._owner(owner, scope)
+                if name.endswith("_hook"):
+                    self.ledger.trail.blind.add((scope.frame.namespace.path, node.lineno, ""))
+                    self.kept += tensors_among(owners)
                 if name not in _FACTS:
                     self._noted([each for each in owners if tensor_of(each, is_sure=False) or type(each) is list])
                 return (

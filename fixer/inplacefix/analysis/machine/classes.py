@@ -27,7 +27,7 @@ class Class(Thing):
     unread_base = False  # it inherits from code that cannot be followed
     container: type | None = None  # the builtin that it extends
     is_record = False  # a dataclass or a named tuple
-    is_registered = False  # a decorator or an unread base class can call its methods
+    is_registered = False  # a decorator, a metaclass or a base class can call its methods
 
     def __init__(self, name: str, bases: Sequence[Class] = (), instance_type: type[Instance] | None = None) -> None:
         self.name = name
@@ -304,7 +304,9 @@ def define(node: ast.ClassDef, frame: Frame, closure: Frame | None) -> Class:
     if cls.shared:
         frame.namespace.classes.append(cls)
     cls.unread_base |= unread
-    cls.is_registered = cls.unread_base or bool(functions.decorator_names(node) - {"dataclass"})
+    has_metaclass = any("ABCMeta" not in ast.dump(keyword) for keyword in node.keywords)
+    cls.is_registered = cls.unread_base or has_metaclass or bool(functions.decorator_names(node) - {"dataclass"})
+    cls.is_registered |= any(base.is_registered or "__init_subclass__" in base.members for base in bases)
     cls.container = cls.container or container
     if any(name.endswith("NamedTuple") for name in names):
         cls.is_record, cls.container = True, tuple

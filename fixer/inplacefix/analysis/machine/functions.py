@@ -58,6 +58,7 @@ class Function(Thing):
         self.shared = closure is None
         self.decorators = decorator_names(node)
         self.grad_mode = _grad_mode(self.decorators)
+        self._autocasts = _autocast_mode(node) if "autocast" in self.decorators else None
         self._is_chore = bool(_CHORE.fullmatch(self.name)) or (owner and owner.name, self.name) in _CHORE_METHODS
         self.is_registered = not self.decorators <= _CALLS_NOTHING  # a decorator may call it from anywhere
         self.is_property = not self.decorators.isdisjoint(_PROPERTIES)
@@ -94,17 +95,20 @@ class Function(Thing):
         return getattr(cls, "name", "").endswith(("Callable", "FunctionType"))
 
     def call(self, frame: Frame, args: Args, kwargs: Kwargs) -> Value:
-        if not self.decorators:
+        ledger = frame.run.ledger
+        if not self.decorators and ledger is None:
             return self.run(frame, args, kwargs)
         if "contextmanager" in self.decorators:
             return _Manager(self, args, kwargs)
-        ledger = frame.run.ledger
-        if ledger is None or not self.is_registered:
+        if ledger is None:
             return self.run(frame, args, kwargs)
-        is_wrapped, region = self.is_wrapped(frame), ledger.autocast_region
+        is_wrapped = self.is_wrapped(frame) or (
+            self.owner is not None and self.name in ledger.premises.hooks.keep_inputs
+        )
+        region = ledger.autocast_region
         if is_wrapped:
             ledger.called_unread(frame, (args[self.owner is not None :], kwargs))
-        ledger.autocast_region = self.key  # the decorator may switch it
+        ledger.autocast_region = self.key if self.is_registered else region  # a decorator may switch it
         result = self.run(frame, args, kwargs)
         ledger.autocast_region = region
         if is_wrapped:
@@ -113,8 +117,8 @@ class Function(Thing):
 
     def is_wrapped(self, frame: Frame) -> bool:
         """Whether a decorator gets to see its arguments and its result."""
-        home = Frame(frame.run, self.namespace, {}, None)
         for node in getattr(self.node, "decorator_list", ()):
+            home = Frame(frame.run, self.namespace, {}, None)
             named = node.func if isinstance(node, ast.Call) else node
             name = getattr(named, "attr", None) or getattr(named, "id", "")
             decorator = None if name in _CALLS_NOTHING | {"setter"} else expressions.evaluate(named, home)
@@ -149,7 +153,9 @@ class Function(Thing):
         frame.closure, frame.class_name, frame.on_yield = self.closure, self.class_name, on_yield
         frame.variables = self._variables(frame, args, kwargs)
         tape = run.tape
-        grad_enabled = tape.grad_enabled
+        grad_enabled, autocast = tape.grad_enabled, tape.autocast
+        if self._autocasts is not None:
+            tape.autocast = self._autocasts
         if self.grad_mode is not None:
             tape.grad_enabled = self.grad_mode
         run.depth += 1
@@ -171,6 +177,7 @@ class Function(Thing):
         finally:
             run.depth -= 1
             self._calls -= 1
+            tape.autocast = autocast
             if self.grad_mode is not None:
                 tape.grad_enabled = grad_enabled
         return frame.result if frame.yielded is None else Cursor(frame.yielded)
@@ -187,7 +194,10 @@ class Function(Thing):
             return self._captured[name]
         if frame.function is not self:
             frame = Frame(frame.run, self.namespace, {}, frame)
-        return expressions.evaluate(self.defaults[name], frame)
+        made = frame.run.scopes.setdefault(self, {})  # every call gets the same list
+        if name not in made:
+            made[name] = expressions.evaluate(self.defaults[name], frame)
+        return made[name]
 
     def _variables(self, frame: Frame, args: Args, kwargs: Kwargs) -> dict[str, Value]:
         spec = self.node.args
@@ -236,6 +246,12 @@ def _wraps(decorator: ast.AST) -> bool:
     returned = [node.value for node in nodes if isinstance(node, ast.Return)]
     is_called = any(getattr(node.func, "id", None) in parameters for node in nodes if isinstance(node, ast.Call))
     return is_called or not any(getattr(value, "id", None) in parameters for value in returned)
+
+
+def _autocast_mode(node: ast.AST) -> bool:
+    """On, unless the decorator is given a switch."""
+    calls = [each for each in getattr(node, "decorator_list", ()) if "autocast" in ast.dump(each)]
+    return not any(word in ast.dump(each) for each in calls for word in ("'enabled'", "value=False"))
 
 
 def _grad_mode(decorators: frozenset[str]) -> bool | None:

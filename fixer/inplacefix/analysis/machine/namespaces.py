@@ -165,8 +165,12 @@ class Namespace(Thing):
             for node in self._makers.get(name, ()):
                 self._make(inner, node, name)
                 scope.update(inner.variables)
-            if name not in scope and not name.startswith("_"):
-                self._import_starred(inner, name)
+            if not name.startswith("_"):
+                self._import_starred(
+                    inner,
+                    name,
+                    after=max((node.lineno for node in self._makers.get(name, ())), default=0) * (name in scope),
+                )
         finally:
             for made in inner.variables:
                 run.origins[self, made] = frozenset(run.files)
@@ -195,8 +199,8 @@ class Namespace(Thing):
         except Raised:
             frame.variables.setdefault(name, frame.run.opaque(self.key, name))
 
-    def _import_starred(self, frame: Frame, name: str) -> None:
-        for node in reversed(self._makers.get("*", ())):
+    def _import_starred(self, frame: Frame, name: str, after: int) -> None:
+        for node in reversed([node for node in self._makers.get("*", ()) if node.lineno > after]):
             assert isinstance(node, ast.ImportFrom)
             source = self.project.module(frame.run, self, node.module or "", node.level)
             if isinstance(source, Namespace):

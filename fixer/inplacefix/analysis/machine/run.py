@@ -123,6 +123,7 @@ class Run:
         """The pass goes on with this value, where the program may have one of the options."""
         if self.ledger:
             self.ledger.branches.merge(frame, value, list(options))
+            self.ledger.trail.guess(value, options)
         return value
 
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import collections.abc
 import copy
+import fnmatch
 import itertools
 import math
 from collections.abc import Callable, Iterable
@@ -37,6 +38,7 @@ _PARSER = Class("argparse.ArgumentParser")
 
 for _name in ("sqrt", "ceil", "floor", "log", "log2", "exp", "gcd", "prod"):
     provides(f"math.{_name}")(on_constants(_name, getattr(math, _name)))
+provides("fnmatch.fnmatch", "fnmatch.fnmatchcase")(on_constants("fnmatch", fnmatch.fnmatchcase))
 PROVIDED.update(
     {"math.pi": math.pi, "math.inf": math.inf, "math.e": math.e, "numpy.pi": math.pi, "numpy.newaxis": None}
 )

@@ -17,6 +17,7 @@ _PLAIN_POINTWISE = _words(
 KEEP_STRIDES = _PLAIN_POINTWISE | _words("addcmul addcdiv exp expm1 log log2 log10 log1p pow reciprocal rsqrt square")
 KEEP_DTYPE_UNDER_AUTOCAST = _PLAIN_POINTWISE | _words("batch_norm masked_fill where cat mean max_pool2d avg_pool2d")
 GIVE_CONTIGUOUS = _words("linear bmm softmax log_softmax embedding masked_fill tril triu cumsum")
+WIDEN_INTEGERS = _words("cumsum cumprod")
 # Their result has the dtype of their first operand, where others promote.
 IGNORE_OTHER_DTYPES = _words("batch_norm instance_norm masked_fill gather index_select index scatter scatter_add")
 

@@ -296,7 +296,12 @@ class _Handle(Thing):
 
 
 def _hook_method(kind: str) -> Callable[..., Value]:
-    return lambda frame, module, args, kwargs: _Handle(module, kind, first_argument(frame, args, kwargs))
+    def register(frame: Frame, module: Module, args: Args, kwargs: Kwargs) -> Value:
+        if (ledger := frame.run.ledger) and (module in ledger.trail.guessed or kwargs.keys() - {"hook"}):
+            ledger.trail.lose_sight()
+        return _Handle(module, kind, first_argument(frame, args, kwargs))
+
+    return register
 
 
 module_method(MODULE, "register_forward_hook")(_hook_method("hooks"))

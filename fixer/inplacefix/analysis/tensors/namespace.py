@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from typing import TYPE_CHECKING
 
-from inplacefix.analysis.machine import builtins, protocol, stdlib
+from inplacefix.analysis.machine import builtins, configuration, protocol, stdlib
 from inplacefix.analysis.machine.library import PROVIDED, RESOLVERS, constant, first_argument, provides
 from inplacefix.analysis.machine.unknowns import Unknown, question
 from inplacefix.analysis.machine.values import MISSING, Args, Kwargs, Native, Value, argument, key_of, known
@@ -17,7 +17,7 @@ from inplacefix.findings import Form, Role
 if TYPE_CHECKING:
     from inplacefix.analysis.machine.run import Frame
 
-__all__ = ["autograd", "builtins", "stdlib"]  # imported for what they register
+__all__ = ["autograd", "builtins", "configuration", "stdlib"]  # imported for what they register
 
 _FUNCTION_PACKAGES = {"torch": "", "torch.nn.functional": "", "torch.functional": "", "torch.linalg": "linalg.",
                       "torch.fft": "fft.", "torch.special": "special.", "torch._C._nn": ""}  # fmt: skip

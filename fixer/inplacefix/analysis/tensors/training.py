@@ -38,6 +38,9 @@ def _build_optimizer(frame: Frame, args: Args, kwargs: Kwargs) -> None:
         return
     given = protocol.listed(frame, argument(args, kwargs, 1, "params"))
     defaults = argument(args, kwargs, 2, "defaults")
+    frame.run.escape(
+        (args[2:], [value for name, value in kwargs.items() if name != "params"])
+    )  # a rate may be a tensor
     state = containers.DefaultDict()
     state.factory = PROVIDED["builtins.dict"]
     defaults = defaults if isinstance(defaults, dict) else {}

@@ -83,6 +83,8 @@ def refuse_writes(frame: Frame, tensor: Tensor, harm: Harm, op: str, grad: int =
 def apply(frame: Frame, op: Operation, base: Tensor, slots: dict[int, Value], form: Form | None) -> Value:
     name = op.name
     details = tuple([known(frame, slots[slot]) for slot in sorted(slots) if slot])
+    if name == "as_strided":  # it counts on the layout, and reaches beyond the view
+        frame.run.escape(base)
     if op.returns == "split":
         pieces = Pieces(frame, base, name, details or (0,))
         return pieces if pieces.count is None else tuple(pieces.items(frame, pieces.count))

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Sequence
 
 from .. import errors
@@ -34,6 +34,9 @@ class Reproduce:
         attempt = self.rehearsal.traced(attempt.plan, 2)
         if not attempt.runs:
             return attempt, 0
+        if attempt.calls_needed > attempt.plan.calls:
+            repeated = self.rehearsal.traced(replace(attempt.plan, calls=attempt.calls_needed), 2)
+            attempt = repeated if repeated.runs else attempt
         found = attempt.conflicts
         merit = sum(_share(target, found) for target in self.targets) / len(self.targets)
         writes = [*self.known, *(each["write"] for each in self.targets)]

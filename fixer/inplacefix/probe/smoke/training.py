@@ -62,6 +62,8 @@ class Exercise:
         self.model = model
         self.arguments: dict[str, Any] = {}
         self.reached_backward = False
+        self._keeps_state = False  # a call leaves something behind that the next one gets
+        self._states: list[str] = []  # the inputs after the first that a call writes to
         self._scope, self._plan, self._note = scope, plan, note
         self._batch: dict[str, Any] = {}
         self._movable: list[Any] = []
@@ -93,7 +95,9 @@ class Exercise:
 
         with Patches() as patches:
             around_backward(patches, count)
-            outputs = [self._call(callee, call) for call in range(self._plan.calls)]
+            outputs: list[Any] = []
+            for call in range(self._plan.calls):
+                outputs.append(self._call(callee, call, outputs))
         self._note("outputs", outputs)
         if any(passes) or (passes and isinstance(self.model, Excerpt)):
             return None
@@ -135,14 +139,30 @@ class Exercise:
                     if isinstance(value, torch.Tensor) and value.requires_grad and not value.is_leaf:
                         table[name] = value.detach()
 
-    def _call(self, callee: Callable[..., Any], call: int) -> Any:
+    def _call(self, callee: Callable[..., Any], call: int, outputs: list[Any]) -> Any:
+        """The second call gets a recurrent state again, and the third gets the result in its place."""
         for name, text in self._plan.inputs.items():
+            if call and name in self._states:
+                state = self.arguments[name]
+                alike = [each for each in _differentiable(outputs[-1]) if each.shape == state.shape]
+                self.arguments[name] = alike[-1] if alike and call > 1 else state
             # Labels, caches and models are the same objects in every call before one backward.
-            if name not in self.arguments or (call and any(map(needs_gradient, shapes_in(text)))):
+            elif name not in self.arguments or (call and any(map(needs_gradient, shapes_in(text)))):
                 self.arguments[name] = self._scope.evaluate(text, functools.partial(self._input, f"{name} {call}"))
         given = {name: self.arguments[name] for name in self._plan.inputs}
         args = [value for name, value in given.items() if name.startswith(VARARGS)]
-        return callee(*args, **{name: value for name, value in given.items() if not name.startswith(VARARGS)})
+        later = {name: value._version for name, value in list(given.items())[1:] if isinstance(value, torch.Tensor)}
+        held = _held_by(self.model)
+        try:
+            return callee(*args, **{name: value for name, value in given.items() if not name.startswith(VARARGS)})
+        finally:
+            self._states = [name for name, version in later.items() if given[name]._version != version]
+            self._keeps_state |= held != _held_by(self.model)
+
+    @property
+    def calls_needed(self) -> int:
+        """Before one backward, to meet all that the program's own loop can."""
+        return 3 if self._states else 2 if self._keeps_state else 1
 
     def _input(self, owner: str, shape: Shape, place: int) -> Any:
         label = f"{owner} {place}"
@@ -167,6 +187,15 @@ def _wake_zero_weights(model: Any) -> None:
         is_made = not isinstance(weight, torch.nn.parameter.UninitializedParameter)
         if is_made and weight.requires_grad and not name.endswith("bias") and not weight.detach().any():
             weight.data.normal_(0, _WAKING_NOISE)
+
+
+def _held_by(model: Any) -> list[tuple[int, int]]:
+    """Torch's own layers are left out: a second call spoils none of their saves."""
+    modules = model.modules() if isinstance(model, torch.nn.Module) else [model]
+    own = [each for each in modules if not type(each).__module__.startswith("torch.")]
+    tables = [getattr(each, "__dict__", {}) for each in own if not isinstance(each, Excerpt)]
+    tensors = (each for each in contents(tables, torch.Tensor) if not isinstance(each, torch.nn.Parameter))
+    return [(id(each), each._version) for each in tensors]
 
 
 def _lasts(argument: object) -> bool:

@@ -18,6 +18,8 @@ from inplacefix.verify.trial import Baseline
 
 
 class SmokeTrial(RecordedTrial):
+    builds_the_model = True
+
     def __init__(self, bench: Bench, search: Callable[[], Found | None]) -> None:
         super().__init__(bench.workspace, bench.options)
         self._bench, self._search = bench, search

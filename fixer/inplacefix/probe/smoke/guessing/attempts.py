@@ -40,6 +40,7 @@ class Attempt:
     classes: frozenset[tuple[str, str]] = frozenset()  # the modules that were called, by file and name
     failure: Failure | None = None
     raises_in_place: bool = False
+    calls_needed: int = 1
     conflicts: list[dict[str, Any]] = field(default_factory=list)  # once it has been traced
 
     @property
@@ -83,7 +84,7 @@ class Rehearsal:
         self._operations.most_elements = _MOST_ELEMENTS if self.keeps_small else None
         with self._outcome(plan, odometer) as attempt, odometer.running():
             exercise.train(steps)
-        self._operations.most_elements = None
+        self._operations.most_elements, attempt.calls_needed = None, exercise.calls_needed
         attempt.stage = DONE if attempt.runs else BACKWARD if exercise.reached_backward else FORWARD
         if self._build_seconds < _QUICK_BUILD_S or not _is_reusable(exercise.model):
             self._built = None
