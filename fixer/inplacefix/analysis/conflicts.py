@@ -9,7 +9,7 @@ from inplacefix.analysis.passes import Pass
 from inplacefix.analysis.results import WriteKey, merged, write_key
 from inplacefix.analysis.tensors.dtypes import SPELLINGS
 from inplacefix.analysis.tensors.graph import CERTAIN, Fault, node_at
-from inplacefix.findings import Conflict, Evidence, Role, TensorFacts, Write
+from inplacefix.findings import Conflict, Evidence, Harm, Role, TensorFacts, Write
 
 _REPEATED = "it is called twice with the same labels before one backward"
 
@@ -41,6 +41,7 @@ def _evidence(done: Pass, fault: Fault) -> Evidence:
     if fault.mutation.is_suspected:
         return Evidence.SUSPECTED
     is_trained = done.entry.is_trained and not fault.mutation.tensor.storage.is_cache
+    is_trained &= not (fault.mutation.is_postponed and fault.harm is Harm.SAVED and fault.backward)
     return Evidence.CERTAIN if fault.grad == CERTAIN and is_trained else Evidence.ASSUMED
 
 

@@ -11,13 +11,14 @@ from typing import TYPE_CHECKING
 from inplacefix.analysis.imports import Layout, site_folders
 from inplacefix.analysis.results import (
     STRENGTH,
+    AsRun,
     Depth,
     FileResult,
     Judgement,
     Seen,
     cleared_writes,
     triage,
-    untrained_writes,
+    writes_as_run,
 )
 from inplacefix.findings import Conflict, Coverage, Evidence, Skipped, Write
 from inplacefix.sources.source_file import UnreadableSource
@@ -49,9 +50,9 @@ class Analysis:
         self._wanted, self._depth = frozenset(wanted), depth
         cleared = cleared_writes(results)
         is_whole = {result.path for result in results}.issuperset(workspace.project_files)
-        untrained = untrained_writes(results) if is_whole else frozenset()
-        self.cleared = cleared | untrained
-        found = [conflict for conflict in triage(results, cleared, untrained) if self._concerns(conflict)]
+        as_run = writes_as_run(results) if is_whole else {}
+        self.cleared = cleared | {span for span, state in as_run.items() if state == AsRun.NO_GRADIENT}
+        found = [conflict for conflict in triage(results, cleared, as_run) if self._concerns(conflict)]
         self.conflicts = tuple(conflict for conflict in found if STRENGTH[conflict.evidence] <= STRENGTH[evidence])
         self._assumed = len(found) - len(self.conflicts)
         self.skipped = tuple(

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import traceback
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass, replace
 from enum import IntEnum
 from pathlib import Path
@@ -29,6 +29,14 @@ class Depth(IntEnum):
         return cls.DEEP if count <= 150 else cls.USUAL if count <= 1_000 else cls.OWN_WRITES
 
 
+class AsRun(IntEnum):
+    """What a script shows about a write that it makes without a conflict."""
+
+    NO_GRADIENT = 0  # under `no_grad`, or in a frozen layer
+    HARMLESS = 1
+    UNSURE = 2  # some of the code around it could not be followed
+
+
 @dataclass(frozen=True)
 class FileResult:
     path: Path
@@ -41,8 +49,7 @@ class FileResult:
     training_lines: tuple[int, ...] = ()  # its own that start a backward
     backwards: tuple[tuple[Path, int], ...] = ()  # those that its script reaches, with every layer in sight
     lends_module: bool = False  # its script hands one to code that cannot be read
-    with_gradient: tuple[Span, ...] = ()  # the writes of its script, under any of its options
-    without_gradient: tuple[Span, ...] = ()
+    script_writes: tuple[tuple[Span, int], ...] = ()  # under any of its options, each with its worst `AsRun`
     entries: int = 0
     calls: tuple[tuple[Path, int, int], ...] = ()  # by file: call sites that received a tensor, and those not followed
     errors: tuple[str, ...] = ()
@@ -126,27 +133,29 @@ def cleared_writes(results: Collection[FileResult]) -> frozenset[Span]:
     return frozenset(spans - harmful)
 
 
-def untrained_writes(results: Collection[FileResult]) -> frozenset[Span]:
-    """The writes that the project makes only under `no_grad` or in frozen layers, if all its training is in sight."""
+def writes_as_run(results: Collection[FileResult]) -> dict[Span, int]:
+    """The `AsRun` of each write that the scripts make, provided that all the project's training is in sight."""
     reached = {line for result in results for line in result.backwards}
+    found: dict[Span, int] = {}
     for result in results:
         if result.lends_module or not reached.issuperset((result.path, line) for line in result.training_lines):
-            return frozenset()
-    trained = {span for result in results for span in result.with_gradient}
-    trained |= {conflict.write.at for result in results for conflict in result.witnessed}
-    return frozenset({span for result in results for span in result.without_gradient} - trained)
+            return {}
+        found |= {span: max(state, found.get(span, 0)) for span, state in result.script_writes}
+    harmful = {conflict.write.at for result in results for conflict in result.witnessed}
+    return {span: state for span, state in found.items() if state < AsRun.UNSURE and span not in harmful}
 
 
-def triage(results: Collection[FileResult], cleared: Collection[Span], untrained: Collection[Span]) -> list[Conflict]:
+def triage(results: Collection[FileResult], cleared: Collection[Span], as_run: Mapping[Span, int]) -> list[Conflict]:
+    """Code that works as the project runs it fails only on the assumption that someone runs it otherwise."""
+
+    def weighed(conflict: Conflict) -> Conflict:
+        state = as_run.get(conflict.write.at)
+        works = state == AsRun.NO_GRADIENT or (state == AsRun.HARMLESS and not conflict.conditions)
+        is_weakened = works and conflict.evidence is Evidence.CERTAIN
+        return replace(conflict, evidence=Evidence.ASSUMED) if is_weakened else conflict
+
     witnessed = [conflict for result in results for conflict in result.witnessed]
-    supposed = [
-        replace(conflict, evidence=Evidence.ASSUMED)
-        if conflict.write.at in untrained and conflict.evidence is Evidence.CERTAIN
-        else conflict
-        for result in results
-        for conflict in result.supposed
-        if conflict.write.at not in cleared
-    ]
+    supposed = [weighed(each) for result in results for each in result.supposed if each.write.at not in cleared]
     return sorted(
         merged((*witnessed, *supposed)), key=lambda each: (each.write.at, each.write.flag_at or each.write.at)
     )

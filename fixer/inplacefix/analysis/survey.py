@@ -17,7 +17,7 @@ from inplacefix.analysis.machine.makers import is_main_guard
 from inplacefix.analysis.machine.namespaces import Namespace
 from inplacefix.analysis.passes import Pass, outside, run_pass
 from inplacefix.analysis.project import Project
-from inplacefix.analysis.results import Depth, FileResult, internal_error, merged
+from inplacefix.analysis.results import AsRun, Depth, FileResult, internal_error, merged
 from inplacefix.analysis.spellings import TRAINED_ELSEWHERE, training_lines
 from inplacefix.analysis.tensors.graph import Mutation, Tape, node_at
 from inplacefix.analysis.workers import interpreting
@@ -44,7 +44,7 @@ class Survey:
         self._trains = False
         self._backwards: set[tuple[Path, int]] = set()
         self._lends_module = False
-        self._writes: dict[bool, set[Span]] = {True: set(), False: set()}  # by whether they get a gradient
+        self._script_writes: dict[Span, int] = {}
         self._lacks_layers = False  # a class calls layers that its constructor must be given
         self._followed: dict[ast.AST, Namespace] = {}
         self._unfollowed: dict[ast.AST, Namespace] = {}
@@ -81,8 +81,7 @@ class Survey:
             training_lines=training_lines(source.text),
             backwards=tuple(sorted(self._backwards)),
             lends_module=self._lends_module,
-            with_gradient=tuple(sorted(self._writes[True])),
-            without_gradient=tuple(sorted(self._writes[False])),
+            script_writes=tuple(sorted(self._script_writes.items())),
             entries=len(entries),
             calls=tuple((path, count, unfollowed[path]) for path, count in calls.items()),
             errors=tuple(self._errors),
@@ -126,7 +125,7 @@ class Survey:
             seen |= keys
             (self._supposed if entry.name else self._witnessed).extend(conflicts)
             if entry.name is None and not run.decisions.forced and self._is_conclusive(done):
-                self._trains, self._harmless = run.tape.backwards > 0, _writes_and_calls(run.tape)
+                self._trains, self._harmless = run.tape.backwards > 0, _writes(run.tape) | _calls(run.tape)
             if entry.name is None:
                 self._note_training(done)
             self.on_pass(done, conflicts)
@@ -136,10 +135,20 @@ class Survey:
         self._lends_module |= tape.lends_module
         if not (tape.unread_layers or done.run.exhausted):
             self._backwards |= tape.backward_lines
-        is_self_test = not tape.backwards and self.project.layout.is_package(self.path.parent)
-        for mutation in {(node_at(each.place), _gets_gradient(each)): each for each in tape.mutations}.values():
-            if (write := locating.write_of(mutation)) and not is_self_test:
-                self._writes[_gets_gradient(mutation)].add(write.at)
+        if not tape.backwards and self.project.layout.is_package(self.path.parent):
+            return  # a package's self-test
+        is_followed = tape.backwards and not (tape.unfollowed or done.raised or done.run.exhausted)
+        with_gradient = AsRun.HARMLESS if is_followed else AsRun.UNSURE
+        states = {(node_at(each.place), _gets_gradient(each)): each for each in tape.mutations}
+        found = [
+            (write.at, with_gradient if gets_gradient else AsRun.NO_GRADIENT)
+            for (_, gets_gradient), mutation in states.items()
+            if (write := locating.write_of(mutation))
+        ]
+        if is_followed and not done.run.decisions.forced:
+            found += ((span, AsRun.HARMLESS) for span in _calls(tape) - {span for span, _ in found})
+        for span, state in found:
+            self._script_writes[span] = max(int(state), self._script_writes.get(span, 0))
 
     def _is_conclusive(self, done: Pass) -> bool:
         """Whether a script shows how the project is used: it takes no configuration, and is no package's self-test."""
@@ -160,8 +169,11 @@ def _gets_gradient(mutation: Mutation) -> bool:
     return mutation.grad_enabled and bool(mutation.tensor.root.grad or not mutation.tensor.storage.is_sure)
 
 
-def _writes_and_calls(tape: Tape) -> set[Span]:
+def _writes(tape: Tape) -> set[Span]:
+    return {write.at for each in tape.mutations if (write := locating.write_of(each))}
+
+
+def _calls(tape: Tape) -> set[Span]:
     """A layer whose flag the script has switched off is called, and makes no write."""
-    writes = {write.at for each in tape.mutations if (write := locating.write_of(each))}
     calls = ((node, home) for node, home in tape.followed.items() if home.is_users and isinstance(node, ast.Call))
-    return writes | {locating.span_of(home.path, node) for node, home in calls}
+    return {locating.span_of(home.path, node) for node, home in calls}

@@ -10,7 +10,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from inplacefix.findings import Conflict, Finding, Form, Harm, Verdict, Write
+from inplacefix.findings import Conflict, Evidence, Finding, Form, Harm, Verdict, Write
 from inplacefix.parallel import Advance
 from inplacefix.repair.harmless import rewrite_harmless
 from inplacefix.repair.merging import Patch
@@ -28,6 +28,7 @@ if TYPE_CHECKING:
 _KEEPS_VALUES = "the analysis shows that the edit keeps every value"
 _NOT_RUN = "nothing was run"
 _NOT_REACHED = "the run did not fail at this write"
+_WORKS = "{}, although it went through the save and the write, so the code may work as it is"
 _A_CHOICE = "the repair is a choice about the training"
 
 
@@ -51,6 +52,7 @@ class Plan:
         self._proved = self._prover.choose(list(self._conflicts.values()))
         self._settled: dict[Key, Finding] = {}
         self._written: dict[Key, Candidate] = {}  # the accepted repairs among the settled
+        self._refuted: set[Key] = set()
         self._unproved: dict[Key, tuple[str, str | None]] = {}  # why no run settled it, and the flag that would help
 
     def add(self, conflicts: Iterable[Conflict]) -> None:
@@ -87,7 +89,9 @@ class Plan:
         baseline = trial.baseline()
         reason = baseline.problem or (_NOT_REACHED if baseline.failed else "the original ran without an error")
         for conflict in expected:
-            self._unproved[self._key(conflict.write)] = reason, baseline.hint
+            self._unproved[key := self._key(conflict.write)] = reason, baseline.hint
+            if not (baseline.failed or baseline.conflicts) and _is_refuted(conflict, trial):
+                self._refuted.add(key)
         traced = {self._key(conflict.write): conflict for conflict in map(self._as_known, baseline.conflicts)}
         own = {key: conflict for key, conflict in traced.items() if is_open(conflict)}
         self.add(own.values())
@@ -150,7 +154,7 @@ class Plan:
         self, require_verified: bool, harmless: Sequence[Write] = (), progress: Advance | None = None
     ) -> list[Finding]:
         still_open = {key: conflict for key, conflict in self._conflicts.items() if key not in self._settled}
-        chosen = self._chosen_beside_settled(still_open)
+        chosen = self._chosen_beside_settled({k: each for k, each in still_open.items() if k not in self._refuted})
         found = [
             replace(finding, accepted=False)
             if require_verified and finding.verdict is not Verdict.VERIFIED
@@ -160,7 +164,12 @@ class Plan:
         verified = {finding.repair for finding in found if finding.verdict is Verdict.VERIFIED}
         for key, conflict in still_open.items():
             reason, hint = self._unproved.get(key, (_NOT_RUN, None))
-            if candidate := chosen.get(key):
+            if key in self._refuted:
+                shown = as_repair(self._proved[key]) if key in self._proved else None
+                found.append(
+                    Finding(conflict.write, conflict, shown, Verdict.UNVERIFIED, False, _WORKS.format(reason), hint)
+                )
+            elif candidate := chosen.get(key):
                 accepted = not require_verified or as_repair(candidate) in verified
                 missed = self._prover.misses_pickle(conflict, candidate)
                 reason = _sentences(f"{reason}, but {_KEEPS_VALUES}", missed) or reason
@@ -180,8 +189,9 @@ class Plan:
 
     def _chosen_beside_settled(self, still_open: dict[Key, Conflict]) -> dict[Key, Candidate]:
         """The analysis's choices were made as a set, so they are made again where a run has overruled one."""
-        if not still_open or all(self._proved.get(key) is self._written.get(key) for key in self._settled):
-            return self._proved
+        overruled = self._settled.keys() | self._refuted
+        if not still_open or all(self._proved.get(key) is self._written.get(key) for key in overruled):
+            return {key: found for key, found in self._proved.items() if key not in self._refuted}
         context = list(dict.fromkeys(found for found in self._written.values() if not found.needs_run))
         chosen = self._prover.choose(
             list(still_open.values()), context if self._prover.examine(context).is_safe else []
@@ -229,6 +239,14 @@ class Plan:
         script = os.path.relpath(start.source.path) if start and is_script else "YOUR_SCRIPT.py"
         command = shlex.join(["python", script])
         return shlex.join(["inplacefix", "apply", os.path.relpath(self._workspace.root), "--run", command])
+
+
+def _is_refuted(conflict: Conflict, trial: Trial) -> bool:
+    """A run cannot speak against a fault that needs other settings, or arguments that it may not have had."""
+    is_plain = conflict.evidence is Evidence.CERTAIN and not (conflict.conditions or conflict.only_compiled)
+    is_in_forward = conflict.write.form not in (Form.STEP, Form.BROADCAST) and conflict.harm is Harm.SAVED
+    spans = [conflict.write.at, *(save.at for save in conflict.saves)]
+    return is_plain and is_in_forward and trial.runs_through(spans)
 
 
 def in_source_order(write: Write) -> tuple[object, ...]:

@@ -20,6 +20,12 @@ def edited_statements(file: SourceFile) -> list[int]:
     return sorted({line for _, added in _differences(file) for line, _ in added})
 
 
+def statement_at(file: SourceFile, line: int) -> int:
+    """The first line of the innermost statement around this one."""
+    around = (node for node in ast.walk(file.tree) if isinstance(node, ast.stmt))
+    return max((first_line(node) for node in around if node.lineno <= line <= (node.end_lineno or 0)), default=line)
+
+
 def moves_a_statement(file: SourceFile) -> bool:
     differences = list(_differences(file))
     removed = {text for gone, _ in differences for _, text in gone}

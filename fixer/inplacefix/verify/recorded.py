@@ -3,15 +3,16 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
+from collections.abc import Collection
 from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any, Self
 
-from inplacefix.findings import Conflict, Harm, Training, Verdict
+from inplacefix.findings import Conflict, Harm, Span, Training, Verdict
 from inplacefix.runner.process import Run
 from inplacefix.sources.workspace import Workspace
-from inplacefix.verify.changes import deciding_branches, edited_statements, moves_a_statement
+from inplacefix.verify.changes import deciding_branches, edited_statements, moves_a_statement, statement_at
 from inplacefix.verify.comparison import Comparison, compare
 from inplacefix.verify.conflicts import conflicts_of, unlocated
 from inplacefix.verify.recording import Mode, Recording, observation
@@ -57,6 +58,14 @@ class RecordedTrial(ABC):
 
     def baseline(self) -> Baseline:
         return self._baseline
+
+    def runs_through(self, spans: Collection[Span]) -> bool:
+        wanted = {(span.path, statement_at(self.workspace.source(span.path), span.line)) for span in spans}
+        key = frozenset(wanted)
+        if key not in self._recordings:
+            self._recordings[key] = Recording.of(self._execute(observation(self.workspace, Mode.PLAIN, wanted)))
+        run = self._recordings[key]
+        return run.error is None and run.steps > 0 and run.ran >= {(path.resolve(), line) for path, line in wanted}
 
     def doubt_about_training(self, patched: Workspace) -> str | None:
         ran = self._record(patched, Mode.PLAIN).ran | self._ran_under_tracer(patched)

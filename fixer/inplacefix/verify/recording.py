@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 from collections import Counter, defaultdict
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from dataclasses import dataclass
 from enum import Enum, auto
 from pathlib import Path
@@ -29,14 +29,17 @@ class Mode(Enum):
     AS_IS = auto()  # likewise, with compilers on and no numbers taken
 
 
-def observation(workspace: Workspace, mode: Mode) -> dict[str, Any]:
-    """The settings for the probe's `Observer`."""
+def observation(workspace: Workspace, mode: Mode, marks: Collection[tuple[Path, int]] = ()) -> dict[str, Any]:
+    """The settings for the probe's `Observer`. It tells when the edited statements run, and those in `marks`."""
     overlay = {
         # A mark in compiled code would break its graph, and with it the fault.
         str(path.resolve()): {"text": file.text, "lines": [] if mode is Mode.AS_IS else _marked(file)}
         for path, file in workspace.changed.items()
     }
-    unsaved = {str(path): {"text": workspace.source(path).text, "lines": []} for path in workspace.overlay}
+    unsaved = {
+        str(path.resolve()): {"text": workspace.source(path).text, "lines": [n for home, n in marks if home == path]}
+        for path in {*workspace.overlay, *(path for path, _ in marks)}
+    }
     return {
         "roots": [str(workspace.root)],
         "trace": mode in (Mode.TRACED, Mode.CORRECTED),

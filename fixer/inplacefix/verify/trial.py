@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Protocol, Self
 
-from inplacefix.findings import Conflict, Training, Verdict
+from inplacefix.findings import Conflict, Span, Training, Verdict
 
 if TYPE_CHECKING:
     from inplacefix.sources.workspace import Workspace
@@ -71,6 +71,9 @@ class Trial(Protocol):
         `ignore_arguments`: nothing reads the arguments that the original wrote to, so they may differ.
         `partial`: other conflicts are known to be left, so judge the part that runs.
         """
+
+    def runs_through(self, spans: Collection[Span]) -> bool:
+        """Whether the original executes all of these, and trains without an error."""
 
     def doubt_about_training(self, patched: Workspace) -> str | None:
         """After an attempt: why it does not show that the edits leave the rest of the training as it is."""

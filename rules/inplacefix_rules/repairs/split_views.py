@@ -29,11 +29,14 @@ def separate_views(site: WriteSite) -> Iterator[Candidate]:
 
 
 def _instead_of_call(call: Place) -> Iterator[Candidate]:
-    if arguments := _arguments(call):
-        yield from _single_views(call, *arguments)
+    arguments = _arguments(call)
+    views = list(_single_views(call, *arguments)) if arguments else []
+    is_clumsy = names.callee(call.node) == "chunk" and any("range(" in view.edits[0].text for view in views)
+    yield from () if is_clumsy else views
     piece = names.fresh_name(call, "piece", "part")
     copies = (edits.prefix(call, f"[{piece}.clone() for {piece} in "), edits.suffix(call, "]"))
     yield Candidate(Kind.COPY_BEFORE, f"Copy the pieces: {quoted(edits.applied(call, copies))}", copies)
+    yield from views if is_clumsy else ()
 
 
 def _arguments(call: Place) -> list[Place]:
@@ -53,14 +56,18 @@ def _single_views(call: Place, tensor: Place, *rest: Place) -> Iterator[Candidat
     subject, dim = edits.as_operand(tensor), dims[0].text if dims else "0"
     repeatable = all(names.can_repeat(place.node) for place in (tensor, *dims))
 
-    def replaced(code: str, needs_run: bool = False) -> Candidate:
-        return Candidate(Kind.COPY_AT_SAVE, f"Use {quoted(code)}", (edits.replace(call, code),), needs_run=needs_run)
+    def replaced(code: str) -> Candidate:
+        return Candidate(Kind.COPY_AT_SAVE, f"Use {quoted(code)}", (edits.replace(call, code),))
 
-    if name == "chunk" and sizes:
-        # The two differ where the length does not divide evenly, except in two pieces.
-        yield replaced(f"{subject}.tensor_split({sizes.text}, dim={dim})", needs_run=sizes.text != "2")
-    elif name == "split" and sizes and (cuts := _cuts(sizes, f"{subject}.size({dim})" if repeatable else None)):
-        yield replaced(f"{subject}.tensor_split({cuts}, dim={dim})", needs_run=not _is_spelt_out(sizes))
+    length = f"{subject}.size({dim})" if repeatable else None
+    if name == "chunk" and sizes and sizes.text == "2":
+        yield replaced(f"{subject}.tensor_split(2, dim={dim})")
+    elif name == "chunk" and sizes and length and names.can_repeat(sizes.node):
+        # `tensor_split(n)` would cut elsewhere if the length does not divide evenly.
+        size = f"-(-{length} // {sizes.text if isinstance(sizes.node, ast.Constant) else edits.as_operand(sizes)})"
+        yield replaced(f"{subject}.tensor_split(list(range({size}, {length}, {size})), dim={dim})")
+    elif name == "split" and sizes and _is_spelt_out(sizes) and (places := _cuts(sizes, length)):
+        yield replaced(f"{subject}.tensor_split({places}, dim={dim})")
     elif name == "unbind" and repeatable:
         i = _index_name(call)
         yield replaced(f"[{subject}.select({dim}, {i}) for {i} in range({subject}.size({dim}))]")

@@ -71,6 +71,8 @@ class Ledger:
         self.region: tuple[Value, ...] | None = None  # the index of the item assignment under way
         self.autocast_region = 0  # tells apart the blocks that switch autocast on or off
         self.foreign: list[Tensor] = []  # made by code that was not followed, which may hold them still
+        self.replaced = set(premises.hooks.keep_outputs)  # the names of torch's functions that may be patched
+        self._for_backward: list[tuple[Value, int, list[Tensor]]] = []
         self._watched: list[tuple[Value, int, Line | None]] = []
         # Whoever builds a model may convert it, and the tensors that its code makes would stay as they are.
         self._model_dtype = "model" if is_invented and premises.precision else "float32"
@@ -93,6 +95,21 @@ class Ledger:
     def written_while_held(self) -> dict[int, Line | None]:
         """What the unseen holders end up with, where that is not what they were given; and where they got it."""
         return {now: line for value, then, line in self._watched if (now := self.digest(value)) != then}
+
+    def keep_for_backward(self, values: list[Value]) -> None:
+        """Backward will read these without torch's check, so a write to them gives wrong gradients and no error."""
+        parts = [part for value in values if isinstance(value, Thing) for part in value.parts()]
+        self._for_backward.append((values, self.digest(values), list(tensors_in([*values, *parts]))))
+
+    def read_by_backward(self) -> list[tuple[int | None, bool]]:
+        """What each has become, if it has changed; and whether a write to it is a fault."""
+        return [
+            (
+                None if (now := self.digest(values)) == then else now,
+                any(saved.spoiled_by for tensor in tensors for saved in tensor.storage.saves),
+            )
+            for values, then, tensors in self._for_backward
+        ]
 
     def disturb(self, tensors: Iterable[Tensor]) -> None:
         """Code that is not followed may have written to these."""
@@ -198,6 +215,8 @@ class Ledger:
         if op.name in formats.WIDEN_INTEGERS and operands and not operands[0].root.grad:
             dtype = "int64" if dtype is None else self.unknown_dtype(op.name, dtype)
         self.created(result, value, dtype, follows or op.name in formats.GIVE_CONTIGUOUS)
+        if op.name in self.replaced:
+            self.escape((operands, result))
 
     def copied(self, tensor: Tensor, source: Tensor) -> None:
         content = self.content(source)
@@ -226,9 +245,13 @@ class Ledger:
         if frame.is_guarded and isinstance(frame.statement, ast.AugAssign):
             self.observe("a handler may count on this write failing")
 
-    def as_written(self, target: Tensor, result: Tensor, op: str = "") -> int:
+    def as_written(self, target: Tensor, result: Tensor, op: str = "", is_autocast: bool = False) -> int:
         """What a target holds if an operation puts its result there. With `op`, it is the first operand."""
         value = self.value(result)
+        if (
+            is_autocast or self.premises.precision is Precision.AUTOCAST
+        ) and op not in formats.KEEP_DTYPE_UNDER_AUTOCAST:
+            return hash((value, "which autocast leaves alone"))
         is_alike = self.is_contiguous(target) and (self.is_contiguous(result) or bool(op))
         if not is_alike and op not in formats.KEEP_STRIDES:
             value = hash((value, "with the target's strides"))

@@ -26,6 +26,7 @@ class Outcome:
     results: int
     state: int
     written_while_held: dict[int, Line | None]
+    read_by_backward: list[tuple[int | None, bool]]
     written_elsewhere: Counter[int]  # the tensors that are global, or that unread code returned
     arguments: Counter[int]
     effects: dict[Callee, list[int]]
@@ -69,6 +70,11 @@ def _difference(old: Outcome, new: Outcome) -> str | None:
     for digest in old.written_while_held.keys() ^ new.written_while_held.keys():
         line = (old.written_while_held | new.written_while_held)[digest]
         return f"what receives the tensor at {_named(line)} may keep it, and would no longer see the write"
+    for (was, is_fault), (now, _) in zip(old.read_by_backward, new.read_by_backward, strict=False):
+        if now != (None if is_fault else was):
+            return (
+                "a custom Function or a checkpoint reads the tensor in backward, unchecked, and could get other values"
+            )
     checks = (
         (len(old.observations) != len(new.observations), "it could change what later code does"),
         (old.results != new.results, "it could change the values, dtype or strides of the result"),
@@ -97,7 +103,7 @@ def outcome_of(project: Project, route: Route, training: bool, premises: Premise
     ]
     results = ledger.appearance((done.raised, done.results))
     held, elsewhere = ledger.written_while_held(), _written(ledger, [*foreign, *tensors_in(module_level)])
-    left_in_arguments = _written(ledger, arguments)
+    left_in_arguments, for_backward = _written(ledger, arguments), ledger.read_by_backward()
     ledger.disturb(tensors_in(done.results[-1:]))  # a caller may write to a result, and count on who sees that
     searched = run_pass(project, route.entry, route.choices, is_edited=True) if route.has_faults and training else done
     return Outcome(
@@ -105,6 +111,7 @@ def outcome_of(project: Project, route: Route, training: bool, premises: Premise
         results=results,
         state=ledger.appearance((done.receiver, done.state)),
         written_while_held=held,
+        read_by_backward=for_backward,
         written_elsewhere=elsewhere,
         arguments=left_in_arguments,
         effects=ledger.trail.effects(),

@@ -126,6 +126,8 @@ class Class(Thing):
 
     def call(self, frame: Frame, args: Args, kwargs: Kwargs) -> Value:
         instance = self.instance_type(frame, self, (args, kwargs))
+        if frame.run.ledger and (self.is_registered or self.owner_of("__new__")) and self.instance_type is Instance:
+            frame.run.ledger.watch(instance)  # it may be the one object that everyone gets
         initialiser = self.find(frame, "__init__")
         if isinstance(initialiser, Thing):
             initialiser.call(frame, (instance, *args), kwargs)
@@ -179,8 +181,13 @@ class Instance(Thing):
         if self.cls.owner_of(name) and self.special(frame, f"{name}.setter", value) is not MISSING:
             return
         self.attributes[name] = value
-        if frame.run.ledger and isinstance(value, Instance):
+        if frame.run.ledger is None:
+            return
+        if isinstance(value, Instance):
             value.holders += ((self, name),)
+        is_described = self.cls.owner_of(name) and isinstance(self.cls.find(frame, name), Instance)
+        if is_described or self.cls.owner_of("__setattr__"):  # neither is run
+            frame.run.escape(value)
 
     def has(self, frame: Frame, name: str) -> Value:
         found = name in self.attributes or self.cls.owner_of(name) is not None

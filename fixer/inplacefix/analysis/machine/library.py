@@ -27,7 +27,7 @@ _PLAIN_PACKAGES = frozenset({
 _READERS = frozenset({
     *(f"builtins.{name}" for name in ("print", "format", "repr", "len", "isinstance", "int", "float", "bool", "str")),
     *(f"builtins.{name}" for name in ("range", "hasattr", "type", "round", "any", "all", "callable")),
-    "math", "logging", "warnings", "time", "os", "sys", "json", "loguru", "wandb",
+    "math", "warnings", "time", "os", "sys", "json",
 })  # fmt: skip
 
 
@@ -49,6 +49,11 @@ class External(Thing):
                 return self
             value = self._members[name] = named(f"{self.name}.{name}")
         return value.resolve(frame) if type(value) is Deferred else value
+
+    def set(self, frame: Frame, name: str, value: Value) -> None:
+        super().set(frame, name, value)
+        if frame.run.ledger:
+            frame.run.ledger.replaced.add(name)
 
     def has(self, frame: Frame, name: str) -> Value:
         return True

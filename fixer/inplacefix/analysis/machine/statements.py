@@ -230,9 +230,10 @@ def _with(node: ast.With, frame: Frame, position: int = 0) -> int:
     signals = []
 
     def body(value: Value) -> None:
+        signals.append(NEXT)  # unless it ends otherwise; the manager may swallow an exception
         if item.optional_vars is not None:
             assign(item.optional_vars, value, frame, node)
-        signals.append(_with(node, frame, position + 1))
+        signals[0] = _with(node, frame, position + 1)
 
     manager = expressions.evaluate(item.context_expr, frame)
     if isinstance(manager, Thing):

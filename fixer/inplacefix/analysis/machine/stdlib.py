@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import collections.abc
+import contextlib
 import copy
 import fnmatch
 import itertools
@@ -23,6 +24,7 @@ from inplacefix.analysis.machine.values import (
     Bound,
     Cursor,
     Kwargs,
+    Raised,
     Thing,
     Value,
     argument,
@@ -92,6 +94,18 @@ class Partial(Thing):
 
     def is_instance(self, frame: Frame, cls: Value) -> Value:
         return getattr(cls, "name", "").endswith(("partial", "Callable"))
+
+
+@provides("contextlib.suppress")
+class _Suppress(Thing):
+    def __init__(self, frame: Frame, args: Args, kwargs: Kwargs) -> None:
+        pass
+
+    def within(self, frame: Frame, body: Callable[[Value], None]) -> None:
+        frame.run.guarded += 1
+        with contextlib.suppress(Raised):
+            body(None)
+        frame.run.guarded -= 1
 
 
 class _Chain(BuiltinType):

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 
 from inplacefix.analysis.machine import protocol
 from inplacefix.analysis.machine.classes import Class, Instance
+from inplacefix.analysis.machine.functions import Function
 from inplacefix.analysis.machine.library import PROVIDED, constant, first_argument, provides
 from inplacefix.analysis.machine.values import MISSING, Args, Bound, Kwargs, Native, Thing, Value, argument, known
 from inplacefix.analysis.tensors import opaque, ops, views
@@ -142,6 +143,7 @@ provides("torch.autograd.functional.jacobian", "torch.autograd.functional.hessia
     lambda frame, args, kwargs: _differentiated(frame, args[0], _spread(frame, args[1]), {}) if args[1:] else None
 )
 provides("torch.autograd.graph.allow_mutation_on_saved_tensors")(constant(_Mode("keeps_copies", True)))
+provides("torch.autograd.graph.saved_tensors_hooks", "torch.autograd.graph.save_on_cpu")(constant(_Mode("packs", True)))
 
 
 @provides("contextlib.ExitStack")
@@ -209,7 +211,8 @@ class _Apply(Thing):
                 protocol.call(frame, cls.find(frame, "setup_context"), (context, tuple(given), results[0]), {})
 
         _Mode("grad_enabled", False).within(frame, forward)
-        frame.run.escape([value for name, value in context.attributes.items() if not name.endswith(" given")])
+        if frame.run.ledger:
+            frame.run.ledger.keep_for_backward([v for name, v in context.attributes.items() if " given" not in name])
         if root.node is None:
             return results[0]
         several = isinstance(results[0], (tuple, list))
@@ -273,6 +276,8 @@ def checkpoint(frame: Frame, args: Args, kwargs: Kwargs) -> Value:
     tape = frame.run.tape
     function, *given = args or [None]
     options = {name: value for name, value in kwargs.items() if name not in _CHECKPOINT_OPTIONS}
+    if frame.run.ledger and isinstance(function, Function):
+        frame.run.ledger.keep_for_backward([function])
     node = Node([])
     saves = [
         tape.save(frame, node, tensor, "checkpoint", CERTAIN) for value in given if (tensor := tensor_of(value, False))

@@ -82,6 +82,7 @@ class Mutation:
     module: ModuleChain
     grad_enabled: bool
     flag_place: Place | None = None
+    is_postponed: bool = False  # in a generator that has yielded, so it really comes later than the pass has it
     is_suspected: bool = False  # code that cannot be read received the tensor
 
 
@@ -103,6 +104,7 @@ class Tape:
     grad_enabled: bool = True
     autocast: bool = False
     keeps_copies: bool = False  # torch has been asked to copy a saved tensor before a write
+    packs: bool = False  # hooks take the saved tensors, and torch checks no version of those
     on_cuda: bool = False
     module: ModuleChain = None
     backwards: int = 0
@@ -122,7 +124,8 @@ class Tape:
     def save(self, frame: Frame, node: Node, tensor: Tensor, op: str, grad: int, is_output: bool = False) -> Saved:
         saved = Saved(tensor, op, is_output, grad, (frame, frame.step), self.module)
         node.saves.append(saved)
-        tensor.storage.saves.append(saved)
+        if not self.packs:
+            tensor.storage.saves.append(saved)
         if self.recomputed is not None:
             self.recomputed.append(saved)
         return saved

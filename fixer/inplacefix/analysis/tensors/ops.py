@@ -174,13 +174,13 @@ def _apply(
         result = _new(op, operands, first, root, dtype, slots) if ledger else first
         if ledger:
             ledger.operated(result, op, value, flowing or [first], tape.autocast)
-            value = ledger.as_written(first, result, op.name)
+            value = ledger.as_written(first, result, op.name, tape.autocast)
         result = writes.write(frame, first, form, f"{op.name}_", root, value, flag)
     else:
         result = _new(op, operands, first, root, dtype, slots)
         if ledger:
             ledger.operated(result, op, value, flowing or [first] if first else [], tape.autocast)
-            ledger.may_be(result, [first] if first and (op.name in _DROPOUTS or not op.is_probed) else [])
+            ledger.may_be(result, tensors.tensors_in(slots) if op.name in _DROPOUTS or not op.is_probed else ())
         if len(behaviour.outputs) > 1:
             return _several(frame, op, behaviour, operands, result, out)
         if target := opaque.tensor_of(out, is_sure=True):

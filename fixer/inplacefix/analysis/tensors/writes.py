@@ -26,6 +26,7 @@ def write(
     """Write a `value` whose place in the graph is `source`. Returns the tensor that now holds it."""
     tape, ledger = frame.run.tape, frame.run.ledger
     mutation = Mutation(target, form, op, (frame, frame.step), tape.module, tape.grad_enabled, flag_place)
+    mutation.is_postponed = bool(frame.yielded)
     root = target.root
     node = source.node if source else None
     grad = max(root.grad, source.grad if source else 0) if tape.grad_enabled else 0

@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from functools import cached_property
 from typing import Any
 
-from inplacefix.findings import Conflict
+from inplacefix.findings import Conflict, Span
 from inplacefix.probe.smoke.plan import Plan
 from inplacefix.runner.process import Run
 from inplacefix.sources.workspace import Workspace
@@ -35,6 +35,9 @@ class SmokeTrial(RecordedTrial):
     def baseline(self) -> Baseline:
         return super().baseline() if self._plan else unproved(self._bench, self._found)
 
+    def runs_through(self, spans: Collection[Span]) -> bool:
+        return self._found is not None and self._found.error is None and super().runs_through(spans)
+
     def remaining(self, patched: Workspace) -> tuple[Conflict, ...]:
         return super().remaining(patched) if self._plan else ()
 
@@ -48,5 +51,5 @@ class SmokeTrial(RecordedTrial):
         return self._found.plan if self._found and self._found.merit else None
 
     def _execute(self, settings: dict[str, Any]) -> Run:
-        assert self._plan is not None
-        return self._bench.train(self._plan, settings)
+        assert self._found is not None
+        return self._bench.train(self._found.plan, settings)
