@@ -165,19 +165,51 @@ def test_no_shell_truncates_a_file_however_it_is_started(project, isolation, nam
     assert (folder / "train.log").read_text() == FILES["train.log"]
 
 
-def test_a_shell_cannot_remove_what_no_mount_covers(project, tmp_path, monkeypatch, isolation):
+@pytest.fixture
+def scratch(tmp_path, monkeypatch):
+    """A folder with a checkpoint, outside the project, home and temporary folders."""
     for name in ("home", "temporary", "scratch"):
         (tmp_path / name).mkdir()
     monkeypatch.setenv("HOME", str(tmp_path / "home"))
     monkeypatch.setattr(tempfile, "tempdir", str(tmp_path / "temporary"))
+    (tmp_path / "scratch/best.pt").write_text("best")
+    return tmp_path / "scratch"
+
+
+def test_a_shell_cannot_remove_what_no_mount_covers(project, scratch, isolation):
     contained(project({}), "sh", "-c", "rm -rf ../scratch")
-    assert (tmp_path / "scratch").exists()
+    assert scratch.exists()
+
+
+@pytest.mark.parametrize("set_by", ["the user", "a script"])
+@pytest.mark.parametrize("name", ["TORCH_EXTENSIONS_DIR", "TRITON_CACHE_DIR", "TORCHINDUCTOR_CACHE_DIR"])
+def test_a_compilers_cache_works_and_opens_no_folder(project, scratch, monkeypatch, isolation, name, set_by):
+    main = f"""
+        import os, subprocess
+        open("../scratch/best.pt", "w").close()
+        build = os.path.join(os.environ["{name}"], "kernel")
+        os.makedirs(build)
+        open(os.path.join(build, "source"), "w").write("compiled")
+        subprocess.run(["dd", "if=source", "of=binary"], cwd=build)
+        print(open(os.path.join(build, "binary")).read())
+    """
+    if set_by == "the user":
+        monkeypatch.setenv(name, str(scratch))
+    before = snapshot(scratch)
+    run = contained(project({"main.py": main}), "env", f"{name}={scratch}", PYTHON, "main.py")
+    assert (run.output, snapshot(scratch)) == ("compiled\n", before)
+
+
+@pytest.mark.parametrize("isolation", ["overlay"], indirect=True)
+def test_what_was_compiled_before_is_used(project, scratch, isolation):
+    folder = project({"main.py": "import os; print(os.listdir(os.environ['TRITON_CACHE_DIR']))"})
+    assert contained(folder, variables={"TRITON_CACHE_DIR": str(scratch)}).output == "['best.pt']\n"
 
 
 @pytest.mark.parametrize("locked", [True, False])
 def test_the_real_file_commands_need_both_the_mount_and_landlock(tmp_path, locked):
     (tmp_path / FILE_COMMANDS).mkdir()
-    supervisor._publish({"cwd": "/project", "caches": [], "offline": False}, tmp_path, [Path("/project")], locked)
+    supervisor._publish({"cwd": "/project", "offline": False}, tmp_path, [Path("/project")], locked)
     assert (tmp_path / FILE_COMMANDS).exists() != locked
 
 

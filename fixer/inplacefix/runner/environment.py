@@ -29,12 +29,6 @@ _TRACKERS_OFF = {
 _OFFLINE = {"HF_HUB_OFFLINE": "1", "TRANSFORMERS_OFFLINE": "1", "HF_DATASETS_OFFLINE": "1"}
 _PYTHON_COMMANDS = ("python", "python3", *(f"python3.{minor}" for minor in range(7, 16)))
 _LAUNCHERS = ("torchrun", "pytest", "accelerate", "deepspeed", "fabric")
-_CACHES = {"TORCH_EXTENSIONS_DIR": "~/.cache/torch_extensions", "TRITON_CACHE_DIR": "~/.triton", "": "~/.nv"}
-
-
-def compiler_caches() -> list[str]:
-    """Compilers write here and then load what they wrote, which a shadow would hide from them."""
-    return [os.path.realpath(os.environ.get(name) or os.path.expanduser(usual)) for name, usual in _CACHES.items()]
 
 
 def build(folder: Path, extra: Mapping[str, str], offline: bool) -> dict[str, str]:

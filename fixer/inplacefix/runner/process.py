@@ -18,6 +18,7 @@ from typing import Any, Self
 import psutil
 
 from inplacefix.errors import UsageError
+from inplacefix.probe.guards import caches
 from inplacefix.runner import environment
 from inplacefix.runner.scratch import Tail, remove_tree, write_json
 
@@ -152,15 +153,16 @@ class Process:
             raise UsageError(f"INPLACEFIX_ISOLATION={isolation}: expected one of {', '.join(_ISOLATIONS)}")
         (self.folder / "messages").mkdir()
         write_json(self.folder / "observe.json", job.observe)
-        cover = (job.root, job.cwd, os.path.expanduser("~"), self.folder.parent)
+        variables = environment.build(self.folder, job.variables, job.offline)
+        cover = [Path(folder).resolve() for folder in (job.root, job.cwd, os.path.expanduser("~"), self.folder.parent)]
+        cover += [each for each in map(Path, caches.folders(variables).values()) if set(cover).isdisjoint(each.parents)]
         settings = {
             "command": list(job.command),
             "cwd": os.path.realpath(job.cwd),
-            "environment": environment.build(self.folder, job.variables, job.offline),
+            "environment": variables,
             "isolation": isolation,
             "offline": job.offline,
-            "cover": [os.path.realpath(str(folder)) for folder in cover],
-            "caches": environment.compiler_caches(),
+            "cover": list(map(str, cover)),
             "memory": self._memory(),
             "tool": os.getpid(),
         }

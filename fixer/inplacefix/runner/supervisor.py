@@ -68,7 +68,7 @@ def _isolate(job: dict[str, Any], folder: Path, mounts: bool) -> None:
         isolation.enter_namespaces(job["offline"])
         covered = isolation.overlay([Path(name) for name in job["cover"]], folder)
         os.chdir(job["cwd"])  # into the new mount
-    locked = isolation.forbid_writes([folder, *covered, *map(Path, job["caches"])])
+    locked = isolation.forbid_writes([folder, *covered])
     if not locked and not any(map(Path(job["cwd"]).is_relative_to, covered)):
         raise OSError("no isolation")
     _publish(job, folder, covered, locked)
@@ -81,7 +81,8 @@ def _publish(job: dict[str, Any], folder: Path, covered: list[Path], locked: boo
         remove_tree(folder / environment.FILE_COMMANDS)
     guards = {
         "shadow": str(folder / "shadow"),
-        "exempt": [str(folder), *map(str, covered), *job["caches"], "/dev", "/proc", "/sys", os.devnull],
+        "caches": str(folder),
+        "exempt": [str(folder), *map(str, covered), "/dev", "/proc", "/sys", os.devnull],
         "offline": job["offline"],
         "private": private,
         "locked": locked,

@@ -11,7 +11,8 @@ import stat
 import sys
 from typing import Any, Callable, Mapping
 
-from . import native, shell
+from ..patching import after_import
+from . import caches, native, shell
 from .listing import Listing
 from .shadow import Shadow, failure, real
 
@@ -22,7 +23,10 @@ _ON_THE_LINK = ("lstat", "readlink", "lchown")
 
 
 def install(settings: Mapping[str, Any]) -> None:
-    guard = FileGuard(Shadow(settings["shadow"], settings["exempt"]))
+    shadow = Shadow(settings["shadow"], settings["exempt"])
+    caches.make_private(shadow, settings["caches"])
+    after_import("torch", lambda _: caches.make_private(shadow, settings["caches"]))  # scripts set them at the top
+    guard = FileGuard(shadow)
     replacements = guard.replacements()
     for name, function in replacements.items():
         original = getattr(os, name)
