@@ -16,8 +16,6 @@ import psutil
 import pytest
 
 from inplacefix.errors import UsageError
-from inplacefix.runner import supervisor
-from inplacefix.runner.environment import FILE_COMMANDS
 from inplacefix.runner.process import Job
 from inplacefix.runner.running import run_command
 from tests.runner.forked import PYTHON
@@ -206,11 +204,85 @@ def test_what_was_compiled_before_is_used(project, scratch, isolation):
     assert contained(folder, variables={"TRITON_CACHE_DIR": str(scratch)}).output == "['best.pt']\n"
 
 
-@pytest.mark.parametrize("locked", [True, False])
-def test_the_real_file_commands_need_both_the_mount_and_landlock(tmp_path, locked):
-    (tmp_path / FILE_COMMANDS).mkdir()
-    supervisor._publish({"cwd": "/project", "offline": False}, tmp_path, [Path("/project")], locked)
-    assert (tmp_path / FILE_COMMANDS).exists() != locked
+@pytest.fixture
+def kernel(tmp_path, monkeypatch):
+    """Has the supervisor meet an older kernel: one with that Landlock ABI, and perhaps without `mount_setattr`."""
+
+    def pretend(landlock, freezes=True):
+        site = tmp_path / "kernel"
+        site.mkdir()
+        (site / "sitecustomize.py").write_text(OLD_KERNEL.format(landlock=landlock, freezes=freezes))
+        monkeypatch.setenv("PYTHONPATH", str(site), prepend=os.pathsep)
+
+    return pretend
+
+
+OLD_KERNEL = """
+import os
+if "INPLACEFIX_RUN" not in os.environ:
+    from inplacefix.runner import isolation
+    def call(*words, real=isolation._call):
+        if (words[:2] == ("syscall", 444) and not {landlock}) or (words[:2] == ("syscall", 442) and not {freezes}):
+            raise OSError(38, "Function not implemented")
+        return {landlock} if words == ("syscall", 444, None, 0, 1) else real(*words)
+    isolation._call = call
+"""
+
+
+@pytest.mark.parametrize(("isolation", "landlock"), [("overlay", 0), ("landlock", 1)], indirect=["isolation"])
+def test_an_older_kernel_stops_a_shell_outside_the_project(project, scratch, kernel, isolation, landlock):
+    kernel(landlock)
+    script = "echo >> ../scratch/best.pt; echo > ../scratch/new; /bin/rm ../scratch/best.pt; mkdir a b; touch a/x"
+    before = snapshot(scratch)
+    run = contained(project({}), "sh", "-c", f"{script}; mv a/x b; {PYTHON} -c \"import os; print(os.listdir('b'))\"")
+    assert (run.output, snapshot(scratch)) == ("['x']\n", before)
+
+
+@pytest.mark.parametrize("isolation", ["overlay"], indirect=True)
+def test_a_mount_alone_keeps_the_guards_and_admits_the_gap(project, scratch, kernel, isolation):
+    kernel(landlock=0, freezes=False)
+    heard = []
+    contained(project({}), "sh", "-c", "rm -rf ../scratch", told=heard.append)
+    assert scratch.exists()
+    assert "can change real files" in heard[0]
+
+
+@pytest.mark.skipif(not os.access("/dev/shm", os.W_OK), reason="needs /dev/shm")
+def test_files_in_shared_memory_are_safe_and_processes_still_share_it(project, isolation):
+    main = """
+        import multiprocessing, os, sys
+        from multiprocessing.shared_memory import SharedMemory
+        def fill(name, value):
+            memory = SharedMemory(name)
+            memory.buf[0] = value.value = 7
+        if __name__ == "__main__":
+            os.chdir(sys.argv[1])
+            open("best.pt", "a").write(" and worse")
+            os.system("rm data")
+            context, memory = multiprocessing.get_context("spawn"), SharedMemory(create=True, size=1)
+            value = context.Value("i")
+            child = context.Process(target=fill, args=(memory.name, value))
+            child.start(), child.join(), memory.unlink()
+            print(open("best.pt").read(), os.listdir(), memory.buf[0], value.value, file=open("/dev/stdout", "a"))
+    """
+    with tempfile.TemporaryDirectory(dir="/dev/shm") as name:
+        for file in ("best.pt", "data"):
+            Path(name, file).write_text("best")
+        before, heard, folder = snapshot(Path(name)), [], project({"main.py": main})
+        assert contained(folder, PYTHON, "main.py", name).output == "best and worse ['best.pt'] 7 7\n"
+        assert snapshot(Path(name)) == before
+        contained(folder, "sh", "-c", f"echo >> {name}/best.pt", told=heard.append)
+        admitted = "except in /dev/shm" in heard[0] or "can change real files" in heard[0]
+        assert (snapshot(Path(name)) != before) == admitted == (isolation != "overlay")
+
+
+@pytest.mark.parametrize("isolation", ["overlay"], indirect=True)
+def test_data_staged_in_tmpdir_is_seen_and_kept(project, scratch, monkeypatch, isolation):
+    monkeypatch.setenv("TMPDIR", str(scratch))
+    monkeypatch.setattr(tempfile, "tempdir", None)
+    before = snapshot(scratch)
+    run = contained(project({}), "sh", "-c", 'cd "$TMPDIR" && echo er >> best.pt && cat best.pt && rm best.pt')
+    assert (run.status, run.output, snapshot(scratch)) == (0, "bester\n", before)
 
 
 def test_bash_keeps_its_long_options_and_the_users_startup_file(project, isolation):
@@ -296,11 +368,15 @@ def test_nothing_is_left_when_the_tool_is_stopped(project, stop):
     wait_for(lambda: all(is_gone(int(each)) for each in ids) and not os.path.exists(folder))
 
 
-def test_limits_on_time_and_memory(project):
+def test_limits_on_time_and_memory(project, monkeypatch):
     folder = project({"main.py": "import time; kept = b'x' * 2**28; time.sleep(300)"})
     run = contained(folder, timeout=0.5)
     assert (run.timed_out, run.problem) == (True, "it was stopped after 0.5 s")
-    assert "more than 0.1 GiB of memory" in contained(folder, memory=2**27).problem
+    monkeypatch.setenv("INPLACEFIX_MEMORY", "0.125")
+    assert "more than 0.1 GiB of memory" in contained(folder).problem
+    monkeypatch.setenv("INPLACEFIX_MEMORY", "8GB")
+    with pytest.raises(UsageError, match="a number of GiB"):
+        contained(folder)
 
 
 def test_a_crash_names_its_signal(project):

@@ -43,7 +43,7 @@ def build(folder: Path, extra: Mapping[str, str], offline: bool) -> dict[str, st
         "PYTHONUNBUFFERED": "1",
         "PYTHONBREAKPOINT": "0",
         "MPLBACKEND": "Agg",  # `plt.show()` would wait for ever
-        "MLFLOW_TRACKING_URI": f"sqlite:///{temporary / 'mlflow.db'}",
+        "MLFLOW_TRACKING_URI": f"sqlite:///{folder / 'mlflow.db'}",
         # pytest's rewriting of asserts reads test files from disk, past the patched text.
         "PYTEST_ADDOPTS": f"{environment.get('PYTEST_ADDOPTS', '')} --assert=plain".strip(),
     }

@@ -17,8 +17,10 @@ _BIND, _RECURSIVE, _PRIVATE = 0x1000, 0x4000, 0x40000
 _SET_INTERFACE_FLAGS, _UP = 0x8914, 1
 _SET_NO_NEW_PRIVILEGES, _SET_CHILD_SUBREAPER = 38, 36
 _CREATE_RULESET, _ADD_RULE, _RESTRICT_SELF = 444, 445, 446
-_LANDLOCK_WRITES = {2: 0x3FF2, 3: 0x7FF2}  # by ABI version; the second adds truncation
-_KERNEL_FOLDERS = (Path("/dev"), Path("/proc"), Path("/sys"))
+_LANDLOCK_WRITES = {1: 0x1FF2, 2: 0x3FF2, 3: 0x7FF2}  # by ABI version: 2 adds moves between folders, 3 truncation
+_SET_MOUNT_ATTRIBUTES, _FROM_CWD, _WITH_SUBMOUNTS, _READ_ONLY = 442, -100, 0x8000, 1
+_KERNEL_FOLDERS = (Path("/dev"), Path("/proc"))
+SHARED_MEMORY = Path("/dev/shm")
 
 
 def _call(name: str, *arguments: object) -> int:
@@ -57,32 +59,41 @@ def overlay(folders: Sequence[Path], run_folder: Path) -> list[Path]:
     mounts = _mount_points()
     trees = [tree for folder in _outermost(folders) for tree in _without_mounts(folder, mounts)]
     real_run_folder = os.open(run_folder, os.O_PATH)
-    layers = run_folder / "layers"
-    layers.mkdir(exist_ok=True)
     covered: list[Path] = []
     for number, tree in enumerate(sorted(trees, key=run_folder.is_relative_to)):
-        if tree == run_folder:
-            continue
-        try:
-            _mount_overlay(tree, layers / str(number))
-        except OSError:
-            if number:
-                continue
-            # In a container the run's folder is on an overlay itself, which cannot take an upper layer.
-            _call("mount", b"tmpfs", bytes(layers), b"tmpfs", 0, None)
-            _mount_overlay(tree, layers / str(number))
-        covered.append(tree)
-        if run_folder.is_relative_to(tree):
-            _call("mount", b"/proc/self/fd/%d" % real_run_folder, bytes(run_folder), None, _BIND | _RECURSIVE, None)
+        if tree != run_folder and _cover(tree, run_folder / "layers" / str(number)):
+            covered.append(tree)
+    bind(Path(f"/proc/self/fd/{real_run_folder}"), run_folder)
     return covered
+
+
+def bind(source: Path, target: Path) -> None:
+    _call("mount", bytes(source), bytes(target), None, _BIND, None)
+
+
+def freeze_mounts(allowed: Sequence[Path]) -> bool:
+    """Make every mount of the namespace read-only, except these. False if the kernel cannot (before Linux 5.12)."""
+
+    def change(mount: Path, flags: int, add: int, clear: int) -> None:
+        attributes = struct.pack("4Q", add, clear, 0, 0)
+        _call("syscall", _SET_MOUNT_ATTRIBUTES, _FROM_CWD, bytes(mount), flags, attributes, len(attributes))
+
+    try:
+        change(Path("/"), _WITH_SUBMOUNTS, _READ_ONLY, 0)
+    except OSError:
+        return False
+    for mount in allowed:
+        change(mount, 0, 0, _READ_ONLY)
+    for mount in (*_KERNEL_FOLDERS, SHARED_MEMORY.resolve()):
+        with contextlib.suppress(OSError):  # it is no mount, or was read-only before
+            change(mount, 0, 0, _READ_ONLY)
+    return True
 
 
 def forbid_writes(allowed: Sequence[Path]) -> bool:
     """With Landlock, make every write outside these folders fail. False if the kernel cannot."""
     try:
-        writes = _LANDLOCK_WRITES.get(min(_call("syscall", _CREATE_RULESET, None, 0, 1), 3))
-        if writes is None:
-            return False
+        writes = _LANDLOCK_WRITES[min(_call("syscall", _CREATE_RULESET, None, 0, 1), 3)]
         rules = _call("syscall", _CREATE_RULESET, struct.pack("Q", writes), 8, 0)
         for folder in filter(Path.is_dir, (*allowed, *_KERNEL_FOLDERS)):
             _call("syscall", _ADD_RULE, rules, 1, struct.pack("=Qi", writes, os.open(folder, os.O_PATH)), 0)
@@ -93,9 +104,21 @@ def forbid_writes(allowed: Sequence[Path]) -> bool:
     return True
 
 
+def _cover(tree: Path, layer: Path) -> bool:
+    """Changes are kept in memory for shared memory, and in a container, whose own overlay cannot hold a layer."""
+    layer.mkdir(parents=True)
+    for in_memory in (True,) if tree == SHARED_MEMORY.resolve() else (False, True):
+        with contextlib.suppress(OSError):
+            if in_memory:
+                _call("mount", b"tmpfs", bytes(layer), b"tmpfs", 0, None)
+            _mount_overlay(tree, layer)
+            return True
+    return False
+
+
 def _mount_overlay(tree: Path, layer: Path) -> None:
     for name in ("upper", "work"):
-        (layer / name).mkdir(parents=True, exist_ok=True)
+        (layer / name).mkdir()
     (layer / "upper").chmod(tree.stat().st_mode)
     # By descriptor, because a comma or colon in a name would be read as syntax.
     descriptors = tuple(os.open(path, os.O_PATH) for path in (tree, layer / "upper", layer / "work"))

@@ -28,6 +28,7 @@ POLL_S = 0.01
 _ISOLATIONS = ("overlay", "landlock", "guards")
 _MOST_OUTPUT = 1 << 22
 _SHARE_OF_MEMORY = 0.85
+_TIME_LIMIT, _MEMORY_LIMIT = "--timeout", "INPLACEFIX_MEMORY"
 
 
 @dataclass(frozen=True)
@@ -39,7 +40,6 @@ class Job:
     variables: Mapping[str, str] = field(default_factory=dict)
     offline: bool = False
     takes_requests: bool = False
-    memory: int | None = None
 
 
 @dataclass(frozen=True)
@@ -49,7 +49,11 @@ class Run:
     output: str
     errors: str
     problem: str | None = None  # it met a limit or a signal
-    timed_out: bool = False
+    limit: str | None = None  # the option or variable that sets the limit that it met
+
+    @property
+    def timed_out(self) -> bool:
+        return self.limit == _TIME_LIMIT
 
     @property
     def last_words(self) -> str:
@@ -87,15 +91,7 @@ class Process:
         guards = self.folder / "guards.json"
         while self.running and not guards.exists():
             time.sleep(POLL_S)
-        active = json.loads(guards.read_text()) if guards.exists() else {"private": False, "locked": False}
-        if active["private"]:
-            gap = (
-                "" if active["locked"] else "; outside the project, home and temporary folders, only guards divert them"
-            )
-            return f"its file changes go to an overlay mount and are discarded{gap}"
-        if active["locked"]:
-            return "guards inside Python divert its file changes, and Landlock blocks all others"
-        return "guards inside Python divert its file changes; with no isolation from the system, others get through"
+        return str(json.loads(guards.read_text())["containment"]) if guards.exists() else "it did not start"
 
     def send(self, request: object) -> None:
         assert self._supervisor.stdin is not None
@@ -134,18 +130,15 @@ class Process:
         if "not_started" in result:
             raise UsageError(f"cannot run {self._job.command[0]}: {result['not_started'].lower()}")
         status = result.get("status") if status is None else status
-        problem = None
+        problem = limit = None
         if time_limit is not None:
-            problem = f"it was stopped after {time_limit:g} s"
+            problem, limit = f"it was stopped after {time_limit:g} s", _TIME_LIMIT
         elif result.get("out_of_memory"):
-            problem = f"it was stopped for using more than {self._memory() / 2**30:.1f} GiB of memory"
+            problem, limit = f"it was stopped for using more than {_memory() / 2**30:.1f} GiB of memory", _MEMORY_LIMIT
         elif status is not None and status < 0:
             problem = f"it was killed by a signal ({signal.strsignal(-status)})"
         output, errors = (tail.read(_MOST_OUTPUT).decode(errors="replace") for tail in (self._output, self._errors))
-        return Run(messages, status, output, errors, problem, time_limit is not None)
-
-    def _memory(self) -> int:
-        return self._job.memory or int(psutil.virtual_memory().total * _SHARE_OF_MEMORY)
+        return Run(messages, status, output, errors, problem, limit)
 
     def _prepare(self) -> None:
         job, isolation = self._job, os.environ.get("INPLACEFIX_ISOLATION") or _ISOLATIONS[0]
@@ -163,7 +156,8 @@ class Process:
             "isolation": isolation,
             "offline": job.offline,
             "cover": list(map(str, cover)),
-            "memory": self._memory(),
+            "has_tmpdir": "TMPDIR" in os.environ,
+            "memory": _memory(),
             "tool": os.getpid(),
         }
         write_json(self.folder / "job.json", settings)
@@ -177,3 +171,13 @@ class Process:
                 stderr=errors,
                 start_new_session=True,  # Ctrl-C goes to the tool alone, which then ends the run in good order
             )
+
+
+def _memory() -> int:
+    """The limit, in bytes."""
+    if not (given := os.environ.get(_MEMORY_LIMIT)):
+        return int(psutil.virtual_memory().total * _SHARE_OF_MEMORY)
+    with contextlib.suppress(ValueError, OverflowError):
+        if (limit := int(float(given) * 2**30)) > 0:
+            return limit
+    raise UsageError(f"{_MEMORY_LIMIT}={given}: expected a number of GiB, such as 48")

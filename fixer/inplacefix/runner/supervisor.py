@@ -53,7 +53,7 @@ def _start(job: dict[str, Any], folder: Path) -> subprocess.Popen[Any]:
         for mounts in (True, False) if job["isolation"] == "overlay" else (False,):
             with contextlib.suppress(subprocess.SubprocessError):
                 return launch(command, preexec_fn=functools.partial(_isolate, job, folder, mounts))
-    _publish(job, folder, [], locked=False)
+    _publish(job, folder, [], lock=None)
     if os.name != "posix":
         return launch(command)
     return launch(
@@ -63,30 +63,51 @@ def _start(job: dict[str, Any], folder: Path) -> subprocess.Popen[Any]:
 
 def _isolate(job: dict[str, Any], folder: Path, mounts: bool) -> None:
     """Runs in the child, just before it becomes the command."""
-    covered = []
+    covered, lock = [], None
     if mounts:
         isolation.enter_namespaces(job["offline"])
-        covered = isolation.overlay([Path(name) for name in job["cover"]], folder)
+        covered = isolation.overlay([*map(Path, job["cover"]), isolation.SHARED_MEMORY.resolve()], folder)
+        writable = [folder, *covered]
+        if job["has_tmpdir"] and _is_covered(folder.parent, covered):  # cluster jobs stage their data there
+            isolation.bind(folder.parent, folder / "tmp")
+            writable.append(folder / "tmp")
+        lock = "a read-only mount" if isolation.freeze_mounts(writable) else None
         os.chdir(job["cwd"])  # into the new mount
-    locked = isolation.forbid_writes([folder, *covered])
-    if not locked and not any(map(Path(job["cwd"]).is_relative_to, covered)):
+    lock = lock or ("Landlock" if isolation.forbid_writes([folder, *covered]) else None)
+    if not lock and not _is_covered(Path(job["cwd"]), covered):
         raise OSError("no isolation")
-    _publish(job, folder, covered, locked)
+    _publish(job, folder, covered, lock)
 
 
-def _publish(job: dict[str, Any], folder: Path, covered: list[Path], locked: bool) -> None:
-    """Tell the probe what is left for its guards to do."""
-    private = any(map(Path(job["cwd"]).is_relative_to, covered))
-    if private and locked:  # without Landlock, the real `rm` would reach whatever no mount covers
-        remove_tree(folder / environment.FILE_COMMANDS)
+def _is_covered(folder: Path, covered: list[Path]) -> bool:
+    return any(map(folder.is_relative_to, covered))
+
+
+def _publish(job: dict[str, Any], folder: Path, covered: list[Path], lock: str | None) -> None:
+    """Tell the probe what is left for its guards to do, and the user what to expect. `lock` stops other writes."""
+    private = _is_covered(Path(job["cwd"]), covered)
+    if private:
+        words = "its file changes go to an overlay mount and are discarded"
+    else:
+        words = "guards inside Python divert its file changes"
+    others = "writes by native code, other programs and a shell's > and >>"
+    shared = isolation.SHARED_MEMORY.resolve()
+    if not lock:
+        where = "outside the project, home and temporary folders" if private else "with no isolation from the system"
+        words += f"; {where}, {others} can change real files"
+    elif shared.is_dir() and not _is_covered(shared, covered):  # no lock can close it: semaphores are made there
+        words += f"; {lock} blocks {others}, except in {isolation.SHARED_MEMORY}"
+    elif private:
+        remove_tree(folder / environment.FILE_COMMANDS)  # the real `rm` can reach no real file
+    else:
+        words += f"; {lock} blocks {others}"
     guards = {
         "shadow": str(folder / "shadow"),
         "caches": str(folder),
-        "exempt": [str(folder), *map(str, covered), "/dev", "/proc", "/sys", os.devnull],
+        "exempt": [str(folder), *map(str, covered), "/dev/fd", "/proc", "/sys", os.devnull],
         "offline": job["offline"],
-        "private": private,
-        "locked": locked,
-        "guard_shell": os.name == "posix" and not private and not locked,
+        "containment": words,
+        "guard_shell": os.name == "posix" and not private and not lock,
     }
     write_json(folder / "guards.json", guards)
 
