@@ -241,3 +241,5 @@ class Report:
     notes: tuple[str, ...] = ()  # sentences about the run as a whole
     written: tuple[Path, ...] = ()
     diagnosis: Diagnosis | None = None
+    stopped_early: bool = False  # the user's command did not come to its own end
+    nothing_ran: bool = False  # there was code to run, and none of it could be

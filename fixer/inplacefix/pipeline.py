@@ -156,11 +156,11 @@ def repair(
         analysis = analysis or analyse(workspace, options, progress)
         static = [conflict for conflict in (analysis.conflicts if given is None else given) if wanted(conflict)]
         plan = Plan(workspace, analysis, static, wanted)
-        notes = verification.run(plan, static, analysis, sweep=given is None) if verification else ()
+        ran = verification.run(plan, static, analysis, sweep=given is None) if verification else Report()
     advance = progress.advance if progress else None
     harmless = analysis.harmless_writes(advance) if options.all else ()
     selected = [write for write in harmless if _is_selected(workspace, options, write, write.form.value)]
-    report = Report(tuple(plan.findings(options.require_verified, selected, advance)), notes=notes)
+    report = replace(ran, findings=tuple(plan.findings(options.require_verified, selected, advance)))
     return _with_coverage(report, workspace, analysis, plan.internal_errors)
 
 

@@ -83,6 +83,7 @@ def test_an_endless_script_is_repaired_and_its_files_are_intact(project, cli, is
     result = cli("apply", ".", "--run", shlex.join([PYTHON, "train.py"]), cwd=folder, env=env)
     assert "(1 verified)" in result.stdout
     assert "3 times" in result.stdout
+    assert "raise --steps" in result.stdout
     assert sources(folder) == before | {Path("train.py"): ENDLESS.replace("y += x", "y = y + x").encode()}
 
 
@@ -90,6 +91,44 @@ def test_a_command_that_fails_for_another_reason_is_no_clean_bill(project, cli):
     result = cli("trace", "--", PYTHON, "train.py", cwd=project({"train.py": "import torch\nopen('data.csv')\n"}))
     assert result.returncode == 2
     assert "data.csv" in result.stderr.splitlines()[-1]
+
+
+HEALTHY = """\
+import time, torch
+
+def test_training(passes=100):
+    for _ in range(passes):
+        torch.ones(1, requires_grad=True).sigmoid().backward()
+"""
+TRAIN = [PYTHON, "train.py"]
+STOPS = {
+    "steps": ("test_training()", ["--steps", "2"], {}, "after 2 backward passes. To let it go on, raise --steps."),
+    "time": ("time.sleep(300)", ["--timeout", "0.5"], {}, "after 0.5 s. To let it go on, raise --timeout."),
+    "memory": ("time.sleep(300)", [], {"INPLACEFIX_MEMORY": "0.05"}, "To let it go on, raise INPLACEFIX_MEMORY."),
+}
+
+
+@pytest.mark.parametrize("mode", ["trace", "apply"])
+@pytest.mark.parametrize("limit", STOPS)
+def test_a_stopped_command_is_noted_with_the_way_to_go_on(project, cli, limit, mode):
+    ending, options, env, note = STOPS[limit]
+    command = ["--", *TRAIN] if mode == "trace" else [".", "--run", shlex.join(TRAIN)]
+    result = cli(mode, "--format", "json", *options, *command, cwd=project({"train.py": HEALTHY + ending}), env=env)
+    assert sum(each.endswith(note) for each in result.json["notes"]) == 1
+    assert result.returncode == (0 if limit == "steps" else 2 if mode == "trace" else 1)
+
+
+@pytest.mark.parametrize("passes", [2, 100])
+def test_only_a_command_that_ran_to_its_end_gets_a_clean_headline(project, cli, passes):
+    result = cli("trace", "--", *TRAIN, cwd=project({"train.py": f"{HEALTHY}test_training({passes})"}))
+    gap = ", but the command did not run to its end" if passes == 100 else ""
+    assert result.stdout.splitlines()[-1] == f"No harmful in-place write found{gap}."
+
+
+@pytest.mark.skipif(IS_OLD, reason="the old environment has no pytest")
+def test_a_test_that_was_cut_short_is_noted(project, cli):
+    result = cli("trace", "--", BIN / "pytest", cwd=project({"test_it.py": HEALTHY}))
+    assert "one test was stopped after 64 backward passes. To let it go on, raise --steps." in result.stdout
 
 
 def test_the_context_manager_names_the_write_and_then_steps_aside(project, capsys):

@@ -48,9 +48,12 @@ def trace(
     with CommandTrial(workspace, list(command), running, echo=None if quiet else _show) as trial:
         conflicts, recording = trial.trace()
     report = pipeline.proposals(workspace, conflicts, chosen)
-    notes = notes_on(recording, trial.subject, found=bool(report.findings))
+    stops = trial.early_stops
+    notes = notes_on(recording, trial.subject, stops, found=bool(report.findings))
     problem = None if conflicts else why_inconclusive(recording)
-    report = replace(report, coverage=None, notes=(*report.notes, *notes))
+    report = replace(
+        report, coverage=None, notes=(*report.notes, *notes), stopped_early=bool(stops) or recording.was_cut
+    )
     status = emit(report, workspace, format, output, layout=TextReport.remarks if problem else TextReport.lines)
     if problem:
         tell(f"error: {problem}")

@@ -82,6 +82,7 @@ class _Process:
     def _stop(self) -> None:
         """`os._exit` passes by the `except` and `finally` blocks that would save a checkpoint or carry on."""
         if self._test:
+            self._send({"kind": "test stopped", "passes": self._limit.passes})
             sys.modules["pytest"].skip("inplacefix has seen enough steps of this test")
         self._send({"kind": "stopped", "passes": self._limit.passes})
         self._leave_mark("stopped")

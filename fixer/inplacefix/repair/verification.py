@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from contextlib import ExitStack
 from typing import TYPE_CHECKING, Self
 
-from inplacefix.findings import Conflict
+from inplacefix.findings import Conflict, Report
 from inplacefix.repair.plan import Plan
 from inplacefix.sources.settings import RunRecipe
 from inplacefix.sources.workspace import Workspace
@@ -19,6 +19,7 @@ if TYPE_CHECKING:
 _USUAL_RUNS = 3
 _MOST_COMMAND_RUNS = 24
 _MOST_SMOKE_RUNS = 40  # each is a fork of a process that has torch loaded
+_NO_MODULE_RAN = "No module could be run. Name one with --model and --input, or a command with --run."
 
 
 class Verification:
@@ -52,12 +53,14 @@ class Verification:
     def __exit__(self, *exception: object) -> None:
         self._stack.close()
 
-    def run(self, plan: Plan, conflicts: Sequence[Conflict], analysis: Analysis, sweep: bool) -> tuple[str, ...]:
-        """Returns sentences about the runs as a whole."""
-        notes: list[str] = []
+    def run(self, plan: Plan, conflicts: Sequence[Conflict], analysis: Analysis, sweep: bool) -> Report:
+        """Returns what is to be said about the runs as a whole."""
+        reports = []
         for recipe in self._commands:
             expected = [each for each in conflicts if not recipe.path or each.write.at.path.is_relative_to(recipe.path)]
-            notes += self._run_command(plan, recipe.run or "", expected)
+            reports.append(self._run_command(plan, recipe.run or "", expected))
+        notes = [note for report in reports for note in report.notes]
+        ran = [not report.nothing_ran for report in reports]
         if session := self._session:
             _smoke_test(session, plan, conflicts, analysis)
             if sweep:
@@ -65,9 +68,14 @@ class Verification:
                 _smoke_test(session, plan, swept.conflicts, analysis)
                 notes += [swept.note] if swept.note else []
             notes += session.notes
-        return tuple(notes)
+            if session.ran or (sweep and session.has_modules):
+                ran.append(session.ran)
+            if ran and not any(ran):
+                notes.append(_NO_MODULE_RAN)
+        stopped = any(report.stopped_early for report in reports)
+        return Report(notes=tuple(notes), stopped_early=stopped, nothing_ran=bool(ran) and not any(ran))
 
-    def _run_command(self, plan: Plan, command: str, expected: Sequence[Conflict]) -> list[str]:
+    def _run_command(self, plan: Plan, command: str, expected: Sequence[Conflict]) -> Report:
         from inplacefix.verify.command import CommandTrial
 
         def most_runs(conflicts: int) -> int:
@@ -80,7 +88,9 @@ class Verification:
             baseline = trial.baseline()
             problem = [f"{baseline.problem[:1].upper()}{baseline.problem[1:].rstrip('.')}."] if baseline.problem else []
             times = {1: "once", 2: "twice"}.get(trial.runs, f"{trial.runs} times")
-            return [*baseline.notes, *([] if expected else problem), f"Ran `{command}` {times}."]
+            stops = trial.early_stops
+            notes = (*baseline.notes, *([] if expected else problem), f"Ran `{command}` {times}.", *stops)
+            return Report(notes=notes, stopped_early=bool(stops), nothing_ran=not (baseline.failed or trial.trained))
 
 
 def _smoke_test(session: SmokeSession, plan: Plan, conflicts: Sequence[Conflict], analysis: Analysis) -> None:

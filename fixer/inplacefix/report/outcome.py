@@ -13,9 +13,9 @@ def internal_errors(report: Report) -> tuple[str, ...]:
 
 
 def exit_status(report: Report) -> int:
-    """0 if nothing is left to do. Code that the analysis failed on counts like a skipped file."""
+    """0 if nothing is left to do. Code that could not be analysed or run counts like a skipped file."""
     left = any(not is_applied(finding, report) for finding in report.findings)
-    return int(left or bool(report.skipped or internal_errors(report)))
+    return int(left or report.nothing_ran or bool(report.skipped or internal_errors(report)))
 
 
 def severity(finding: Finding) -> str:

@@ -14,6 +14,15 @@ from inplacefix.sources.workspace import Workspace
 
 
 def headline(report: Report) -> str:
+    """It does not let a run pass for more than it was."""
+    result = _result(report)
+    if not (report.nothing_ran or report.stopped_early):
+        return result
+    gap = "no forward and backward could be run" if report.nothing_ran else "the command did not run to its end"
+    return f"{result} {gap.capitalize()}." if report.findings else f"{result.removesuffix('.')}, but {gap}."
+
+
+def _result(report: Report) -> str:
     findings = report.findings
     if not findings:
         scope = f" in {count(report.coverage.files, 'file')}" if report.coverage else ""

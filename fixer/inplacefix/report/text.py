@@ -65,7 +65,7 @@ class TextReport:
             yield from self.paragraph("", note)
 
     def conclusion(self) -> Iterator[str]:
-        style = "bold" if exit_status(self._report) else "bold green"
+        style = "bold" if exit_status(self._report) or self._report.stopped_early else "bold green"
         yield from (styled(plain(line), style) for line in self.paragraph("", summary.headline(self._report)))
         for sentence in summary.blind_spots(self._report, self._workspace):
             yield from self.paragraph("", sentence)

@@ -15,6 +15,7 @@ from inplacefix.runner.running import run_command
 from inplacefix.sources.workspace import Workspace
 from inplacefix.verify.recorded import RecordedTrial
 from inplacefix.verify.recording import Mode, Recording
+from inplacefix.verify.trace_notes import early_stops
 from inplacefix.verify.trial import Baseline, RunOptions
 
 _TIMEOUT_S = 600.0
@@ -45,6 +46,20 @@ class CommandTrial(RecordedTrial):
     def subject(self) -> str:
         return self._command.text
 
+    @property
+    def trained(self) -> bool:
+        """The original got as far as a backward pass."""
+        return bool(self._record(self.workspace, Mode.TRACED).said("process"))
+
+    @property
+    def early_stops(self) -> list[str]:
+        """Of all the runs so far. Other runs are expected to fail, so only the trace's failure counts."""
+        stops = [note for recording in self._recordings.values() for note in early_stops(recording)]
+        traced = self._record(self.workspace, Mode.TRACED)
+        if traced.error and not (traced.run.limit or traced.in_place):
+            stops.append(f"The trace is incomplete: {traced.error}")
+        return list(dict.fromkeys(stops))
+
     def trace(self) -> tuple[tuple[Conflict, ...], Recording]:
         """Only find the conflicts, which is quicker than preparing to judge edits."""
         self._takes_numbers = False
@@ -52,7 +67,7 @@ class CommandTrial(RecordedTrial):
 
     def baseline(self) -> Baseline:
         baseline = super().baseline()
-        if baseline.failed or baseline.problem or self._record(self.workspace, Mode.TRACED).said("process"):
+        if baseline.failed or baseline.problem or self.trained:
             return baseline
         return replace(baseline, problem="the command runs no backward pass")
 

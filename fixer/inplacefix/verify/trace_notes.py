@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import shlex
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 from inplacefix.verify.conflicts import unlocated
 from inplacefix.verify.recording import Recording
@@ -21,17 +21,25 @@ def why_inconclusive(recording: Recording) -> str | None:
     return recording.error and f"the command failed, and no harmful write was seen until then: {recording.error}"
 
 
-def notes_on(recording: Recording, command: str, found: bool) -> Iterator[str]:
+def early_stops(recording: Recording) -> Iterator[str]:
+    """The limits that cut the run short, each with the way to lift it."""
+    for kind, what in (("stopped", "The command"), ("test stopped", "At least one test")):
+        for passes in [message["passes"] for message in recording.said(kind)][:1]:
+            made = f"{passes} backward pass{'' if passes == 1 else 'es'}"
+            yield f"{what} was stopped after {made}. To let it go on, raise --steps."
+    if recording.run.limit:
+        stop = (recording.run.problem or "").removeprefix("it ")
+        yield f"The command {stop}. To let it go on, raise {recording.run.limit}."
+
+
+def notes_on(recording: Recording, command: str, stops: Sequence[str], found: bool) -> Iterator[str]:
     yield from unlocated(recording.conflicts)
     for assumption in recording.assumptions:
         yield f"To carry on, the tracer assumed that {assumption}."
-    if stopped := recording.said("stopped"):
-        passes = stopped[0]["passes"]
-        more = "" if found else " If it fails later than that, raise --steps."
-        yield f"The command was stopped after {passes} backward pass{'' if passes == 1 else 'es'}.{more}"
-    elif recording.error and (found or not why_inconclusive(recording)):
+    yield from stops
+    if recording.in_place:
         yield f"The trace is incomplete: {recording.error}"
-    elif not recording.error and not recording.said("process"):
+    elif not stops and not recording.said("process"):
         yield "The command ran no backward pass, so there was little to see."
     if found:
         yield f"To repair and verify: `inplacefix apply . --run {shlex.quote(command)}`"

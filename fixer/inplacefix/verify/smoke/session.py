@@ -16,7 +16,7 @@ from inplacefix.sources.workspace import Workspace
 from inplacefix.verify.smoke import flags, reproducing
 from inplacefix.verify.smoke.bench import Bench, Found
 from inplacefix.verify.smoke.subjects import requests_to_try
-from inplacefix.verify.smoke.sweep import DISCOVER, USUAL_BUDGET_S, Tally, sweep_models
+from inplacefix.verify.smoke.sweep import DISCOVER, USUAL_BUDGET_S, Tally, own_models, sweep_models
 from inplacefix.verify.smoke.trial import SmokeTrial
 from inplacefix.verify.trial import RunOptions, Trial
 
@@ -41,6 +41,7 @@ class SmokeSession:
         self._model = flags.with_inputs(flags.model_request(model, workspace), self._inputs) if model else None
         self._known: list[Conflict] = []
         self._swept: dict[_Line, SmokeTrial] = {}
+        self.ran = False  # some piece of the project has been through forward and backward
 
     def __enter__(self) -> Self:
         return self
@@ -52,6 +53,10 @@ class SmokeSession:
         """Have torch imported while the caller does something else."""
         with contextlib.suppress(UsageError):  # raised again if the process turns out to be needed
             self._bench.worker  # noqa: B018
+
+    @property
+    def has_modules(self) -> bool:
+        return bool(self._model or own_models(self._bench))
 
     @property
     def notes(self) -> tuple[str, ...]:
@@ -74,7 +79,7 @@ class SmokeSession:
     def trial(self, conflicts: Iterable[Conflict]) -> Trial:
         group = tuple(conflicts)
         swept = {self._swept.get(_line(each.write.at)) for each in group}
-        return (swept.pop() if len(swept) == 1 else None) or SmokeTrial(self._bench, lambda: self._reproduce(group))
+        return (swept.pop() if len(swept) == 1 else None) or SmokeTrial(self._bench, lambda: self._search(group))
 
     def sweep(
         self,
@@ -86,6 +91,7 @@ class SmokeSession:
         """Trace the models that have no finding. Writes that are `cleared` are not reported."""
         seconds = USUAL_BUDGET_S if seconds is None else seconds
         tally = self._sweep_users_model(self._model) if self._model else self._sweep_all(known, seconds)
+        self.ran |= bool(tally.tested)
         spans = [*cleared, *(each.write.at for each in known)]
         settled = {(span.path, line) for span in spans for line in range(span.line, max(span.line, span.end_line) + 1)}
         conflicts: list[Conflict] = []
@@ -108,6 +114,11 @@ class SmokeSession:
         found = reproducing.try_users_model(self._bench, request, DISCOVER)
         problem = found.error and f"{found.plan} does not run: {found.error}."
         return Tally([found] if found.writes else [], int(not problem), int(bool(problem)), problem=problem)
+
+    def _search(self, conflicts: Sequence[Conflict]) -> Found | None:
+        found = self._reproduce(conflicts)
+        self.ran |= found is not None and (found.merit > 0 or found.error is None)
+        return found
 
     def _reproduce(self, conflicts: Sequence[Conflict]) -> Found | None:
         goal = reproducing.goal_for(conflicts, self._known)

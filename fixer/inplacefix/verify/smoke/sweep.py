@@ -37,11 +37,13 @@ class Tally:
     problem: str | None = None  # what stopped the user's own model
 
 
-def sweep_models(bench: Bench, covered: Collection[tuple[Path, str]], seconds: float) -> Tally:
+def own_models(bench: Bench) -> list[Definition]:
     files = set(bench.workspace.files)
-    models = [
-        each for each in bench.catalogue.outline.models if each.path in files and (each.path, each.name) not in covered
-    ]
+    return [each for each in bench.catalogue.outline.models if each.path in files]
+
+
+def sweep_models(bench: Bench, covered: Collection[tuple[Path, str]], seconds: float) -> Tally:
+    models = [each for each in own_models(bench) if (each.path, each.name) not in covered]
     by_name = {each.name: each for each in bench.catalogue.outline.models}
     models.sort(key=lambda each: (-_suspicion(each, by_name), -len(each.text)))
     tally, deadline = Tally(), math.inf
