@@ -113,12 +113,22 @@ def test_a_finding_that_assumes_a_gradient_appears_on_request(found):
         ("if __name__ == '__main__':\n    print(Net()(torch.ones(4)).shape)", True),
         (
             "import argparse\nargparse.ArgumentParser().parse_args()\nwith torch.no_grad():\n    Net()(torch.ones(4))",
+            False,
+        ),
+        (
+            "import argparse\nparser = argparse.ArgumentParser()\nparser.add_argument('--tune', action='store_true')\n"
+            "with torch.set_grad_enabled(parser.parse_args().tune):\n    Net()(torch.ones(4))",
+            True,
+        ),
+        (
+            "import framework\nnet = Net()\nframework.run(net, framework.load())\nimport argparse\n"
+            "argparse.ArgumentParser().parse_args()\nwith torch.no_grad():\n    net(torch.ones(4))",
             True,
         ),
     ],
-    ids=["inference alone", "a check of shapes", "configurable"],
+    ids=["inference alone", "a check of shapes", "with options", "an option turns gradients on", "lent to a framework"],
 )
-def test_only_a_script_that_leaves_nothing_open_overrules(found, script, is_reported):
+def test_code_that_the_project_never_trains_is_not_reported(found, script, is_reported):
     assert bool(found({"main.py": net(call="self.fc(x).relu()") + script})) == is_reported
 
 

@@ -13,7 +13,9 @@ OUT_OF_PLACE = ("y += 1", "y = y + 1")
 
 def judged(project, forward, edit, init=""):
     workspace = Workspace.discover([project({"main.py": HEAD + module(forward, init).split("# driver")[0]})])
-    return analyse(workspace, cache=False).judge(edited(workspace, edit))
+    judgement = analyse(workspace, cache=False).judge(edited(workspace, edit))
+    assert judgement.error is None
+    return judgement
 
 
 @pytest.mark.parametrize(
@@ -48,5 +50,12 @@ def test_says_nothing_of_a_line_that_it_never_reaches(project):
     assert not judged(project, SAVED + "return y\ny += 1", OUT_OF_PLACE).followed
 
 
-def test_tells_when_an_argument_is_no_longer_written(project):
-    assert judged(project, "x.relu_()\nreturn self.fc(x)", ("x.relu_()", "x = x.relu()")).changes_arguments
+def test_an_argument_stays_written_for_callers_that_are_not_known(project):
+    judgement = judged(project, "x.relu_()\nreturn self.fc(x)", ("x.relu_()", "x = x.relu()"))
+    assert not judgement.keeps_values
+    assert "callers of `Net`" in judgement.reason
+
+
+def test_a_write_after_an_early_return_can_be_edited(project):
+    forward = SAVED + "if not self.training:\n    return y\ny += 1\nreturn y"
+    assert judged(project, forward, OUT_OF_PLACE).keeps_values

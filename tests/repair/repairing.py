@@ -1,44 +1,35 @@
-"""Drives the pipeline in this process, with each source of evidence on its own or both together."""
+"""Drives the pipeline in this process, by analysis alone or with a run."""
 
 import difflib
 import sys
 from contextlib import chdir
-from types import SimpleNamespace
 from unittest import mock
 
 from inplacefix import pipeline
-from inplacefix.findings import Coverage
 from inplacefix.sources.workspace import Workspace
 from inplacefix.verify.command import CommandTrial
 from tests.runner.forked import ForkedTrial
-
-# An analysis that could follow nothing, as with a model that is built from a configuration file.
-BLIND = SimpleNamespace(
-    conflicts=(),
-    skipped=(),
-    coverage=Coverage(),
-    cleared=frozenset(),
-    judge=lambda patched, focus: SimpleNamespace(followed=False),
-)
 
 
 def repair_statically(folder, paths=(".",), **options):
     return _repair(folder, paths, pipeline.Options(verify=False, cache=False, **options))
 
 
-def repair_by_running(folder, paths=(".",), analysis=None, **options):
+def repair_by_running(folder, paths=(".",), **options):
     """As `apply --run 'python main.py'`. The report's last note says how many runs that took."""
     options = pipeline.Options(run=f"{sys.executable} main.py", cache=False, **options)
     is_special = any(word in text for text in sources(folder).values() for word in (b"torch.compile", b"gloo"))
     trial = CommandTrial if is_special else lambda *given: ForkedTrial(folder)
     with mock.patch("inplacefix.verify.command.CommandTrial", trial):
-        return _repair(folder, paths, options, analysis)
+        return _repair(folder, paths, options)
 
 
-def _repair(folder, paths, options, analysis=None):
+def _repair(folder, paths, options):
     with chdir(folder):
         workspace = Workspace.discover(paths)
-        return pipeline.apply(workspace, options, pipeline.repair(workspace, options, analysis=analysis))
+        report = pipeline.apply(workspace, options, pipeline.repair(workspace, options))
+    assert report.coverage.internal_errors == ()
+    return report
 
 
 def runs_of(report):

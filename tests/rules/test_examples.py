@@ -4,7 +4,7 @@ import pytest
 from tools.generate_rule_docs import PAGE, render
 
 from inplacefix_rules.catalog import RULES
-from tests.repair.repairing import BLIND, repair_by_running, repair_statically
+from tests.repair.repairing import repair_by_running, repair_statically
 from tests.repair.running import run
 
 
@@ -17,7 +17,7 @@ def test_the_tool_makes_the_edit_of_the_example(project, code):
     folder = project({"main.py": side(RULES[code], "-")})
     assert run(folder).fails_in_place == (code != "IPF009")
     needs_run = code in ("IPF006", "IPF009")
-    report = repair_by_running(folder, analysis=BLIND) if needs_run else repair_statically(folder)
+    report = repair_by_running(folder) if needs_run else repair_statically(folder)
     assert {finding.code for finding in report.findings} == {code}
     assert (folder / "main.py").read_text() == side(RULES[code], "+")
     assert run(folder).status == 0

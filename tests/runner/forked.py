@@ -35,6 +35,7 @@ def _worker():
 
 class ForkedTrial(RecordedTrial):
     subject = "main.py"
+    early_stops = ()
 
     def __init__(self, folder, steps=None):
         super().__init__(Workspace.discover([folder]), RunOptions(steps=steps))

@@ -34,7 +34,7 @@ class Branches:
         self._blueprints: Blueprints = {}
         self._unbound: dict[Frame, dict[str, Options]] = {}  # the options of variables that hold no tensor here
 
-    def fork(self, frame: Frame, taken: Sequence[ast.AST], other: Sequence[ast.AST]) -> Fork:
+    def fork(self, frame: Frame, taken: Sequence[ast.AST], other: Sequence[ast.AST], spared: Value = None) -> Fork:
         """Call this before the arm that is taken, and `join` after it."""
         ledger, unbound = self._ledger, self._unbound.setdefault(frame, {})
         for tested in _names(getattr(frame.statement, "test", None), ast.Load):
@@ -43,6 +43,8 @@ class Branches:
         walk, scope = self._start(frame)
         goes_on = walk.block(other, scope)
         others = {name: options for name, options in scope.variables.items() if options != scope.outer(name)}
+        for tensor in tensors_in(spared):
+            walk.written.pop(tensor, None)
         renewed = {name: self._renewed(frame.variables[name]) for name in others.keys() & frame.variables.keys()}
         walk.conclude()
         for name, value in renewed.items():
@@ -56,13 +58,15 @@ class Branches:
     def join(self, fork: Fork) -> None:
         frame, others = fork
         for name, options in others.items():
+            if frame.is_module_level and name not in frame.variables:  # any function can read it
+                self._ledger.watch(tensors_among(options))
             if name not in frame.variables or not self.merge(frame, frame.variables[name], options):
                 self._unbound[frame][name] = [*self._unbound[frame].get(name, ()), *options][-16:]
 
     def skip(self, frame: Frame, nodes: Sequence[ast.AST]) -> None:
-        """This code does not run in this pass, and may in another."""
+        """This code does not run in this pass, and may in another. That one has another result."""
         if nodes:
-            self.join(self.fork(frame, (), nodes))
+            self.join(self.fork(frame, (), nodes, spared=frame.result))
 
     def either(self, frame: Frame, value: Value, others: Sequence[ast.expr]) -> None:
         """An expression gave this value, where it might have given one of the others."""
