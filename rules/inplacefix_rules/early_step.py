@@ -28,8 +28,8 @@ RULE = Rule(
              (-critic(fake).mean()).backward(retain_graph=True)
              opt_g.step()
              opt_d.zero_grad()
-        -    critic(fake).mean().backward()
-        +    critic(fake.detach()).mean().backward()
+        -    critic(fake).square().mean().backward()
+        +    critic(fake.detach()).square().mean().backward()
              opt_d.step()
     """,
     repairs="""

@@ -5,6 +5,7 @@ from __future__ import annotations
 import ast
 import copy
 from collections.abc import Sequence
+from functools import lru_cache
 from typing import TYPE_CHECKING, NamedTuple
 
 from inplacefix.analysis.equivalence.untaken import Scope, Walk
@@ -12,13 +13,13 @@ from inplacefix.analysis.equivalence.untaken_calls import Blueprints, Options, t
 from inplacefix.analysis.machine import protocol
 from inplacefix.analysis.machine.unknowns import Unknown
 from inplacefix.analysis.machine.values import Args, Kwargs, Native, Value, known
+from inplacefix.analysis.tensors.modules import Module
 from inplacefix.analysis.tensors.opaque import Opaque, tensor_of
 from inplacefix.analysis.tensors.tensor import Tensor, tensors_in
 
 if TYPE_CHECKING:
     from inplacefix.analysis.equivalence.ledger import Ledger
     from inplacefix.analysis.machine.run import Frame
-    from inplacefix.analysis.tensors.modules import Module
 
 _RESULT = "return"
 
@@ -36,6 +37,8 @@ class Branches:
 
     def fork(self, frame: Frame, taken: Sequence[ast.AST], other: Sequence[ast.AST], spared: Value = None) -> Fork:
         """Call this before the arm that is taken, and `join` after it."""
+        if _is_building(frame):
+            return Fork(frame, {})
         ledger, unbound = self._ledger, self._unbound.setdefault(frame, {})
         for tested in _names(getattr(frame.statement, "test", None), ast.Load):
             if (tensor := tensor_of(frame.variables.get(tested), is_sure=False)) is not None:
@@ -70,6 +73,8 @@ class Branches:
 
     def either(self, frame: Frame, value: Value, others: Sequence[ast.expr]) -> None:
         """An expression gave this value, where it might have given one of the others."""
+        if _is_building(frame) and not any(tensors_in(value)):
+            return
         walk, scope = self._start(frame)
         options = [option for node in others for option in walk.evaluate(node, scope)]
         walk.conclude()
@@ -86,7 +91,8 @@ class Branches:
         given = [[each] for each in args], {name: [each] for name, each in kwargs.items()}
         options = walk.calls.call(rivals, *given) if rivals else []
         walk.conclude()
-        names = {"*", *(holder.attribute for holder in ledger.trail.holders(layer))} if any(hooks) else set()
+        may_be_hooked = any(hooks) and (layer.holders or layer.built_at[0] is not frame or frame.is_module_level)
+        names = {"*", *(holder.attribute for holder in ledger.trail.holders(layer))} if may_be_hooked else set()
         if names & hooks.keep_inputs:
             ledger.escape(args)
         frame.step = step
@@ -117,8 +123,8 @@ class Branches:
             memory = ledger.memory(tensor)
             memory.is_contiguous &= all(map(ledger.is_contiguous, others))
             memory.may_be_no_tensor |= any(_may_be_plain(known(frame, each)) for each in options)
-            if len(names := {ledger.dtype(each) for each in (tensor, *others)}) > 1:
-                memory.dtype = ledger.unknown_dtype(frozenset(names))
+            if len({ledger.dtype(each) for each in (tensor, *others)}) > 1:
+                memory.dtype = ledger.unknown_dtype(ledger.value(tensor))
         return bool(tensors)
 
     def _start(self, frame: Frame) -> tuple[Walk, Scope]:
@@ -140,10 +146,19 @@ class Branches:
         return wrapper
 
 
+def _is_building(frame: Frame) -> bool:
+    """Code under a model's constructor that has no tensor in hand. Most branches are there."""
+    outer: Frame | None = frame
+    while outer and not (outer.function and outer.function.name == "__init__" and isinstance(outer.receiver, Module)):
+        outer = outer.caller
+    return outer is not None and not any(tensors_in(frame.variables, 2))
+
+
 def _may_be_plain(value: Value) -> bool:
     return isinstance(value, int | float | Unknown | None) and tensor_of(value, is_sure=False) is None
 
 
+@lru_cache(2_000)
 def _names(node: ast.AST | None, context: type[ast.expr_context]) -> set[str]:
     parts = ast.walk(node) if node else ()
     return {part.id for part in parts if type(part) is ast.Name and type(part.ctx) is context}

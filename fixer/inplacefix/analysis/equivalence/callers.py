@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 
+from inplacefix.analysis.equivalence.changes import Change
 from inplacefix.analysis.equivalence.mentions import Mention, Mentions, Use, Way
 from inplacefix.analysis.equivalence.outcomes import Outcome
 from inplacefix.analysis.equivalence.routes import lines_of
@@ -12,9 +13,12 @@ from inplacefix.sources.roots import is_package
 
 
 class Callers:
-    def __init__(self, mentions: Mentions, outcomes: Sequence[Outcome]) -> None:
+    def __init__(self, mentions: Mentions, outcomes: Sequence[Outcome], changes: Collection[Change]) -> None:
         self.calls = {call for each in outcomes for call in each.calls}
         self._mentions = mentions
+        self._edited = frozenset(name for change in changes for name in change.definitions or ())
+        is_shared = any(call.callee.is_shared for call in self.calls)
+        self._is_anywhere = is_shared or any(change.definitions is None for change in changes)
         self._visited = lines_of({lines for each in outcomes for lines in each.reached})
         self._blind = {place for each in outcomes for place in each.blind}
         self._handed_over = {name for each in outcomes for name in each.handed_over}
@@ -40,6 +44,9 @@ class Callers:
         place = mention.path, mention.line
         return place in self._visited and self._blind.isdisjoint([(*place, ""), (*place, name)])
 
+    def can_get_the_model(self, mention: Mention) -> bool:
+        return self._is_anywhere or self._mentions.can_meet(mention, self._edited)
+
     def _reasons(self, callee: Callee) -> Iterator[str]:
         if callee.is_shared:
             yield "a decorator, a base class or a global variable can hand it to anyone"
@@ -59,7 +66,7 @@ class Callers:
         classes = {callee.owner, *(name for holder in callee.holders for name in holder.classes)}
         for way, at in self._mentions.ways:
             if way is Way.LAYER and callee.owner and at.own_class in (None, *classes) and not self.was_followed(at):
-                yield f"{at} calls layers that it finds by itself"
+                yield from [f"{at} calls layers that it finds by itself"] if self.can_get_the_model(at) else []
             elif way is Way.DEFINITION and callee.path and not callee.is_nested:
                 yield f"{at} looks code up by a computed name"
             elif way is Way.PICKLE and callee.path and callee.owner:

@@ -18,6 +18,7 @@ class Change:
     new_lines: frozenset[int]  # those that hold code
     is_outside_functions: bool
     functions: tuple[tuple[str, ...], ...]  # the outermost around the lines, each with its class if it has one
+    definitions: frozenset[str] | None  # the top-level ones around the lines; None if other code can find them unnamed
     attributes: frozenset[str]  # those that the functions call
     captured_name: str | None  # an outer variable that an assignment has made local
 
@@ -50,8 +51,17 @@ def change_between(old: SourceFile, new: SourceFile) -> Change:
     )
     nodes = (node for function in edited.values() for node in ast.walk(function))
     attributes = frozenset(getattr(node.func, "attr", "") for node in nodes if isinstance(node, ast.Call)) - {""}
+    around = [node for node in new.tree.body if any(node.lineno <= n <= (node.end_lineno or 0) for n in new_lines)]
+    named = [node for node in around if isinstance(node, (ast.FunctionDef, ast.ClassDef)) and not node.decorator_list]
+    definitions = frozenset(node.name for node in named) if len(named) == len(around) else None
     return Change(
-        frozenset(old_lines), frozenset(new_lines), not new_lines <= inside, outermost, attributes, next(captured, None)
+        frozenset(old_lines),
+        frozenset(new_lines),
+        not new_lines <= inside,
+        outermost,
+        definitions,
+        attributes,
+        next(captured, None),
     )
 
 

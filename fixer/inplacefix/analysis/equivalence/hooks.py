@@ -5,19 +5,22 @@ from __future__ import annotations
 from inplacefix.analysis.equivalence.ledger import Hooks, Ledger, Precision, Premises
 from inplacefix.analysis.equivalence.mentions import HookSite
 from inplacefix.analysis.equivalence.untaken import Walk
-from inplacefix.analysis.equivalence.untaken_calls import Options, tensors_among
+from inplacefix.analysis.equivalence.untaken_calls import Options, Unbuilt, tensors_among
+from inplacefix.analysis.machine.classes import Class
 from inplacefix.analysis.machine.functions import Function
 from inplacefix.analysis.passes import outside
 from inplacefix.analysis.project import Project
-from inplacefix.analysis.tensors.tensor import fresh
+from inplacefix.analysis.tensors.tensor import fresh, tensors_in
 
 
 def hooks_at(project: Project, site: HookSite) -> Hooks:
     reads_inputs = keeps_inputs = keeps_output = not site.functions
     for node in site.functions:
         ledger = Ledger(Premises(Precision.MIXED), is_invented=True)
-        walk = Walk(ledger, outside(project, ledger=ledger), {})
-        function = Function(node, project.namespace(site.at.path), None)
+        frame, namespace = outside(project, ledger=ledger), project.namespace(site.at.path)
+        walk, function = Walk(ledger, frame, {}), Function(node, namespace, None)
+        cls = namespace.get(frame, site.at.within[0]) if site.at.within and "self" in function.parameters else None
+        owner = Unbuilt(cls) if isinstance(cls, Class) else None
         inputs, output = fresh(1), fresh(2)
         names = [name for name in function.positional if name != "self"][1:]
         # With `partial` or `with_kwargs`, any parameter may be either.
@@ -25,8 +28,9 @@ def hooks_at(project: Project, site: HookSite) -> Hooks:
         given: list[Options] = [[(inputs,)], [output]] if is_plain else [[(inputs,), output]] * len(names)
         variables = dict(zip(names, given, strict=False))
         variables |= {node.args.vararg.arg: [(inputs, output)]} if node.args.vararg else {}
+        variables |= {"self": [owner]} if owner else {}
         results = tensors_among(walk.enter(function, variables, []))
-        held = {*tensors_among(walk.kept), *walk.written}
+        held = {*tensors_among(walk.kept), *walk.written, *tensors_in(list(owner.attributes.values()) if owner else ())}
         reads_inputs |= ledger.value(inputs) in walk.read
         keeps_inputs |= inputs in held or inputs in results
         keeps_output |= output in held or not set(results).isdisjoint(ledger.foreign)

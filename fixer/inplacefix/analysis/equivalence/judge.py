@@ -96,7 +96,8 @@ class Judge:
     def _judge_on(self, routes: list[Route], changes: Mapping[Path, Change], seen: Seen) -> Judgement:
         plain = Premises(max(map(self._mentions.precision, changes)))
         routes = routes + self._for_unreached(routes, changes)
-        callers = Callers(self._mentions, [each for route in routes for each in self._originals(route, plain)])
+        originals = [each for route in routes for each in self._originals(route, plain)]
+        callers = Callers(self._mentions, originals, changes.values())
         routes += self._for_unknown_callers(routes, changes, callers)
         premises = replace(
             plain, hooks=self._unfollowed_hooks(callers, changes), seen_saving=seen.saves, seen_writing=seen.writes
@@ -197,16 +198,13 @@ class Judge:
         """What is put in a layer's or a method's place from outside can do all that a hook can."""
         called = {name for change in changes.values() for name in change.attributes}
         replaced = frozenset(
-            name
-            for name in called
-            for mention in self._mentions.of(name)
-            if mention.use is Use.REPLACE and not callers.was_followed(mention)
+            name for name in called for mention in self._mentions.replacing(name) if not callers.was_followed(mention)
         )
         found = [Hooks(replaced, replaced, replaced)]
         for site in (site for site in self._mentions.hooks if site.is_in_loop or not callers.was_followed(site.at)):
             if site.at not in self._hooks:
                 self._hooks[site.at] = hooks_at(self._project, site)
-            found.append(self._hooks[site.at])
+            found += [hooks] if any(hooks := self._hooks[site.at]) and callers.can_get_the_model(site.at) else []
         return Hooks(*(frozenset().union(*column) for column in zip(*found, strict=True)))
 
     def _comparison(self, route: Route, training: bool, premises: Premises) -> Comparison:

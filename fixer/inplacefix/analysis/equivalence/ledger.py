@@ -88,9 +88,9 @@ class Ledger:
         self._watched.append((value, self.digest(value), self.trail.line))
 
     def escape(self, value: Value) -> None:
-        self.observations.append((self.appearance(value), self.trail.line))
-        self.trail.hand_over(value)
         self.watch(value)
+        self.observations.append((hash((self._watched[-1][1], *self._gaps(value))), self.trail.line))
+        self.trail.hand_over(value)
 
     def written_while_held(self) -> dict[int, Line | None]:
         """What the unseen holders end up with, where that is not what they were given; and where they got it."""
@@ -124,9 +124,12 @@ class Ledger:
         """Only a run can vouch for a callee that is not read, and only for one that it has watched at this line."""
         self.trail.lose_sight()
         lines, tensors = _users_lines(frame), list(tensors_in(given))
-        writes = not self.premises.seen_writing.isdisjoint(lines)
+        # Whichever of torch's layers or functions it is, it keeps nothing, though it may write and return its input.
+        is_torchs = result is not None and result.origin in ("torch.nn.*", "torch.nn.functional.*")
+        writes = (is_torchs and bool(tensors)) or not self.premises.seen_writing.isdisjoint(lines)
         is_seen = writes or not self.premises.seen_saving.isdisjoint(lines)
-        self.observe(given)
+        if tensors or is_seen:
+            self.observe(given)
         if writes or not is_seen:
             self.disturb(tensors)
         if not is_seen:
@@ -136,6 +139,7 @@ class Ledger:
             self.created(made, self.digest((result.key, given)))
             self.memory(made).dtype = self.unknown_dtype(result.key)
             self.may_be(made, tensors if writes else ())
+            made.storage.is_sure, made.is_foreign = True, False
 
     def draw(self) -> int:
         self._draws += 1
@@ -265,9 +269,11 @@ class Ledger:
 
     def appearance(self, value: Value) -> int:
         """The digest, and which of the tensors are parts of larger ones: a copy of such a part has other strides."""
+        return hash((self.digest(value), *self._gaps(value)))
+
+    def _gaps(self, value: Value) -> list[bool]:
         routes = [self.content(tensor)[1] for tensor in tensors_in(value)]
-        gaps = [any(step.op not in formats.WITHOUT_GAPS for step in route) for route in routes]
-        return hash((self.digest(value), *gaps))
+        return [any(step.op not in formats.WITHOUT_GAPS for step in route) for route in routes]
 
     def digest(self, value: Value, seen: set[int] | None = None) -> int:
         if type(value) in SCALARS:
@@ -290,6 +296,9 @@ class Ledger:
             return hash(frozenset([self.digest(item, seen) for item in value]))
         if isinstance(value, dict):
             return self.digest(tuple([item for item in value.items() if item[0] != "inplace"]), seen)
+        if isinstance(value, Instance) and value.cls.node is None:  # the settings of torch's layers stay as they are
+            parts = [part for part in value.attributes.values() if type(part) not in SCALARS]
+            return self.digest((*parts, value.payload), seen)
         if isinstance(value, Instance):
             return self.digest((value.attributes, value.payload), seen)
         if type(value) is Opaque:

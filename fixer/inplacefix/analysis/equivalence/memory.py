@@ -41,10 +41,12 @@ class Memory:
 
     def aliases(self) -> list[Memory]:
         """All that may be the same storage, itself first."""
-        found = [self]
-        for links in ("_originals", "_stand_ins"):
+        found, known = [self], {self}
+        for links in ("_originals", "_stand_ins") if self._originals or self._stand_ins else ():
             for memory in found:
-                found += [other for other in getattr(memory, links) if other not in found]
+                new = [other for other in getattr(memory, links) if other not in known]
+                found += new
+                known.update(new)
         return found
 
     def write(self, route: Route, value: int) -> None:
@@ -54,7 +56,7 @@ class Memory:
 
     def disturb_aliases(self, value: int) -> None:
         for alias in self.aliases()[1:]:
-            alias.writes.append(((), hash((alias.read((), len(alias.writes)), value))))
+            alias.writes.append(((), hash((alias._compute((), len(alias.writes)), value))))
 
     def read(self, route: Route, count: int) -> int:
         memo = (tuple([step.digest for step in route]), count)

@@ -32,6 +32,9 @@ _OTHER_DTYPES = re.compile(
     r"(?i)double|half|float(16|64)|u?int(8|16|32)|byte|short|complex|\.int\(|numpy|pandas|scipy|sklearn|fft|loads?\("
     r"|getattr\(torch|default_dtype|tensor_type|h5py|cv2"
 )
+_MAY_MATTER = re.compile("|".join((*_FINDS_DEFINITIONS, *_FINDS_LAYERS, "getattr|__dict__|vars|loads?", _HOOK.pattern)))
+_NAMING = frozenset({ast.Name, ast.Attribute, ast.Call, ast.alias})
+_MOST_USERS = 300
 _SCOPES = (ast.FunctionDef, ast.AsyncFunctionDef, ast.Lambda, ast.Module)
 
 
@@ -57,6 +60,7 @@ class Mention(NamedTuple):
     use: Use = Use.OTHER
     is_attribute: bool | None = None
     own_class: str | None = None  # it is an attribute of `self` that this class sets itself
+    within: tuple[str, ...] = ()  # the names that its top-level statement defines; none in a script
 
     def __str__(self) -> str:
         return f"{self.path.name}:{self.line}" if self.line else self.path.name
@@ -76,6 +80,8 @@ class Mentions:
     def __init__(self, workspace: Workspace) -> None:
         self._workspace = workspace
         self._parsed: dict[Path, _File | None] = {}
+        self._known_users: dict[frozenset[str | Path], set[str | Path] | None] = {}
+        self._replacing: dict[str, list[Mention]] = {}
         self._named: dict[str, list[Mention]] = {}
 
     @cached_property
@@ -112,6 +118,15 @@ class Mentions:
                 found += file.names.get(name, ()) if file else [Mention(path, 0)]
         return self._named[name]
 
+    def replacing(self, name: str) -> list[Mention]:
+        """The lines that set this attribute on some object other than `self`."""
+        if name not in self._replacing:
+            setting = re.compile(rf"\.{re.escape(name)}(?<!self\.{re.escape(name)}) *=(?!=)")
+            files = (self._file(path) for path, text in self._texts.items() if setting.search(text))
+            found = (mention for file in files if file for mention in file.names.get(name, ()))
+            self._replacing[name] = [mention for mention in found if mention.use is Use.REPLACE]
+        return self._replacing[name]
+
     @cached_property
     def ways(self) -> list[tuple[Way, Mention]]:
         files = (self._file(path) for path, text in self._texts.items() if _MAY_REACH.search(text))
@@ -124,6 +139,26 @@ class Mentions:
             file = self._file(path)
             found += file.hooks if file else [HookSite(Mention(path, 0), "*", [], False)]
         return found
+
+    def can_meet(self, mention: Mention, names: frozenset[str]) -> bool:
+        """Whether some code leads both to this line and to these definitions, or a script to a lookup of any."""
+        users, around = self._users(frozenset(mention.within or [mention.path])), self._users(frozenset(names))
+        if users is None or around is None or not users.isdisjoint(around):
+            return True
+        scripts = {user for user in users if isinstance(user, Path) and not is_package(user.parent)}
+        finders = (at for way, at in self.ways if way is not Way.LAYER) if scripts else ()
+        finding = self._users(frozenset(each for at in finders for each in at.within or [at.path]))
+        return finding is None or not scripts.isdisjoint(finding)
+
+    def _users(self, used: frozenset[str | Path]) -> set[str | Path] | None:
+        """The definitions and scripts that lead to these, directly or not. None if there are too many."""
+        if used not in self._known_users:
+            found = sorted(used, key=str)
+            for user in (user for user in found if len(found) <= _MOST_USERS):
+                mentions = self.of(user if isinstance(user, str) else user.stem)
+                found += {each for mention in mentions for each in mention.within or [mention.path]}.difference(found)
+            self._known_users[used] = set(found) if len(found) <= _MOST_USERS else None
+        return self._known_users[used]
 
     def trains(self, path: Path) -> bool:
         return TRAINED_ELSEWHERE.search(self._texts.get(path, "")) is not None
@@ -155,11 +190,14 @@ class _File:
         self.ways: list[tuple[Way, Mention]] = []
         self.hooks: list[HookSite] = []
         reader = _Reader(path, tree, own_modules)
-        for node in reader.parents:
-            if named := reader.mention(node):
-                self.names.setdefault(named[0], []).append(named[1])
-            self.ways += reader.ways(node)
-            self.hooks += reader.hook(node)
+        for statement in tree.body:
+            within = _defined_by(statement)
+            for node in ast.walk(statement):
+                if type(node) in _NAMING and (named := reader.mention(node)):
+                    self.names.setdefault(named[0], []).append(named[1]._replace(within=within))
+                if type(node) in (ast.Call, ast.Attribute) and _MAY_MATTER.fullmatch(_last_name(node)):
+                    self.ways += ((way, at._replace(within=within)) for way, at in reader.ways(node))
+                    self.hooks += (site._replace(at=site.at._replace(within=within)) for site in reader.hook(node))
 
 
 class _Reader:
@@ -240,7 +278,7 @@ class _Reader:
                 or (is_called and not at.own_class)
             ):
                 yield Way.DEFINITION, at
-            if is_called:
+            if is_called and name == "getattr":
                 yield Way.LAYER, at
 
     def _is_used_as(self, source: ast.AST, methods: frozenset[str]) -> bool:
@@ -329,6 +367,13 @@ class _Reader:
                 if isinstance(node, (ast.arg, ast.FunctionDef)) or _is_stored(node)
             }
         return self._bound[scope]
+
+
+def _defined_by(statement: ast.stmt) -> tuple[str, ...]:
+    if isinstance(statement, (ast.FunctionDef, ast.ClassDef)):
+        return (statement.name,)
+    targets = [statement.target] if isinstance(statement, ast.AnnAssign) else getattr(statement, "targets", ())
+    return tuple(target.id for target in targets if isinstance(target, ast.Name))
 
 
 def _last_name(node: ast.AST) -> str:

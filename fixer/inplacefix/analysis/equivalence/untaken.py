@@ -19,9 +19,11 @@ from inplacefix.analysis.equivalence.untaken_calls import (
     spread,
     tensors_among,
 )
+from inplacefix.analysis.machine.classes import Instance
 from inplacefix.analysis.machine.expressions import private_name
 from inplacefix.analysis.machine.run import Frame
-from inplacefix.analysis.machine.values import Value
+from inplacefix.analysis.machine.values import SCALARS, Value
+from inplacefix.analysis.tensors.dtypes import DType
 from inplacefix.analysis.tensors.opaque import tensor_of
 from inplacefix.analysis.tensors.tensor import Tensor
 
@@ -65,6 +67,7 @@ class Walk:
         self.ledger = ledger
         self.calls = Calls(self, frame, blueprints)
         self.made: set[Tensor] = set()
+        self.private: set[Tensor] = set()  # those among them that nothing else holds
         self.read: set[int] = set()
         self.written: dict[Tensor, None] = {}
         self.kept: Options = []
@@ -74,9 +77,10 @@ class Walk:
         if self.read:
             self.ledger.observe(sorted(self.read))
         self.ledger.disturb([tensor for tensor in self.written if tensor not in self.made])
-        for value in self.kept:
-            self.ledger.trail.hand_over(value)
-            self.ledger.watch(value)
+        for value in {id(value): value for value in self.kept}.values():
+            if type(value) not in SCALARS:
+                self.ledger.trail.hand_over(value)
+                (self.ledger.escape if isinstance(value, Instance) else self.ledger.watch)(value)
 
     def enter(self, function: Function, variables: dict[str, Options], receiver: Options) -> Options:
         """What a call of the function may return."""
@@ -198,6 +202,8 @@ class Walk:
                 return [value]
             case ast.Name(id=name):
                 return self._noted(scope.get(name))
+            case ast.Attribute(value=owner, attr="dtype"):
+                return [DType(None, self.ledger.dtype(each)) for each in tensors_among(self._owner(owner, scope))]
             case ast.Attribute(value=owner, attr=name):
                 owners = self._owner(owner, scope)
                 return (

@@ -113,6 +113,7 @@ class Calls:
             tensor, 0, dtype or (None if op == "eq" else self._ledger.result_dtype(op, tensors, False))
         )
         self._walk.made.add(tensor)
+        self._walk.private.add(tensor)
         return [tensor]
 
     def write(self, options: Options) -> None:
@@ -330,7 +331,9 @@ class Calls:
         if name in _MEASURE:
             return []
         if name in _CONVERT:
-            return [*first, *self.new(name, first, self._ledger.unknown_dtype(name))]
+            wanted = [each.exact for each in operands if isinstance(each, dtypes.DType)] or [None]
+            made = [one for each in wanted for one in self.new(name, first, each or self._ledger.unknown_dtype(name))]
+            return [*made, *(each for each in tensors_among(first) if each not in self._walk.private)]
         if name in _ALIAS or op.returns in ("view", "split") or "dropout" in name:
             return operands if name == "einsum" else [*first, *self.new(op.name, first)]
         if name in _MAKE or name.endswith("_like") or name.startswith("new_") or op.is_probed:

@@ -198,10 +198,7 @@ def _issubclass(frame: Frame, cls: Value, bases: Value) -> Value:
 def _getattr(frame: Frame, owner: Value, name: Value, default: Value = MISSING) -> Value:
     name = known(frame, name)
     if type(name) is not str:
-        frame.run.call_unread(frame, owner)
-        # A name made from an unknown index most likely means what was stored under such a name.
-        stored = (getattr(owner, "attributes", None) or {}).get(f"?{key_of(name)}", MISSING)
-        return frame.run.opaque(key_of(owner), key_of(name)) if stored is MISSING else stored
+        return owner.get_computed(frame, name) if isinstance(owner, Thing) else frame.run.opaque(key_of(name))
     if default is not MISSING and not protocol.truth(frame, protocol.has_attribute(frame, owner, name)):
         return default
     return protocol.get_attribute(frame, owner, name)

@@ -52,7 +52,9 @@ class Method(Thing):
             )
         except PYTHON_ERRORS:
             frame.run.observe(owner, args)
-            return frame.run.unknown(name, key_of(owner), key_of(args))
+            result = frame.run.unknown(name, key_of(owner), key_of(args))
+            result.pattern = re.sub(r"\{.*?\}", "*", owner) if name == "format" and type(owner) is str else ""
+            return result
 
 
 def attribute(frame: Frame, owner: Value, name: str) -> Value:

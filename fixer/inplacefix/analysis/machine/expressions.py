@@ -219,7 +219,9 @@ def _formatted(node: ast.JoinedStr, frame: Frame) -> Value:
     if all(type(part) in SCALARS for part in parts):
         return "".join(map(str, parts))[:1000]
     frame.run.observe(parts)
-    return frame.run.unknown(key_of(parts))
+    text = frame.run.unknown(key_of(parts))
+    text.pattern = "".join(str(part) if type(part) in SCALARS else "*" for part in parts)
+    return text
 
 
 def _named(node: ast.NamedExpr, frame: Frame) -> Value:

@@ -15,6 +15,7 @@ if TYPE_CHECKING:
 PROVIDED: dict[str, Value] = {}
 RESOLVERS: dict[str, Callable[[str], Value]] = {}  # by top-level package; MISSING where they know nothing
 
+MATCHERS: dict[str, Callable[[str], str | None]] = {}  # by module: a member that stands for all that fit a pattern
 # Their results are never tensors.
 _PLAIN_PACKAGES = frozenset({
     *sys.stdlib_module_names, "numpy", "scipy", "pandas", "sklearn", "skimage", "cv2", "PIL", "matplotlib", "seaborn",
@@ -25,8 +26,9 @@ _PLAIN_PACKAGES = frozenset({
 
 # These look at a tensor and let go of it.
 _READERS = frozenset({
-    *(f"builtins.{name}" for name in ("print", "format", "repr", "len", "isinstance", "int", "float", "bool", "str")),
-    *(f"builtins.{name}" for name in ("range", "hasattr", "type", "round", "any", "all", "callable")),
+    *(f"builtins.{name}" for name in ("print", "format", "repr", "len", "isinstance", "hasattr", "round")),
+    "builtins.any", "builtins.all",
+    "int", "float", "bool", "str", "range", "type",
     "math", "warnings", "time", "os", "sys", "json",
 })  # fmt: skip
 
@@ -49,6 +51,13 @@ class External(Thing):
                 return self
             value = self._members[name] = named(f"{self.name}.{name}")
         return value.resolve(frame) if type(value) is Deferred else value
+
+    def get_computed(self, frame: Frame, name: Value) -> Value:
+        if match := self.name in MATCHERS and MATCHERS[self.name](getattr(name, "pattern", "")):
+            return self.get(frame, match)
+        found = frame.run.opaque(self.key, key_of(name))
+        found.origin = f"{self.name}.*"
+        return found
 
     def set(self, frame: Frame, name: str, value: Value) -> None:
         super().set(frame, name, value)

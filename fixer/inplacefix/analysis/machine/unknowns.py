@@ -27,6 +27,7 @@ class Unknown(Thing):
 
     label: str | None = None  # what the user calls it: "config.hidden_act"
     origin = ""  # the dotted name of the library function that it comes from
+    pattern = ""  # of a string that is partly known: "Conv*d"
     likely: bool | None = None
     base: Unknown | None = None  # it equals `base + offset`
     offset = 0

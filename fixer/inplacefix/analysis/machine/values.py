@@ -34,6 +34,13 @@ class Thing:
     def get(self, frame: Frame, name: str) -> Value:
         return frame.run.unknown(self.key, name)
 
+    def get_computed(self, frame: Frame, name: Value) -> Value:
+        """`getattr` with a name that is not known."""
+        frame.run.call_unread(frame, self)
+        # A name made from an unknown index most likely means what was stored under such a name.
+        stored = (getattr(self, "attributes", None) or {}).get(f"?{key_of(name)}", MISSING)
+        return frame.run.opaque(self.key, key_of(name)) if stored is MISSING else stored
+
     def set(self, frame: Frame, name: str, value: Value) -> None:
         frame.run.escape(value)
 

@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 import re
+from fnmatch import fnmatchcase
 from typing import TYPE_CHECKING
 
 from inplacefix.analysis.machine import builtins, configuration, protocol, stdlib
-from inplacefix.analysis.machine.library import PROVIDED, RESOLVERS, constant, first_argument, provides
+from inplacefix.analysis.machine.library import MATCHERS, PROVIDED, RESOLVERS, constant, first_argument, provides
 from inplacefix.analysis.machine.unknowns import Unknown, question
 from inplacefix.analysis.machine.values import MISSING, Args, Kwargs, Native, Value, argument, key_of, known
 from inplacefix.analysis.tensors import autograd, dtypes, layers, ops, special, table, training, views, writes
@@ -113,7 +114,16 @@ for _size, _name in enumerate(("_single", "_pair", "_triple", "_quadruple"), 1):
             args[0] if args and isinstance(args[0], (tuple, list)) else tuple(args[:1]) * size
         )  # type: ignore[misc]
     )
+
+
+def _layer_like(pattern: str) -> str | None:
+    """`f"Conv{dimensions}d"`: the layers that fit differ in nothing that matters here."""
+    alike = ("Conv2d", "ConvTranspose2d", "BatchNorm2d", "InstanceNorm2d", "MaxPool2d", "AvgPool2d", "Dropout2d")
+    return next((name for name in alike if len(pattern.strip("*d")) > 3 and fnmatchcase(name, pattern)), None)
+
+
 RESOLVERS["torch"] = _resolve_torch
+MATCHERS["torch.nn"] = _layer_like
 
 
 @provides("einops.rearrange", "einops.repeat")

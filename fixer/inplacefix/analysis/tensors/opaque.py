@@ -248,6 +248,11 @@ class Opaque(Unknown):
         if not self.origin.startswith("torch."):
             given = (*args, *kwargs.values())
             run.tape.lends_module |= any("training" in (getattr(each, "attributes", None) or ()) for each in given)
+        elif self.origin.startswith("torch.nn.utils") and args[1:] and type(name := args[1]) is str:
+            # Parametrizations and pruning put a computed tensor in a weight's place.
+            attributes = getattr(args[0], "attributes", None) or {}
+            if type(weight := attributes.get(name)) is tensors.Tensor:
+                attributes[f"{name}_orig"], attributes[name] = weight, self._result(frame, (weight,), {}, [weight])
         result = self._result(frame, args, kwargs, inputs)
         if run.ledger and only_reads(self.origin):
             run.observe(self.key, args, kwargs)
