@@ -149,7 +149,7 @@ def _written_state(done: Pass) -> set[Storage]:
     given = [tensor for value in done.arguments for tensor in tensors_in(value)]
     held = _held_by(done.receiver) if isinstance(done.receiver, Instance) else []
     written = {mutation.tensor.storage for mutation in done.run.tape.mutations[done.built_after :]}
-    return written & {tensor.storage for tensor in (*given[1:], *held)}
+    return written & {tensor.storage for tensor in (*[each for each in given[1:] if each.root.grad], *held)}
 
 
 def _is_among(value: Value, storages: set[Storage]) -> bool:

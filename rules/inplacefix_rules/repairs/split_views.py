@@ -70,7 +70,15 @@ def _single_views(call: Place, tensor: Place, *rest: Place) -> Iterator[Candidat
         yield replaced(f"{subject}.tensor_split({places}, dim={dim})")
     elif name == "unbind" and repeatable:
         i = _index_name(call)
-        yield replaced(f"[{subject}.select({dim}, {i}) for {i} in range({subject}.size({dim}))]")
+        yield replaced(f"[{subject}.select({dim}, {i}) for {i} in range({_unpacked(call) or length})]")
+
+
+def _unpacked(call: Place) -> int | None:
+    """How many names the pieces are assigned to."""
+    match call.parent.node:
+        case ast.Assign(targets=[ast.Tuple(elts=parts)]) if not any(isinstance(part, ast.Starred) for part in parts):
+            return len(parts)
+    return None
 
 
 def _is_spelt_out(sizes: Place) -> bool:

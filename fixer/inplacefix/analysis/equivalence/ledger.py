@@ -251,15 +251,18 @@ class Ledger:
 
     def as_written(self, target: Tensor, result: Tensor, op: str = "", is_autocast: bool = False) -> int:
         """What a target holds if an operation puts its result there. With `op`, it is the first operand."""
-        value = self.value(result)
-        if (
-            is_autocast or self.premises.precision is Precision.AUTOCAST
-        ) and op not in formats.KEEP_DTYPE_UNDER_AUTOCAST:
+        value, dtype = self.value(result), self.dtype(target)
+        is_autocast |= self.premises.precision is Precision.AUTOCAST
+        if is_autocast and op not in formats.KEEP_DTYPE_UNDER_AUTOCAST:
             return hash((value, "which autocast leaves alone"))
         is_alike = self.is_contiguous(target) and (self.is_contiguous(result) or bool(op))
         if not is_alike and op not in formats.KEEP_STRIDES:
             value = hash((value, "with the target's strides"))
-        return value if self.dtype(result) == self.dtype(target) else hash((value, "to"))
+        if self.dtype(result) == dtype:
+            return value
+        # In place, backward works in the target's precision too. That shows in half precision, unless it only adds.
+        rounds_alike = op in ("add", "sub") or not (is_autocast or dtype in ("float16", "bfloat16"))
+        return hash((value, "to" if rounds_alike else "rounded in backward"))
 
     def _step(self, op: str, details: Value) -> ViewStep:
         region = (
@@ -297,8 +300,8 @@ class Ledger:
         if isinstance(value, dict):
             return self.digest(tuple([item for item in value.items() if item[0] != "inplace"]), seen)
         if isinstance(value, Instance) and value.cls.node is None:  # the settings of torch's layers stay as they are
-            parts = [part for part in value.attributes.values() if type(part) not in SCALARS]
-            return self.digest((*parts, value.payload), seen)
+            held = [part for part in value.attributes.values() if type(part) not in SCALARS]
+            return self.digest((*held, value.payload), seen)
         if isinstance(value, Instance):
             return self.digest((value.attributes, value.payload), seen)
         if type(value) is Opaque:

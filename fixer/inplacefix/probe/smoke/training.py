@@ -63,7 +63,7 @@ class Exercise:
         self.arguments: dict[str, Any] = {}
         self.reached_backward = False
         self._keeps_state = False  # a call leaves something behind that the next one gets
-        self._states: list[str] = []  # the inputs after the first that a call writes to
+        self._states: list[str] = []  # the inputs after the first into which a call writes what it has computed
         self._scope, self._plan, self._note = scope, plan, note
         self._batch: dict[str, Any] = {}
         self._movable: list[Any] = []
@@ -156,7 +156,8 @@ class Exercise:
         try:
             return callee(*args, **{name: value for name, value in given.items() if not name.startswith(VARARGS)})
         finally:
-            self._states = [name for name, version in later.items() if given[name]._version != version]
+            written = (name for name, version in later.items() if given[name]._version != version)
+            self._states = [name for name in written if given[name].requires_grad]
             self._keeps_state |= held != _held_by(self.model)
 
     @property
