@@ -177,17 +177,25 @@ def narrowed(workspace: Workspace, options: Options, whole: Report, part: Report
     if len(after) in (0, len(before)):
         return part
     analysis = analyse(workspace, options)
-    holds = analysis.judge(patched(workspace, after)).keeps_values
+    errors: list[str] = []
+
+    def is_proved(some: list[Finding]) -> bool:
+        judgement = analysis.judge(patched(workspace, some)) if some else None
+        errors.extend(filter(None, [judgement and judgement.error]))
+        return judgement is None or judgement.keeps_values
+
+    by_run = [finding for finding in before if finding.training and not is_proved([finding])]
+    copies_hold = is_proved([finding for finding in after if finding not in by_run])
 
     def rejudged(finding: Finding) -> Finding:
+        holds = copies_hold and (finding not in by_run or all(each in after for each in by_run))
         if not finding.accepted or (holds and finding.verdict is not Verdict.VERIFIED):
             return finding
-        reason = "it was run together with a repair that is not written"
-        if not holds:
-            reason = "it is proved only together with a repair that is not written"
+        reason = f"it was {'run' if holds else 'proved only'} together with a repair that is not written"
         return replace(finding, verdict=Verdict.UNVERIFIED, accepted=holds, reason=reason, training=None)
 
-    return replace(part, findings=tuple(map(rejudged, part.findings)))
+    coverage = part.coverage and replace(part.coverage, internal_errors=(*part.coverage.internal_errors, *errors))
+    return replace(part, findings=tuple(map(rejudged, part.findings)), coverage=coverage)
 
 
 def apply(workspace: Workspace, options: Options, report: Report) -> Report:
@@ -202,9 +210,9 @@ def apply(workspace: Workspace, options: Options, report: Report) -> Report:
         return finding
 
     part = replace(report, findings=tuple(map(checked, report.findings)))
-    writable = narrowed(workspace, options, report, part).findings
-    written = write_changes(patched(workspace, [finding for finding in writable if finding.accepted]))
-    return replace(report, findings=writable, written=written)
+    report = narrowed(workspace, options, report, part)
+    written = write_changes(patched(workspace, [finding for finding in report.findings if finding.accepted]))
+    return replace(report, written=written)
 
 
 def _is_selected(workspace: Workspace, options: Options, write: Write, code: str) -> bool:

@@ -20,7 +20,9 @@ from inplacefix.analysis.results import (
     triage,
     writes_as_run,
 )
-from inplacefix.findings import Conflict, Coverage, Evidence, Skipped, Write
+from inplacefix.analysis.spellings import training_lines
+from inplacefix.findings import Conflict, Coverage, Evidence, Skipped, Span, Write
+from inplacefix.sources.roots import is_package, is_published
 from inplacefix.sources.source_file import UnreadableSource
 from inplacefix.sources.workspace import Workspace
 
@@ -49,8 +51,7 @@ class Analysis:
         self._workspace, self._layout, self._results = workspace, layout, results
         self._wanted, self._depth = frozenset(wanted), depth
         cleared = cleared_writes(results)
-        is_whole = {result.path for result in results}.issuperset(workspace.project_files)
-        as_run = writes_as_run(results) if is_whole else {}
+        as_run = self._as_run()
         self.cleared = cleared | {span for span, state in as_run.items() if state == AsRun.NO_GRADIENT}
         found = [conflict for conflict in triage(results, cleared, as_run) if self._concerns(conflict)]
         self.conflicts = tuple(conflict for conflict in found if STRENGTH[conflict.evidence] <= STRENGTH[evidence])
@@ -58,6 +59,21 @@ class Analysis:
         self.skipped = tuple(
             Skipped(each.path, each.unreadable) for each in results if each.unreadable and each.path in self._wanted
         )
+
+    def _as_run(self) -> dict[Span, int]:
+        """A file that is not analysed may train too, and so may the users of a published package."""
+        workspace = self._workspace
+        found = writes_as_run(self._results)
+        if not found or not {result.path for result in self._results}.issuperset(workspace.project_files):
+            return {}
+        for path in workspace.ignored_files:
+            try:
+                if training_lines(workspace.source(path).text):
+                    return {}
+            except UnreadableSource:
+                return {}
+        is_library = is_published(workspace.root)
+        return {span: state for span, state in found.items() if not (is_library and is_package(span.path.parent))}
 
     def _concerns(self, conflict: Conflict) -> bool:
         write = conflict.write

@@ -46,8 +46,9 @@ class FileResult:
     harmless: tuple[Span, ...] = ()  # the writes of a script that leaves nothing open
     trains: bool = False  # that script runs a backward
     mentions_training: bool = False
-    training_lines: tuple[int, ...] = ()  # its own that start a backward
-    backwards: tuple[tuple[Path, int], ...] = ()  # those that its script reaches, with every layer in sight
+    training_lines: tuple[int, ...] = ()  # its own that start a backward or unfreeze a tensor
+    trained_at: tuple[tuple[Path, int], ...] = ()  # those that its script reaches, with every layer in sight
+    entered: tuple[str, ...] = ()  # the classes and functions that its script runs
     lends_module: bool = False  # its script hands one to code that cannot be read
     script_writes: tuple[tuple[Span, int], ...] = ()  # under any of its options, each with its worst `AsRun`
     entries: int = 0
@@ -135,10 +136,14 @@ def cleared_writes(results: Collection[FileResult]) -> frozenset[Span]:
 
 def writes_as_run(results: Collection[FileResult]) -> dict[Span, int]:
     """The `AsRun` of each write that the scripts make, provided that all the project's training is in sight."""
-    reached = {line for result in results for line in result.backwards}
+    reached = {line for result in results for line in result.trained_at}
     found: dict[Span, int] = {}
     for result in results:
-        if result.lends_module or not reached.issuperset((result.path, line) for line in result.training_lines):
+        if (
+            result.unreadable
+            or result.lends_module
+            or not reached.issuperset((result.path, line) for line in result.training_lines)
+        ):
             return {}
         found |= {span: max(state, found.get(span, 0)) for span, state in result.script_writes}
     harmful = {conflict.write.at for result in results for conflict in result.witnessed}
@@ -148,10 +153,13 @@ def writes_as_run(results: Collection[FileResult]) -> dict[Span, int]:
 def triage(results: Collection[FileResult], cleared: Collection[Span], as_run: Mapping[Span, int]) -> list[Conflict]:
     """Code that works as the project runs it fails only on the assumption that someone runs it otherwise."""
 
+    entered = {name for result in results for name in result.entered}
+
     def weighed(conflict: Conflict) -> Conflict:
         state = as_run.get(conflict.write.at)
         works = state == AsRun.NO_GRADIENT or (state == AsRun.HARMLESS and not conflict.conditions)
-        is_weakened = works and conflict.evidence is Evidence.CERTAIN
+        is_run = any(subject.name in entered for subject in conflict.subjects[:1])  # and not a subclass beside it
+        is_weakened = works and is_run and conflict.evidence is Evidence.CERTAIN
         return replace(conflict, evidence=Evidence.ASSUMED) if is_weakened else conflict
 
     witnessed = [conflict for result in results for conflict in result.witnessed]

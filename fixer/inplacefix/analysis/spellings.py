@@ -7,7 +7,11 @@ import re
 TRAINING = re.compile(r"backward\(|autograd\.grad\(")
 TRAINED_ELSEWHERE = re.compile(r"backward\(|Trainer\b|\.fit\(|training_step|\boptim\b")
 
-_TRAINS_HERE = re.compile(r"^(?![ \t]*(?:#|def backward)).*(?:backward\(|autograd\.grad\(|training_step)", re.MULTILINE)
+_TRAINS_HERE = re.compile(
+    r"^(?![ \t]*(?:#|def backward)).*(?:backward\(|autograd\.grad\(|training_step"
+    r"|\.requires_grad(?:_\(| *= *)(?![= ]|False))",
+    re.MULTILINE,
+)
 _FRAMEWORK = re.compile(r"Trainer\b|\.fit\(")
 _WRITE = re.compile(
     r"=(?:(?<=[-+*/%&|^]=)|(?<=\] =)(?!=)|(?<=\]=)(?!=)|(?<=\bout=))"
@@ -31,8 +35,8 @@ _LONGEST_LINE, _LONGEST_FUNCTION = 300, 10_000  # how far back to look, in chara
 
 
 def training_lines(text: str) -> tuple[int, ...]:
-    """The lines that start a backward; or line 0, which nothing reaches, if a framework does that."""
-    if not TRAINED_ELSEWHERE.search(text):
+    """The lines that start a backward or unfreeze a tensor; or line 0, which nothing reaches, for a framework."""
+    if not (TRAINED_ELSEWHERE.search(text) or ".requires_grad" in text):
         return ()
     lines = tuple(text.count("\n", 0, match.start()) + 1 for match in _TRAINS_HERE.finditer(text))
     return lines or ((0,) if _FRAMEWORK.search(text) else ())

@@ -42,8 +42,9 @@ class Survey:
         self._supposed: list[Conflict] = []
         self._harmless: set[Span] = set()
         self._trains = False
-        self._backwards: set[tuple[Path, int]] = set()
+        self._trained_at: set[tuple[Path, int]] = set()
         self._lends_module = False
+        self._entered: set[str] = set()
         self._script_writes: dict[Span, int] = {}
         self._lacks_layers = False  # a class calls layers that its constructor must be given
         self._followed: dict[ast.AST, Namespace] = {}
@@ -79,7 +80,8 @@ class Survey:
             trains=self._trains,
             mentions_training=bool(TRAINED_ELSEWHERE.search(source.text)),
             training_lines=training_lines(source.text),
-            backwards=tuple(sorted(self._backwards)),
+            trained_at=tuple(sorted(self._trained_at)),
+            entered=tuple(sorted(self._entered)),
             lends_module=self._lends_module,
             script_writes=tuple(sorted(self._script_writes.items())),
             entries=len(entries),
@@ -133,8 +135,9 @@ class Survey:
     def _note_training(self, done: Pass) -> None:
         tape = done.run.tape
         self._lends_module |= tape.lends_module
+        self._entered.update(function.class_name or function.name for function in done.run.entered)
         if not (tape.unread_layers or done.run.exhausted):
-            self._backwards |= tape.backward_lines
+            self._trained_at |= tape.training_lines
         if not tape.backwards and self.project.layout.is_package(self.path.parent):
             return  # a package's self-test
         is_followed = tape.backwards and not (tape.unfollowed or done.raised or done.run.exhausted)

@@ -47,7 +47,7 @@ def rewrite_harmless(
         candidates = [candidate for _, candidate in rewrites]
         return _Batch(candidates, prover.examine([*nearby, *candidates]).files, [write for write, _ in rewrites])
 
-    batches = [batch for batch in _for_each(rewrite, len(files), progress) if batch.writes]
+    batches = [batch for batch in _for_each(prover, rewrite, len(files), progress) if batch.writes]
     for path in sorted({edit.path for repair in repairs for edit in repair.edits}) if batches else ():
         batches.append(_Batch(nearby := _editing(path, repairs), prover.examine(nearby).files))
     kept = _holding_together(prover, _fitting(prover, batches), progress)
@@ -81,7 +81,7 @@ def _holding_together(prover: Prover, batches: list[_Batch], progress: Advance |
     pending = [batch for batch in batches if any(batch.writes or other.writes for other in neighbours(batch))]
     while pending:
         examine = prover.examiner_among([candidate for batch in batches for candidate in batch.candidates])
-        verdicts = list(_for_each(holds, len(pending), progress))
+        verdicts = list(_for_each(prover, holds, len(pending), progress))
         dropped: set[_Batch] = set()
         # Where two clash, the first gives way, and the second gets another try.
         for batch in (batch for batch, held in zip(pending, verdicts, strict=True) if not held):
@@ -92,8 +92,16 @@ def _holding_together(prover: Prover, batches: list[_Batch], progress: Advance |
     return batches
 
 
-def _for_each(work: Callable[[int], _Result], count: int, progress: Advance | None) -> Iterator[_Result]:
-    return spread(work, range(count), worker_count(count, _FILES_PER_WORKER), _FILES_PER_TASK, progress)
+def _for_each(
+    prover: Prover, work: Callable[[int], _Result], count: int, progress: Advance | None
+) -> Iterator[_Result]:
+    """A worker's internal errors come back with its results."""
+    workers = worker_count(count, _FILES_PER_WORKER)
+    for result, errors in spread(
+        lambda index: (work(index), prover.errors), range(count), workers, _FILES_PER_TASK, progress
+    ):
+        prover.errors |= errors
+        yield result
 
 
 def _editing(path: Path, candidates: Sequence[Candidate]) -> list[Candidate]:

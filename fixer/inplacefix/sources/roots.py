@@ -40,6 +40,10 @@ def is_marked(folder: Path) -> bool:
     return any(os.path.exists(folder / mark) for mark in _MARKS)
 
 
+def is_published(folder: Path) -> bool:
+    return any(os.path.exists(folder / name) for name in ("setup.py", "pyproject.toml"))
+
+
 def is_shared(folder: Path) -> bool:
     """Whether this is a place where unrelated things collect, such as the home folder."""
     home = Path(os.path.realpath(os.path.expanduser("~")))

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import ast
 import copy
+from collections import Counter
 from collections.abc import Sequence
 from functools import lru_cache
 from typing import TYPE_CHECKING, NamedTuple
@@ -11,11 +12,14 @@ from typing import TYPE_CHECKING, NamedTuple
 from inplacefix.analysis.equivalence.untaken import Scope, Walk
 from inplacefix.analysis.equivalence.untaken_calls import Blueprints, Options, tensors_among
 from inplacefix.analysis.machine import protocol
+from inplacefix.analysis.machine.classes import Class
+from inplacefix.analysis.machine.functions import Function
 from inplacefix.analysis.machine.unknowns import Unknown
-from inplacefix.analysis.machine.values import Args, Kwargs, Native, Value, known
+from inplacefix.analysis.machine.values import Args, Kwargs, Native, Thing, Value, known
 from inplacefix.analysis.tensors.modules import Module
 from inplacefix.analysis.tensors.opaque import Opaque, tensor_of
 from inplacefix.analysis.tensors.tensor import Tensor, tensors_in
+from inplacefix.findings import Role
 
 if TYPE_CHECKING:
     from inplacefix.analysis.equivalence.ledger import Ledger
@@ -33,10 +37,13 @@ class Branches:
     def __init__(self, ledger: Ledger) -> None:
         self._ledger = ledger
         self._blueprints: Blueprints = {}
+        self._open_arms: Counter[Frame] = Counter()
+        self._optional: set[Thing] = set()  # layers and functions in whose place there may be none
         self._unbound: dict[Frame, dict[str, Options]] = {}  # the options of variables that hold no tensor here
 
     def fork(self, frame: Frame, taken: Sequence[ast.AST], other: Sequence[ast.AST], spared: Value = None) -> Fork:
         """Call this before the arm that is taken, and `join` after it."""
+        self._open_arms[frame] += 1
         if _is_building(frame):
             return Fork(frame, {})
         ledger, unbound = self._ledger, self._unbound.setdefault(frame, {})
@@ -60,6 +67,7 @@ class Branches:
 
     def join(self, fork: Fork) -> None:
         frame, others = fork
+        self._open_arms[frame] -= 1
         for name, options in others.items():
             if frame.is_module_level and name not in frame.variables:  # any function can read it
                 self._ledger.watch(tensors_among(options))
@@ -73,12 +81,32 @@ class Branches:
 
     def either(self, frame: Frame, value: Value, others: Sequence[ast.expr]) -> None:
         """An expression gave this value, where it might have given one of the others."""
+        self.may_be_absent(value)
         if _is_building(frame) and not any(tensors_in(value)):
             return
         walk, scope = self._start(frame)
         options = [option for node in others for option in walk.evaluate(node, scope)]
         walk.conclude()
         self.merge(frame, value, options)
+
+    def may_be_absent(self, value: Value) -> None:
+        """It was chosen, so that another run may have an identity in its place."""
+        if isinstance(value, (Module, Class, Function, Native)):
+            self._optional.add(value)
+
+    def note_built(self, frame: Frame, value: Value) -> None:
+        """What a constructor, or a helper of one, makes or stores within an arm is chosen too."""
+        outer: Frame | None = frame
+        while outer and not self._open_arms[outer]:
+            outer = None if outer.function and outer.function.name == "__init__" else outer.caller
+        if outer and not (outer.is_module_level and self._open_arms[outer] == 1):  # the guard of a script
+            self.may_be_absent(value)
+
+    def called(self, callee: Value, args: Args, result: Value) -> None:
+        is_optional = isinstance(callee, Thing) and not self._optional.isdisjoint((callee, getattr(callee, "cls", 0)))
+        if is_optional and not (isinstance(callee, Module) and callee.state(Role.PARAMETER)):
+            for tensor in tensors_in(result):
+                self._ledger.may_be(tensor, tensors_in(args[:1]))
 
     def leave(self, frame: Frame) -> None:
         self.merge(frame, frame.result, self._unbound.pop(frame, {}).get(_RESULT, []))
@@ -100,6 +128,7 @@ class Branches:
         if "inplace" in layer.attributes or isinstance(getattr(forward, "function", None), Native):
             ledger.trail.returned(frame, None, layer, (args, kwargs), result)
         self.merge(frame, result, options)
+        self.called(layer, args, result)
         if names & hooks.read_inputs:
             ledger.observe(args)
         if names & hooks.keep_outputs:
@@ -111,6 +140,8 @@ class Branches:
         if not options:
             return True
         ledger = self._ledger
+        if any(option is not value for option in options):
+            self.may_be_absent(value)
         tensors, others = list(tensors_in(value)), tensors_among(options)
         if isinstance(value, tuple) and all(type(each) is tuple and len(each) == len(value) for each in options):
             merged = [self.merge(frame, part, [each[at] for each in options]) for at, part in enumerate(value)]

@@ -13,13 +13,14 @@ from typing import NamedTuple
 
 from inplacefix.analysis.equivalence.ledger import Precision
 from inplacefix.analysis.spellings import TRAINED_ELSEWHERE
-from inplacefix.sources.roots import is_package
+from inplacefix.sources.roots import is_package, is_published
 from inplacefix.sources.source_file import UnreadableSource
 from inplacefix.sources.workspace import Workspace
 
 _FINDS_DEFINITIONS = frozenset({
-    "globals", "eval", "exec", "import_module", "__import__", "__subclasses__", "getmembers", "run_path", "run_module",
-    "instantiate", "get_class", "get_method", "locate", "Fire", "LightningCLI", "attrgetter", "methodcaller",
+    "globals", "locals", "eval", "exec", "import_module", "__import__", "__subclasses__", "getmembers", "run_path",
+    "run_module", "instantiate", "get_class", "get_method", "locate", "Fire", "LightningCLI",
+    "attrgetter", "methodcaller",
 })  # fmt: skip
 _FINDS_LAYERS = frozenset({"children", "named_children", "modules", "named_modules", "_modules", "get_submodule"})
 _USES_AS_MODEL = frozenset({"train", "eval", "parameters", "forward"})
@@ -29,9 +30,11 @@ _MAY_REACH = re.compile("|".join((*_FINDS_DEFINITIONS, *_FINDS_LAYERS, "getattr"
 # Who switches autocast on, and every spelling from which a tensor can get another dtype than float32, int64 or bool.
 _AUTOCAST = re.compile(r"autocast|\bamp\b|lightning|accelerate|deepspeed|mmcv|mmengine|fairseq|TrainingArguments")
 _OTHER_DTYPES = re.compile(
-    r"(?i)double|half|float(16|64)|u?int(8|16|32)|byte|short|complex|\.int\(|numpy|pandas|scipy|sklearn|fft|loads?\("
-    r"|getattr\(torch|default_dtype|tensor_type|h5py|cv2"
+    r"(?i)double|half|float(16|64)|u?int(8|16|32)|byte|short|complex|\.int\(|fft|loads?\(|getattr\(torch|default_dtype"
+    r"|tensor_type|\bnp\.(?!random\.seed)|numpy\.|from.numpy|pandas|scipy|sklearn|h5py|cv2|\.(to|type)\((float|int)\b"
+    r"|dtype *= *(?! |torch\.(float32|float|long|int64|bool)\b|[\w.]+\.dtype)"
 )
+_PROSE = re.compile(r'''(?s:""".*?""")|^\s*#.*|  #.*''', re.MULTILINE)
 _MAY_MATTER = re.compile("|".join((*_FINDS_DEFINITIONS, *_FINDS_LAYERS, "getattr|__dict__|vars|loads?", _HOOK.pattern)))
 _NAMING = frozenset({ast.Name, ast.Attribute, ast.Call, ast.alias})
 _MOST_USERS = 300
@@ -60,7 +63,7 @@ class Mention(NamedTuple):
     use: Use = Use.OTHER
     is_attribute: bool | None = None
     own_class: str | None = None  # it is an attribute of `self` that this class sets itself
-    within: tuple[str, ...] = ()  # the names that its top-level statement defines; none in a script
+    within: tuple[str | Path, ...] = ()  # the names that its top-level statement defines, and its file if that runs it
 
     def __str__(self) -> str:
         return f"{self.path.name}:{self.line}" if self.line else self.path.name
@@ -165,8 +168,7 @@ class Mentions:
 
     def precision(self, path: Path) -> Precision:
         """For the code in this file. A library's users may run it any way that they like."""
-        is_published = any((self._workspace.root / name).exists() for name in ("setup.py", "pyproject.toml"))
-        if is_package(path.parent) and (is_published or not self._trains_anything):
+        if is_package(path.parent) and (is_published(self._workspace.root) or not self._trains_anything):
             return Precision.AUTOCAST
         return self._precision
 
@@ -176,9 +178,10 @@ class Mentions:
 
     @cached_property
     def _precision(self) -> Precision:
-        if any(map(_AUTOCAST.search, self._texts.values())):
+        code = [_PROSE.sub("", text) for text in self._texts.values()]
+        if any(map(_AUTOCAST.search, code)):
             return Precision.AUTOCAST
-        is_single = self._trains_anything and not any(map(_OTHER_DTYPES.search, self._texts.values()))
+        is_single = self._trains_anything and not any(map(_OTHER_DTYPES.search, code))
         return Precision.SINGLE if is_single else Precision.MIXED
 
 
@@ -191,7 +194,7 @@ class _File:
         self.hooks: list[HookSite] = []
         reader = _Reader(path, tree, own_modules)
         for statement in tree.body:
-            within = _defined_by(statement)
+            within = _defined_by(statement, path)
             for node in ast.walk(statement):
                 if type(node) in _NAMING and (named := reader.mention(node)):
                     self.names.setdefault(named[0], []).append(named[1]._replace(within=within))
@@ -324,6 +327,10 @@ class _Reader:
         while isinstance(layer, ast.Subscript):
             layer = layer.value
         attribute = layer.attr if isinstance(layer, ast.Attribute) and not kind[1] and layer.attr[0] != "_" else "*"
+        if any(
+            self._takes_any_layer(each) for each in self.parents if _is_stored(each) and _last_name(each) == attribute
+        ):
+            attribute = "*"
         given = next(iter((*node.args, *(keyword.value for keyword in node.keywords))), None)
         defined = [each for each in self.parents if isinstance(each, ast.FunctionDef)]
         named = [each for each in defined if given and each.name == _last_name(given)]
@@ -341,6 +348,11 @@ class _Reader:
                 functions = [*named]
         is_in_loop = any(isinstance(each, (ast.For, ast.While, ast.ListComp)) for each in self._around(node))
         yield HookSite(Mention(self._path, node.lineno), attribute, functions, bool(kind[2]), is_in_loop)
+
+    def _takes_any_layer(self, target: ast.AST) -> bool:
+        """Unless it is assigned a new one, which then has this name in its model."""
+        value = getattr(self.parents[target], "value", None)
+        return not (isinstance(value, ast.Call) and _last_name(value)[:1].isupper())
 
     def _around(self, node: ast.AST) -> Iterator[ast.AST]:
         while node in self.parents:
@@ -369,11 +381,12 @@ class _Reader:
         return self._bound[scope]
 
 
-def _defined_by(statement: ast.stmt) -> tuple[str, ...]:
+def _defined_by(statement: ast.stmt, path: Path) -> tuple[str | Path, ...]:
     if isinstance(statement, (ast.FunctionDef, ast.ClassDef)):
         return (statement.name,)
     targets = [statement.target] if isinstance(statement, ast.AnnAssign) else getattr(statement, "targets", ())
-    return tuple(target.id for target in targets if isinstance(target, ast.Name))
+    names = [target.id for target in targets if isinstance(target, ast.Name)]
+    return (*names,) if names and is_package(path.parent) else (*names, path)
 
 
 def _last_name(node: ast.AST) -> str:

@@ -15,12 +15,14 @@ from inplacefix.analysis.equivalence.untaken_calls import (
     Either,
     Items,
     Options,
+    distinct,
     elements,
     spread,
     tensors_among,
 )
 from inplacefix.analysis.machine.classes import Instance
 from inplacefix.analysis.machine.expressions import private_name
+from inplacefix.analysis.machine.functions import Function
 from inplacefix.analysis.machine.run import Frame
 from inplacefix.analysis.machine.values import SCALARS, Value
 from inplacefix.analysis.tensors.dtypes import DType
@@ -29,10 +31,9 @@ from inplacefix.analysis.tensors.tensor import Tensor
 
 if TYPE_CHECKING:
     from inplacefix.analysis.equivalence.ledger import Ledger
-    from inplacefix.analysis.machine.functions import Function
+    from inplacefix.analysis.equivalence.memory import DTypeName
 
 _FACTS = frozenset({"shape", "size", "dim", "ndim", "numel", "device", "dtype", "is_cuda", "requires_grad"})
-_MOST_OPTIONS = 24
 
 
 class Scope:
@@ -66,8 +67,7 @@ class Walk:
     def __init__(self, ledger: Ledger, frame: Frame, blueprints: Blueprints) -> None:
         self.ledger = ledger
         self.calls = Calls(self, frame, blueprints)
-        self.made: set[Tensor] = set()
-        self.private: set[Tensor] = set()  # those among them that nothing else holds
+        self.made: dict[Tensor, DTypeName | None] = {}  # each with its dtype, unless other code may hold it
         self.read: set[int] = set()
         self.written: dict[Tensor, None] = {}
         self.kept: Options = []
@@ -96,7 +96,7 @@ class Walk:
         if isinstance(function.node, ast.Lambda):
             return self.evaluate(function.node.body, scope)
         self.block(function.node.body, scope)
-        return _distinct(scope.results)
+        return distinct(scope.results)
 
     def block(self, nodes: Sequence[ast.AST], scope: Scope) -> bool:
         """False if what follows cannot run."""
@@ -110,7 +110,7 @@ class Walk:
             scope.variables = dict(before)
             ends += [scope.variables] if self.block(arm, scope) else []
         scope.variables = {
-            name: _distinct(option for end in ends for option in end.get(name) or scope.outer(name))
+            name: distinct(option for end in ends for option in end.get(name) or scope.outer(name))
             for name in dict.fromkeys(name for end in ends for name in end)
         } or before
 
@@ -191,7 +191,7 @@ class Walk:
 
     def _noted(self, options: Options) -> Options:
         self.read.update(self.ledger.value(each) for each in tensors_among(options) if each not in self.made)
-        return _distinct(options)
+        return distinct(options)
 
     def evaluate(self, node: ast.expr, scope: Scope) -> Options:
         def each_of(nodes: Iterable[ast.AST | None]) -> Options:
@@ -239,6 +239,8 @@ class Walk:
             case ast.NamedExpr(target=target, value=value):
                 self._assign(target, options := self.evaluate(value, scope), scope)
                 return options
+            case ast.Lambda(body=ast.Name(id=name)) if name in [each.arg for each in node.args.args]:
+                return [Function(node, scope.frame.namespace, None)]
             case ast.Lambda():
                 return self._closure(node, scope)
             case ast.Yield() | ast.YieldFrom():
@@ -269,12 +271,6 @@ class Walk:
                     [] if name in _FACTS else self.calls.method(owners, private_name(name, scope.frame), args, kwargs)
                 )
         return self.calls.call(self.evaluate(node.func, scope), args, kwargs)
-
-
-def _distinct(options: Iterable[Value]) -> Options:
-    """Past a limit, only those that may be tensors."""
-    found = list({id(option): option for option in options}.values())
-    return found[:_MOST_OPTIONS] + tensors_among(found[_MOST_OPTIONS:])
 
 
 def _is_surely_tensor(value: Value) -> bool:

@@ -13,6 +13,7 @@ from inplacefix.analysis.machine.namespaces import Namespace
 from inplacefix.analysis.machine.unknowns import Setting
 from inplacefix.analysis.machine.values import MISSING, SCALARS, Bound, Native, Value
 from inplacefix.analysis.tensors import dtypes, table
+from inplacefix.analysis.tensors.formats import words
 from inplacefix.analysis.tensors.graph import Root, Storage
 from inplacefix.analysis.tensors.module_containers import CONTAINERS, SEQUENTIAL
 from inplacefix.analysis.tensors.modules import MODULE, Module
@@ -30,20 +31,16 @@ Keywords = dict[str, Options]
 Blueprints = dict[Class, "Unbuilt"]
 
 
-def _words(text: str) -> frozenset[str]:
-    return frozenset(text.split())
-
-
-_HAND_BACK = _words("list tuple dict set zip enumerate reversed sorted iter filter OrderedDict tqdm")
-_PICK = _words("next min max sum abs")
-_STORE = _words("append extend insert add update setdefault appendleft add_module")
-_MAKE = _words(
+_HAND_BACK = words("list tuple dict set zip enumerate reversed sorted iter filter OrderedDict tqdm")
+_PICK = words("next min max sum abs")
+_STORE = words("append extend insert add update setdefault appendleft add_module")
+_MAKE = words(
     "clone tensor where embedding nonzero unique zeros ones empty full rand randn randint arange eye linspace"
 )
-_CONVERT = _words("to type type_as float double half bfloat16 long int short byte char bool")
-_ALIAS = _words("detach cpu cuda pin_memory unfold einsum items values keys get pop copy")
-_MEASURE = _words("item tolist nelement is_floating_point backward")
-_MOST_DEPTH, _MOST_CALLS = 6, 150
+_CONVERT = words("to type type_as float double half bfloat16 long int short byte char bool")
+_ALIAS = words("detach cpu cuda pin_memory unfold einsum items values keys get pop copy")
+_MEASURE = words("item tolist nelement is_floating_point backward")
+_MOST_DEPTH, _MOST_CALLS, _MOST_OPTIONS = 6, 60, 24
 
 
 class Items(list[Value]):
@@ -72,6 +69,15 @@ class Unbuilt:
     writes: bool = False  # one of torch's layers, whose `inplace` may be on
 
 
+_CALLABLE = (Unbuilt, Function, Native)
+
+
+def distinct(options: Iterable[Value]) -> Options:
+    """Past a limit, only the tensors among them."""
+    found = list({id(option): option for option in options}.values())
+    return found[:_MOST_OPTIONS] + list(dict.fromkeys(tensors_among(found[_MOST_OPTIONS:])))
+
+
 def elements(options: Options) -> Options:
     return [item for each in options if isinstance(each, (list, tuple)) for item in each]
 
@@ -94,27 +100,27 @@ class Calls:
         self._entered: list[Function] = []
         self._count = 0
 
-    def foreign(self, dtype: DTypeName | None = None) -> Options:
+    def foreign(self) -> Options:
         """Something that other code may hold."""
-        tensor = Tensor(0, Root(), Storage(is_sure=False))
-        self._ledger.created(tensor, 0, dtype or self._ledger.unknown_dtype("foreign"))
-        self._ledger.foreign.append(tensor)
-        self._walk.made.add(tensor)
-        return [tensor]
+        if None not in self._walk.made.values():
+            self._ledger.foreign.append(self._made(None, self._ledger.unknown_dtype("foreign")))
+        return [tensor for tensor, dtype in self._walk.made.items() if dtype is None]
 
     def new(self, op: str, operands: Options, dtype: DTypeName | None = None) -> Options:
+        """Nothing else holds it, so one stands for all of its dtype."""
         tensors = tensors_among(operands)
         if not tensors and not dtype:
             return []
-        tensor = Tensor(0, Root(), Storage(), "bool" if op == "eq" else None)
-        if op in dtypes.LOW_PRECISION:  # beside its weights; and it is not run, so it tells nothing of its input
+        if op in dtypes.LOW_PRECISION:  # it has the dtype of its weights; and not being run, it tells nothing more
             tensors = [Tensor(0, Root(), Storage())]
-        self._ledger.created(
-            tensor, 0, dtype or (None if op == "eq" else self._ledger.result_dtype(op, tensors, False))
-        )
-        self._walk.made.add(tensor)
-        self._walk.private.add(tensor)
-        return [tensor]
+        dtype = dtype or ("bool" if op == "eq" else self._ledger.result_dtype(op, tensors, False)) or "int64"
+        return [tensor for tensor, known in self._walk.made.items() if known == dtype] or [self._made(dtype, dtype)]
+
+    def _made(self, kind: DTypeName | None, dtype: DTypeName) -> Tensor:
+        tensor = Tensor(0, Root(), Storage(is_sure=kind is not None), str(dtype) if dtype in dtypes.INTEGRAL else None)
+        self._ledger.created(tensor, 0, dtype)
+        self._walk.made[tensor] = kind
+        return tensor
 
     def write(self, options: Options) -> None:
         self._walk.written.update(dict.fromkeys(tensors_among(options)))
@@ -122,18 +128,20 @@ class Calls:
     def store(self, containers: Options, options: Options) -> None:
         for container in containers:
             if type(container) is Items:
-                container += [each for each in options if each is not container]
+                container[:] = distinct(each for each in (*container, *options) if each is not container)
             elif isinstance(container, Unbuilt):
                 container.children.append([*options, None])
             else:
                 self._walk.kept += options
                 for held in tensors_in(container):
-                    self._ledger.may_be(held, tensors_among(options))
+                    self._ledger.may_be(
+                        held, [each for each in tensors_among(options) if not self._walk.made.get(each)]
+                    )
 
     def set_attribute(self, owners: Options, name: str, options: Options) -> None:
         for owner in owners:
             if isinstance(owner, Unbuilt):
-                owner.attributes[name] = [*owner.attributes.get(name, ()), *options]
+                owner.attributes[name] = distinct((*owner.attributes.get(name, ()), *options))
             else:
                 self._walk.kept += [*options, *tensors_in(owner, 0)]
 
@@ -192,9 +200,11 @@ class Calls:
                 given: Keywords = {name: [] for name in initialiser.parameters}
                 walk = type(self._walk)(self._ledger, self.frame, self._blueprints)
                 walk.enter(initialiser, given | {name: [blueprint] for name in initialiser.positional[:1]}, [blueprint])
-        actual = getattr(owner.attributes.get(name), "cls", None)
-        options = self._blueprints[owner.cls].attributes.get(name, ())
-        return [each for each in options if isinstance(each, Unbuilt) and each.cls is not actual]
+        actual = owner.attributes.get(name)
+        options = [each for each in self._blueprints[owner.cls].attributes.get(name, ()) if isinstance(each, _CALLABLE)]
+        if isinstance(actual, Module) and (len(options) < 2 or actual.cls is not SEQUENTIAL):
+            return [each for each in options if getattr(each, "cls", None) is not actual.cls]
+        return options
 
     def inherited(self, receivers: Options, function: Function | None, name: str, *given: Value) -> Options:
         found: Options = []
@@ -231,7 +241,7 @@ class Calls:
 
     def call(self, callees: Options, args: list[Options], kwargs: Keywords) -> Options:
         callees = [each for each in callees if not _is_none(each)] or [MISSING]
-        return [option for callee in callees for option in self._call(callee, args, kwargs)]
+        return distinct(option for callee in distinct(callees) for option in self._call(callee, args, kwargs))
 
     def _call(self, callee: Value, args: list[Options], kwargs: Keywords) -> Options:
         if isinstance(callee, Bound) and isinstance(callee.function, Function):
@@ -306,7 +316,7 @@ class Calls:
         if SEQUENTIAL in layer.cls.mro:
             for children in layer.children if isinstance(layer, Unbuilt) else [[each] for _, each in layer.members()]:
                 results = self.call(children, [given], {})
-                given = list({id(each): each for each in results + (given if None in children else [])}.values())
+                given = distinct(results + (given if None in children else []))
             return given
         name = next(cls.name for cls in layer.cls.mro if cls.node is None)
         row = table.layer_row(name)
@@ -333,7 +343,7 @@ class Calls:
         if name in _CONVERT:
             wanted = [each.exact for each in operands if isinstance(each, dtypes.DType)] or [None]
             made = [one for each in wanted for one in self.new(name, first, each or self._ledger.unknown_dtype(name))]
-            return [*made, *(each for each in tensors_among(first) if each not in self._walk.private)]
+            return [*made, *(each for each in tensors_among(first) if not self._walk.made.get(each))]
         if name in _ALIAS or op.returns in ("view", "split") or "dropout" in name:
             return operands if name == "einsum" else [*first, *self.new(op.name, first)]
         if name in _MAKE or name.endswith("_like") or name.startswith("new_") or op.is_probed:

@@ -201,7 +201,10 @@ def _getattr(frame: Frame, owner: Value, name: Value, default: Value = MISSING) 
         return owner.get_computed(frame, name) if isinstance(owner, Thing) else frame.run.opaque(key_of(name))
     if default is not MISSING and not protocol.truth(frame, protocol.has_attribute(frame, owner, name)):
         return default
-    return protocol.get_attribute(frame, owner, name)
+    found = protocol.get_attribute(frame, owner, name)
+    if frame.run.ledger and not isinstance(owner, Instance):
+        frame.run.ledger.branches.may_be_absent(found)
+    return found
 
 
 @_simple("setattr", 3)

@@ -185,6 +185,8 @@ class Instance(Thing):
             return
         if isinstance(value, Instance):
             value.holders += ((self, name),)
+        else:
+            frame.run.ledger.branches.note_built(frame, value)
         is_described = self.cls.owner_of(name) and isinstance(self.cls.find(frame, name), Instance)
         if is_described or self.cls.owner_of("__setattr__"):  # neither is run
             frame.run.escape(value)

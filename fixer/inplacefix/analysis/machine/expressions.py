@@ -103,7 +103,12 @@ def _call(node: ast.Call, frame: Frame) -> Value:
         else:
             _spread(frame, value, kwargs)
     frame.step = (node, args, kwargs, receiver)
-    return callee.call(frame, args, kwargs) if isinstance(callee, Thing) else protocol.call(frame, callee, args, kwargs)
+    result = (
+        callee.call(frame, args, kwargs) if isinstance(callee, Thing) else protocol.call(frame, callee, args, kwargs)
+    )
+    if frame.run.ledger:
+        frame.run.ledger.branches.called(callee, args, result)
+    return result
 
 
 def _spread(frame: Frame, mapping: Value, kwargs: Kwargs) -> None:

@@ -108,7 +108,7 @@ class Tape:
     on_cuda: bool = False
     module: ModuleChain = None
     backwards: int = 0
-    backward_lines: set[tuple[Path, int]] = field(default_factory=set)
+    training_lines: set[tuple[Path, int]] = field(default_factory=set)  # of a backward, or of a `requires_grad`
     lends_module: bool = False  # to code that cannot be read, which may train it
     retains_graph: bool = False
     infers: bool = False  # a module has run in eval mode, or with gradients off
@@ -154,7 +154,7 @@ class Tape:
         """Returns the leaves that it reaches."""
         self.backwards += 1
         if call := frame.step and frame.step[0]:
-            self.backward_lines.add((frame.namespace.path, getattr(getattr(call, "func", call), "end_lineno", 0)))
+            self.training_lines.add((frame.namespace.path, getattr(getattr(call, "func", call), "end_lineno", 0)))
         self.retains_graph |= retain
         nodes, leaves = _reachable(roots)
         if inputs is not None:

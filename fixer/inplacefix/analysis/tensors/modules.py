@@ -32,6 +32,8 @@ class Module(Instance):
         self.attributes["training"] = True
         self.built_at: Place = (frame, frame.step)
         self.is_global = frame.run.loading > 0
+        if frame.run.ledger:
+            frame.run.ledger.branches.note_built(frame, self)
 
     def set(self, frame: Frame, name: str, value: Value) -> None:
         if type(value) is Opaque and not value.is_data and not value.is_sure:

@@ -64,6 +64,8 @@ class Tensor(Thing):
             frame.run.escape((self, value))
 
     def require_grad(self, frame: Frame, wanted: Value) -> None:
+        if frame.statement:
+            frame.run.tape.training_lines.add((frame.namespace.path, frame.statement.lineno))
         wanted = wanted.truth(frame, 1) if isinstance(wanted, Thing) else bool(wanted)
         if self.root.node is None and not (wanted and self.root.grad and not self.root.is_leaf):
             if self.is_view and not self.root.grad:  # a view of plain data becomes a leaf of its own
