@@ -181,7 +181,7 @@ def narrowed(workspace: Workspace, options: Options, whole: Report, part: Report
 
     def is_proved(some: list[Finding]) -> bool:
         judgement = analysis.judge(patched(workspace, some)) if some else None
-        errors.extend(filter(None, [judgement and judgement.error]))
+        errors.extend([judgement.error] if judgement and judgement.error else [])
         return judgement is None or judgement.keeps_values
 
     by_run = [finding for finding in before if finding.training and not is_proved([finding])]

@@ -158,7 +158,7 @@ def triage(results: Collection[FileResult], cleared: Collection[Span], as_run: M
     def weighed(conflict: Conflict) -> Conflict:
         state = as_run.get(conflict.write.at)
         works = state == AsRun.NO_GRADIENT or (state == AsRun.HARMLESS and not conflict.conditions)
-        is_run = any(subject.name in entered for subject in conflict.subjects[:1])  # and not a subclass beside it
+        is_run = all(subject.name in entered for subject in conflict.subjects)  # and in no other model
         is_weakened = works and is_run and conflict.evidence is Evidence.CERTAIN
         return replace(conflict, evidence=Evidence.ASSUMED) if is_weakened else conflict
 

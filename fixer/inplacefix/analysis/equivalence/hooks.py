@@ -19,7 +19,7 @@ def hooks_at(project: Project, site: HookSite) -> Hooks:
         ledger = Ledger(Premises(Precision.MIXED), is_invented=True)
         frame, namespace = outside(project, ledger=ledger), project.namespace(site.at.path)
         walk, function = Walk(ledger, frame, {}), Function(node, namespace, None)
-        cls = namespace.get(frame, site.at.within[0]) if site.at.within and "self" in function.parameters else None
+        cls = namespace.get(frame, str(site.at.within[0])) if "self" in function.parameters else None
         owner = Unbuilt(cls) if isinstance(cls, Class) else None
         inputs, output = fresh(1), fresh(2)
         names = [name for name in function.positional if name != "self"][1:]

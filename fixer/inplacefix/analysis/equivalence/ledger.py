@@ -183,7 +183,7 @@ class Ledger:
 
     def result_dtype(self, op: str, operands: Sequence[Tensor], is_autocast: bool) -> DTypeName | None:
         """For an operation that gives floats for floats. Two that are not known to be the same count as different."""
-        floats = [tensor for tensor in operands if tensor.dtype not in dtypes.INTEGRAL]
+        floats = [tensor for tensor in operands if self.dtype(tensor) not in dtypes.INTEGRAL]
         names = list(dict.fromkeys(map(self.dtype, floats[:1] if op in formats.IGNORE_OTHER_DTYPES else floats)))
         if not names:
             return None
@@ -213,9 +213,11 @@ class Ledger:
 
     def operated(self, result: Tensor, op: Operation, value: int, operands: list[Tensor], is_autocast: bool) -> None:
         """`result` is what an operation gives out of place."""
-        is_float = result.dtype not in dtypes.INTEGRAL
+        is_like_operands = result.dtype not in dtypes.INTEGRAL or (
+            result.dtype != "bool" and all(each.dtype in dtypes.INTEGRAL for each in operands)
+        )
         follows = op.name in formats.KEEP_STRIDES and all(map(self.is_contiguous, operands))
-        dtype = self.result_dtype(op.name, operands, is_autocast) if is_float else None
+        dtype = self.result_dtype(op.name, operands, is_autocast) if is_like_operands else None
         if op.name in formats.WIDEN_INTEGERS and operands and not operands[0].root.grad:
             dtype = "int64" if dtype is None else self.unknown_dtype(op.name, dtype)
         self.created(result, value, dtype, follows or op.name in formats.GIVE_CONTIGUOUS)
