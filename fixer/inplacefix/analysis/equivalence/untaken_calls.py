@@ -40,7 +40,7 @@ _MAKE = words(
 _CONVERT = words("to type type_as float double half bfloat16 long int short byte char bool")
 _ALIAS = words("detach cpu cuda pin_memory unfold einsum items values keys get pop copy")
 _MEASURE = words("item tolist nelement is_floating_point backward")
-_MOST_DEPTH, _MOST_CALLS, _MOST_OPTIONS = 6, 60, 24
+_MOST_DEPTH, _MOST_CALLS, _MOST_OPTIONS, _MOST_DTYPES = 6, 60, 24, 8
 
 
 class Items(list[Value]):
@@ -75,7 +75,7 @@ _CALLABLE = (Unbuilt, Function, Native)
 def distinct(options: Iterable[Value]) -> Options:
     """Past a limit, only the tensors among them."""
     found = list({id(option): option for option in options}.values())
-    return found[:_MOST_OPTIONS] + list(dict.fromkeys(tensors_among(found[_MOST_OPTIONS:])))
+    return found[:_MOST_OPTIONS] + tensors_among(found[_MOST_OPTIONS:])
 
 
 def elements(options: Options) -> Options:
@@ -83,10 +83,19 @@ def elements(options: Options) -> Options:
 
 
 def tensors_among(options: Iterable[Value]) -> list[Tensor]:
-    found: list[Tensor] = []
-    for option in options:
-        found += tensors_in(list(option.attributes.values()) if _is_record(option) else option)
-    return found
+    """Each once. The walk's own containers may hold one another."""
+    found: dict[Tensor, None] = {}
+    pending = list(options)
+    seen = set(map(id, pending))
+    for option in pending:
+        if isinstance(option, (list, tuple)) or _is_record(option):
+            for part in option if isinstance(option, (list, tuple)) else option.attributes.values():
+                if id(part) not in seen and type(part) not in SCALARS:
+                    seen.add(id(part))
+                    pending.append(part)
+        else:
+            found.update(dict.fromkeys(tensors_in(option)))
+    return list(found)
 
 
 def _is_record(value: Value) -> bool:
@@ -114,6 +123,8 @@ class Calls:
         if op in dtypes.LOW_PRECISION:  # it has the dtype of its weights; and not being run, it tells nothing more
             tensors = [Tensor(0, Root(), Storage())]
         dtype = dtype or ("bool" if op == "eq" else self._ledger.result_dtype(op, tensors, False)) or "int64"
+        if len(self._walk.made) > _MOST_DTYPES and dtype not in self._walk.made.values():
+            dtype = self._ledger.unknown_dtype("any")
         return [tensor for tensor, known in self._walk.made.items() if known == dtype] or [self._made(dtype, dtype)]
 
     def _made(self, kind: DTypeName | None, dtype: DTypeName) -> Tensor:
@@ -158,7 +169,7 @@ class Calls:
                 found += [option, *([] if getattr(option, "is_sure", type(option) is Tensor) else self.foreign())]
             else:
                 found += tensors_in(option)
-        return found
+        return distinct(found)
 
     def attribute(self, owners: Options, name: str) -> Options:
         found: Options = []
@@ -224,7 +235,7 @@ class Calls:
 
     def method(self, owners: Options, name: str, args: list[Options], kwargs: Keywords) -> Options:
         found: Options = []
-        for owner in owners:
+        for owner in distinct(owners):
             is_container = isinstance(owner, (list, tuple, dict, set)) or _is_torch(owner)
             if name in _STORE and (is_container or (name != "add" and tensor_of(owner, is_sure=False))):
                 given = _flat(args, kwargs)
@@ -237,7 +248,7 @@ class Calls:
                 found += self.call([owner], args, kwargs) if name == "__call__" else [owner]
             elif type(owner) is not str and not _is_none(owner):
                 found += self.call(self.attribute([owner], name) or [MISSING], args, kwargs)
-        return found
+        return distinct(found)
 
     def call(self, callees: Options, args: list[Options], kwargs: Keywords) -> Options:
         callees = [each for each in callees if not _is_none(each)] or [MISSING]
@@ -359,7 +370,7 @@ class Calls:
 
 
 def _flat(args: list[Options], kwargs: Keywords) -> Options:
-    return [option for options in (*args, *kwargs.values()) for option in options]
+    return distinct(option for options in (*args, *kwargs.values()) for option in options)
 
 
 def _is_none(value: Value) -> bool:
