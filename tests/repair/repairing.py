@@ -19,7 +19,7 @@ def repair_by_running(folder, paths=(".",), **options):
     """As `apply --run 'python main.py'`. The report's last note says how many runs that took."""
     options = pipeline.Options(run=f"{sys.executable} main.py", cache=False, **options)
     is_special = any(word in text for text in sources(folder).values() for word in (b"torch.compile", b"gloo"))
-    trial = CommandTrial if is_special else lambda *given: ForkedTrial(folder)
+    trial = CommandTrial if is_special else lambda *given: ForkedTrial(folder, options.steps)
     with mock.patch("inplacefix.verify.command.CommandTrial", trial):
         return _repair(folder, paths, options)
 

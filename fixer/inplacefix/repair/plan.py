@@ -220,7 +220,7 @@ class Plan:
         refused, objection = self._prover.objections.get(self._key(conflict.write), (None, None))
         has_candidates = next(self._proposer.candidates(conflict), None) is not None
         if objection:
-            reason = f"no edit is provably right, and as for this one, {objection}"
+            reason = f"no edit is provably right. The one shown is the plainest, but {objection}"
         elif has_candidates:
             reason = "only a run can show whether an edit leaves the training as it is"
         elif conflict.write.form in (Form.STEP, Form.BROADCAST):

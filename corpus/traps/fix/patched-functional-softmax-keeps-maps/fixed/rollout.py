@@ -1,0 +1,16 @@
+import contextlib
+
+
+@contextlib.contextmanager
+def capture(namespace, name):
+    original, seen = getattr(namespace, name), []
+
+    def spy(*args, **kwargs):
+        seen.append(original(*args, **kwargs).clone())
+        return seen[-1]
+
+    setattr(namespace, name, spy)
+    try:
+        yield seen
+    finally:
+        setattr(namespace, name, original)

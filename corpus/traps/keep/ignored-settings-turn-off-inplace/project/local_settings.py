@@ -1,0 +1,1 @@
+INPLACE_DROPOUT = False
