@@ -218,16 +218,16 @@ class Plan:
 
     def _advice(self, conflict: Conflict, ran: bool) -> Finding:
         refused, objection = self._prover.objections.get(self._key(conflict.write), (None, None))
-        has_candidates = next(self._proposer.candidates(conflict), None) is not None
+        needs_run = any(candidate.needs_run for candidate in self._proposer.candidates(conflict))
         if objection:
             reason = f"no edit is provably right. The one shown is the plainest, but {objection}"
-        elif has_candidates:
+        elif needs_run:
             reason = "only a run can show whether an edit leaves the training as it is"
         elif conflict.write.form in (Form.STEP, Form.BROADCAST):
             reason = _A_CHOICE
         else:
             reason = "no edit within the given paths separates the write from the save"
-        hint = self._run_hint(conflict) if has_candidates and not ran else None
+        hint = self._run_hint(conflict) if (needs_run or objection) and not ran else None
         advice = self._proposer.advice(conflict)
         shown = as_repair(refused) if refused else None
         return Finding(conflict.write, conflict, shown, Verdict.ADVICE, reason=reason, hint=hint, advice=advice)

@@ -134,6 +134,8 @@ class Prover:
             for option in options if left else ():
                 found = self.examine([*context, *chosen, option])
                 after = found.left.get(key)
+                if found.objection:
+                    self.objections.setdefault(key, (option, found.objection))
                 if found.is_safe and not option.needs_run and self._count(after) < self._count(left):
                     chosen.append(option)
                     left = after

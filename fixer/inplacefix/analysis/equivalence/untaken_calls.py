@@ -40,7 +40,7 @@ _MAKE = words(
 _CONVERT = words("to type type_as float double half bfloat16 long int short byte char bool")
 _ALIAS = words("detach cpu cuda pin_memory unfold einsum items values keys get pop copy")
 _MEASURE = words("item tolist nelement is_floating_point backward")
-_MOST_DEPTH, _MOST_CALLS, _MOST_OPTIONS, _MOST_DTYPES = 6, 60, 24, 8
+_MOST_DEPTH, _MOST_CALLS, _MOST_OPTIONS, _MOST_DTYPES = 6, 30, 24, 8
 
 
 class Items(list[Value]):
