@@ -129,6 +129,8 @@ class Branches:
             ledger.trail.returned(frame, None, layer, (args, kwargs), result)
         self.merge(frame, result, options)
         self.called(layer, args, result)
+        if layer.cls.node is not None:
+            ledger.observe(ledger.gaps(result))
         if names & hooks.read_inputs:
             ledger.observe(args)
         if names & hooks.keep_outputs:

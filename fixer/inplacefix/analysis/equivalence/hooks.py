@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from inplacefix.analysis.equivalence.ledger import Hooks, Ledger, Precision, Premises
-from inplacefix.analysis.equivalence.mentions import HookSite
+from inplacefix.analysis.equivalence.scanning import HookSite
 from inplacefix.analysis.equivalence.untaken import Walk
 from inplacefix.analysis.equivalence.untaken_calls import Options, Unbuilt, tensors_among
 from inplacefix.analysis.machine.classes import Class

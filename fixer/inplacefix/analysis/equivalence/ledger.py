@@ -89,7 +89,7 @@ class Ledger:
 
     def escape(self, value: Value) -> None:
         self.watch(value)
-        self.observations.append((hash((self._watched[-1][1], *self._gaps(value))), self.trail.line))
+        self.observations.append((hash((self._watched[-1][1], *self.gaps(value))), self.trail.line))
         self.trail.hand_over(value)
 
     def written_while_held(self) -> dict[int, Line | None]:
@@ -168,6 +168,7 @@ class Ledger:
     def may_be(self, tensor: Tensor, others: Iterable[Tensor]) -> None:
         for other in others:
             self.memory(tensor).may_be(self.memory(other))
+            self.memory(tensor).may_have_gaps |= any(self.gaps(other))
 
     def dtype(self, tensor: Tensor) -> DTypeName:
         name = self.memory(tensor).dtype or self.named_dtype(tensor.dtype, tensor.key)
@@ -273,12 +274,14 @@ class Ledger:
         return ViewStep(self.digest((op, details)), op, region)
 
     def appearance(self, value: Value) -> int:
-        """The digest, and which of the tensors are parts of larger ones: a copy of such a part has other strides."""
-        return hash((self.digest(value), *self._gaps(value)))
+        return hash((self.digest(value), *self.gaps(value)))
 
-    def _gaps(self, value: Value) -> list[bool]:
-        routes = [self.content(tensor)[1] for tensor in tensors_in(value)]
-        return [any(step.op not in formats.WITHOUT_GAPS for step in route) for route in routes]
+    def gaps(self, value: Value) -> list[bool]:
+        """Which of the tensors are parts of larger ones. A copy of such a part has other strides."""
+        return [
+            memory.may_have_gaps or any(step.op not in formats.WITHOUT_GAPS for step in route)
+            for memory, route in map(self.content, tensors_in(value))
+        ]
 
     def digest(self, value: Value, seen: set[int] | None = None) -> int:
         if type(value) in SCALARS:

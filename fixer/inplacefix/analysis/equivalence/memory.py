@@ -25,6 +25,7 @@ class Memory:
     def __init__(self, initial: int, source: tuple[Content, int] | None = None) -> None:
         self.dtype: DTypeName | None = None  # where the tensor's own does not tell
         self.is_contiguous = False  # for certain
+        self.may_have_gaps = False  # it may turn out to be a part of a larger one
         self.may_be_no_tensor = False  # on another path, its variable holds a number or None
         self._originals: list[Memory] = []  # those that it may turn out to be
         self._stand_ins: list[Memory] = []  # those that may turn out to be this one

@@ -38,6 +38,10 @@ def is_method(name: str) -> bool:
 
 def call(frame: Frame, name: str, args: Args, kwargs: Kwargs, is_method: bool = False) -> Value:
     """Call a function of torch, or a method of the tensor in `args[0]`."""
+    if "memory_format" in kwargs and not getattr(kwargs["memory_format"], "name", "").endswith("_format"):
+        result = call(frame, name, args, {key: kwargs[key] for key in kwargs if key != "memory_format"}, is_method)
+        result = args[0] if name == "to" and len(args) == len(kwargs) == 1 else result
+        return views.in_channels_last(frame, result) if type(result) is tensors.Tensor else result
     special = (is_method and SPECIAL_METHODS.get(name)) or SPECIAL.get(name)
     if special:
         return special(frame, args, kwargs)

@@ -52,7 +52,16 @@ def maybe_copy(frame: Frame, base: Tensor, op: str, step: Value = None) -> Tenso
         ledger.may_be(result, [base])
         if step is not None:
             ledger.viewed(result, result, op, step)
-        ledger.memory(result).is_contiguous |= op == "contiguous"
+        if op == "contiguous":
+            ledger.memory(result).is_contiguous, ledger.memory(result).may_have_gaps = True, False
+    return result
+
+
+def in_channels_last(frame: Frame, base: Tensor) -> Tensor:
+    result = maybe_copy(frame, base, "to")
+    result.is_permuted = True
+    if frame.run.ledger:
+        frame.run.ledger.memory(result).is_contiguous = False
     return result
 
 
