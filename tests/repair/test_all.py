@@ -152,7 +152,7 @@ def kept(reads, clashes, repairs=""):
         )
         for name, others in reads.items()
     ]
-    left = harmless._holding_together(SimpleNamespace(examiner_among=examiner_among), batches, None)
+    left = harmless._holding_together(SimpleNamespace(examiner_among=examiner_among, errors={}), batches, None)
     return "".join(batch.candidates[0].edits[0].path.name for batch in left)
 
 

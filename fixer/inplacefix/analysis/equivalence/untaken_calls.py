@@ -210,7 +210,9 @@ class Calls:
             if isinstance(initialiser, Function) and initialiser.namespace.is_users:
                 given: Keywords = {name: [] for name in initialiser.parameters}
                 walk = type(self._walk)(self._ledger, self.frame, self._blueprints)
+                handed_over = set(self._ledger.trail.handed_over)  # the pass has run this constructor itself
                 walk.enter(initialiser, given | {name: [blueprint] for name in initialiser.positional[:1]}, [blueprint])
+                self._ledger.trail.handed_over = handed_over
         actual = owner.attributes.get(name)
         options = [each for each in self._blueprints[owner.cls].attributes.get(name, ()) if isinstance(each, _CALLABLE)]
         if isinstance(actual, Module) and (len(options) < 2 or actual.cls is not SEQUENTIAL):
