@@ -4,7 +4,7 @@ import pytest
 
 from tests.repair.holder_trials import guilty_lines, judged, reference_runs, trial
 
-SEEDS = [*range(150), 20189, 20221, 20993, 21468, 21546, 21681]  # the last ones hang on strides
+SEEDS = [*range(150), 3078, 20189, 20221, 20993, 21468, 21546, 21681]  # and rare kinds of holder and of strides
 
 SAMPLE = """\
 import torch

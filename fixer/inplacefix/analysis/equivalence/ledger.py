@@ -92,9 +92,9 @@ class Ledger:
         self.observations.append((hash((self._watched[-1][1], *self.gaps(value))), self.trail.line))
         self.trail.hand_over(value)
 
-    def written_while_held(self) -> dict[int, Line | None]:
+    def written_while_held(self) -> list[tuple[int, Line | None]]:
         """What the unseen holders end up with, where that is not what they were given; and where they got it."""
-        return {now: line for value, then, line in self._watched if (now := self.digest(value)) != then}
+        return [(now, line) for value, then, line in self._watched if (now := self.digest(value)) != then]
 
     def keep_for_backward(self, values: list[Value]) -> None:
         """Backward will read these without torch's check, so a write to them gives wrong gradients and no error."""

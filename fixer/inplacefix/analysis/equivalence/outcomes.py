@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Collection, Iterable
 from dataclasses import dataclass
+from itertools import zip_longest
 from pathlib import Path
 
 from inplacefix.analysis.conflicts import conflicts_of
@@ -25,7 +26,7 @@ class Outcome:
     observations: list[tuple[int, Line | None]]
     results: int
     state: int
-    written_while_held: dict[int, Line | None]
+    written_while_held: list[tuple[int, Line | None]]
     read_by_backward: list[tuple[int | None, bool]]
     written_elsewhere: Counter[int]  # the tensors that are global, or that unread code returned
     arguments: Counter[int]
@@ -67,9 +68,10 @@ def _difference(old: Outcome, new: Outcome) -> str | None:
     for (ours, line), (theirs, _) in zip(old.observations, new.observations, strict=False):
         if ours != theirs:
             return f"it could change a value that {_named(line)} uses"
-    for digest in old.written_while_held.keys() ^ new.written_while_held.keys():
-        line = (old.written_while_held | new.written_while_held)[digest]
-        return f"what receives the tensor at {_named(line)} may keep it, and would no longer see the write"
+    for was_held, is_held in zip_longest(old.written_while_held, new.written_while_held, fillvalue=(0, None)):
+        if was_held[0] != is_held[0]:
+            place = _named(was_held[1] or is_held[1])
+            return f"what receives the tensor at {place} may keep it, and would no longer see the write"
     for (was, is_fault), (now, _) in zip(old.read_by_backward, new.read_by_backward, strict=False):
         if now != (None if is_fault else was):
             return (
