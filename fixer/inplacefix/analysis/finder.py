@@ -53,6 +53,7 @@ class Analysis:
         cleared = cleared_writes(results)
         as_run = self._as_run()
         self.cleared = cleared | {span for span, state in as_run.items() if state == AsRun.NO_GRADIENT}
+        self.differentiated = frozenset(span for result in results for span in result.differentiated)
         found = [conflict for conflict in triage(results, cleared, as_run) if self._concerns(conflict)]
         self.conflicts = tuple(conflict for conflict in found if STRENGTH[conflict.evidence] <= STRENGTH[evidence])
         self._assumed = len(found) - len(self.conflicts)

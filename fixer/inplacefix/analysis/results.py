@@ -51,6 +51,7 @@ class FileResult:
     entered: tuple[str, ...] = ()  # the classes and functions that its script runs
     lends_module: bool = False  # its script hands one to code that cannot be read
     script_writes: tuple[tuple[Span, int], ...] = ()  # under any of its options, each with its worst `AsRun`
+    differentiated: tuple[Span, ...] = ()  # those that may get a gradient, and are not to a leaf
     entries: int = 0
     calls: tuple[tuple[Path, int, int], ...] = ()  # by file: call sites that received a tensor, and those not followed
     errors: tuple[str, ...] = ()

@@ -21,7 +21,7 @@ from inplacefix.analysis.results import AsRun, Depth, FileResult, internal_error
 from inplacefix.analysis.spellings import TRAINED_ELSEWHERE, training_lines
 from inplacefix.analysis.tensors.graph import Mutation, Tape, node_at
 from inplacefix.analysis.workers import interpreting
-from inplacefix.findings import Conflict, Evidence, Span
+from inplacefix.findings import Conflict, Evidence, Harm, Span
 from inplacefix.sources.source_file import UnreadableSource
 
 _GLANCE_BUDGET = 60
@@ -46,6 +46,7 @@ class Survey:
         self._lends_module = False
         self._entered: set[str] = set()
         self._script_writes: dict[Span, int] = {}
+        self._differentiated: set[Span] = set()
         self._lacks_layers = False  # a class calls layers that its constructor must be given
         self._followed: dict[ast.AST, Namespace] = {}
         self._unfollowed: dict[ast.AST, Namespace] = {}
@@ -84,6 +85,7 @@ class Survey:
             entered=tuple(sorted(self._entered)),
             lends_module=self._lends_module,
             script_writes=tuple(sorted(self._script_writes.items())),
+            differentiated=tuple(sorted(self._differentiated)),
             entries=len(entries),
             calls=tuple((path, count, unfollowed[path]) for path, count in calls.items()),
             errors=tuple(self._errors),
@@ -138,6 +140,9 @@ class Survey:
         self._entered.update(function.class_name or function.name for function in done.run.entered)
         if not (tape.unread_layers or done.run.exhausted):
             self._trained_at |= tape.training_lines
+        refused = {fault.mutation for fault in tape.faults if fault.harm is Harm.LEAF}
+        allowed = {node_at(each.place): each for each in tape.mutations if _gets_gradient(each) and each not in refused}
+        self._differentiated.update(write.at for each in allowed.values() if (write := locating.write_of(each)))
         if not tape.backwards and self.project.layout.is_package(self.path.parent):
             return  # a package's self-test
         is_followed = tape.backwards and not (tape.unfollowed or done.raised or done.run.exhausted)

@@ -106,6 +106,11 @@ class Prover:
             return f"it does not reach the pickled model that {place} loads; set `inplace = False` on its layer there"
         return None
 
+    def is_always_a_leaf(self, conflict: Conflict) -> bool:
+        """Whether the analysis finds the write refused for that reason, and no script that gets away with it."""
+        found = self.examine([]).left.get(self._key(conflict.write))
+        return found is not None and found.harm is Harm.LEAF and found.write.at not in self._analysis.differentiated
+
     def _proved(self, conflict: Conflict, context: Sequence[Candidate]) -> Iterator[Candidate]:
         key = self._key(conflict.write)
         for rung in self.proposer.rungs(conflict.write, conflict):

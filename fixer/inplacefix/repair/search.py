@@ -17,6 +17,7 @@ from inplacefix_rules.repairs import targets
 from inplacefix_rules.site import Candidate, Kind
 
 _CLASH = Outcome(Verdict.REJECTED, "the edit does not fit together with another")
+_OWN_LEAF = "the tensor is a leaf in the smoke test, but your program may compute it, and need the write's gradient"
 
 
 @dataclass(eq=False)
@@ -38,6 +39,12 @@ class Task:
 
 
 Selection = dict[Task, Candidate]
+
+
+def _changes_training(task: Task, candidate: Candidate) -> bool:
+    """An edit that makes torch allow a write may have been combined with a copy, and has that kind then."""
+    is_refused = task.conflict.harm not in (Harm.SAVED, Harm.SILENT)
+    return candidate.kind is Kind.TRAINING or (is_refused and candidate.needs_run)
 
 
 @dataclass(frozen=True)
@@ -153,8 +160,13 @@ class Search:
             return _CLASH
         hides_a_write = any(found.kind < Kind.COPY_AT_SAVE for found in copies)
         outcome = self._trial.attempt(patch.workspace, ignore_arguments=hides_a_write, partial=partial)
-        rests_on_run = outcome.verdict is Verdict.VERIFIED and any(c.kind is Kind.TRAINING for c in selection.values())
-        if rests_on_run and (doubt := self._trial.doubt_about_training(patch.workspace)):
+        resting_on_run = [task.conflict for task, found in selection.items() if _changes_training(task, found)]
+        if outcome.verdict is not Verdict.VERIFIED or not resting_on_run:
+            return outcome
+        leaves = (conflict for conflict in resting_on_run if conflict.harm is Harm.LEAF)
+        if self._trial.builds_the_model and not all(map(self._prover.is_always_a_leaf, leaves)):
+            return Outcome(Verdict.UNVERIFIED, _OWN_LEAF, "--run with your training command")
+        if doubt := self._trial.doubt_about_training(patch.workspace):
             return Outcome(Verdict.UNVERIFIED, doubt, "--run with more --steps, or with options that reach it")
         return outcome
 
