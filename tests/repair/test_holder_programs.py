@@ -4,7 +4,9 @@ import pytest
 
 from tests.repair.holder_trials import guilty_lines, judged, reference_runs, trial
 
-SEEDS = [*range(150), 3078, 20189, 20221, 20993, 21468, 21546, 21681]  # and rare kinds of holder and of strides
+RARE_HOLDERS = [2526, 2699, 7845, 9516, 10953, 15815]
+RARE_STRIDES = [8137, 8268, 9817, 11743, 11946, 12646, 13274, 15334, 15735, 15794, 17339]
+SEEDS = [*range(150), *RARE_HOLDERS, *RARE_STRIDES, 3078, 20189, 20221, 20993, 21468, 21546, 21681]
 
 SAMPLE = """\
 import torch

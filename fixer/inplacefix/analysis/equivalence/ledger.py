@@ -229,6 +229,7 @@ class Ledger:
         content = self.content(source)
         memory = Memory(0, (content, len(content[0].writes)))
         memory.dtype, memory.is_contiguous = content[0].dtype, self.is_contiguous(source)
+        memory.closes_gaps = any(self.gaps(source))
         tensor.content = (memory, ())
 
     def converted(self, tensor: Tensor, source: Tensor, dtype: DTypeName) -> None:
@@ -276,10 +277,10 @@ class Ledger:
     def appearance(self, value: Value) -> int:
         return hash((self.digest(value), *self.gaps(value)))
 
-    def gaps(self, value: Value) -> list[bool]:
-        """Which of the tensors are parts of larger ones. A copy of such a part has other strides."""
+    def gaps(self, value: Value) -> list[int]:
+        """How often each tensor was cut from a larger one. A copy of such a part has other strides."""
         return [
-            memory.may_have_gaps or any(step.op not in formats.WITHOUT_GAPS for step in route)
+            memory.may_have_gaps + sum(step.op not in formats.WITHOUT_GAPS for step in route)
             for memory, route in map(self.content, tensors_in(value))
         ]
 

@@ -26,6 +26,7 @@ class Memory:
         self.dtype: DTypeName | None = None  # where the tensor's own does not tell
         self.is_contiguous = False  # for certain
         self.may_have_gaps = False  # it may turn out to be a part of a larger one
+        self.closes_gaps = False  # it is a copy of such a part, and so has other strides
         self.may_be_no_tensor = False  # on another path, its variable holds a number or None
         self._originals: list[Memory] = []  # those that it may turn out to be
         self._stand_ins: list[Memory] = []  # those that may turn out to be this one
@@ -51,7 +52,7 @@ class Memory:
         return found
 
     def write(self, route: Route, value: int) -> None:
-        self.writes.append((route, value))
+        self.writes.append((route, hash((value, "in other strides")) if self.closes_gaps else value))
         self.may_be_no_tensor = False
         self.disturb_aliases(value)
 

@@ -24,7 +24,7 @@ from inplacefix.analysis.machine.classes import Instance
 from inplacefix.analysis.machine.expressions import private_name
 from inplacefix.analysis.machine.functions import Function
 from inplacefix.analysis.machine.run import Frame
-from inplacefix.analysis.machine.values import SCALARS, Value
+from inplacefix.analysis.machine.values import SCALARS, Thing, Value
 from inplacefix.analysis.tensors.dtypes import DType
 from inplacefix.analysis.tensors.opaque import tensor_of
 from inplacefix.analysis.tensors.tensor import Tensor
@@ -71,12 +71,15 @@ class Walk:
         self.read: set[int] = set()
         self.written: dict[Tensor, None] = {}
         self.kept: Options = []
+        self._arguments: set[ast.expr] = set()
 
     def conclude(self) -> None:
         """Let the pass go on as if all of that had happened."""
         if self.read:
             self.ledger.observe(sorted(self.read))
-        self.ledger.disturb([tensor for tensor in self.written if tensor not in self.made])
+        if written := [tensor for tensor in self.written if tensor not in self.made]:
+            self.ledger.observe(self.ledger.gaps(written))  # they decide whether a `reshape` on the way gave a view
+            self.ledger.disturb(written)
         for value in {id(value): value for value in self.kept}.values():
             if type(value) not in SCALARS:
                 self.ledger.trail.hand_over(value)
@@ -190,7 +193,14 @@ class Walk:
         return scope.get(node.id) if isinstance(node, ast.Name) else self.evaluate(node, scope)
 
     def _noted(self, options: Options) -> Options:
-        self.read.update(self.ledger.value(each) for each in tensors_among(options) if each not in self.made)
+        held = [
+            part
+            for each in options
+            if isinstance(each, Thing) and not isinstance(each, Instance)
+            for part in each.parts()
+        ]
+        tensors = tensors_among([*options, *held])  # a closure, a partial or a bound method reads what it holds
+        self.read.update(self.ledger.value(each) for each in tensors if each not in self.made)
         return distinct(options)
 
     def evaluate(self, node: ast.expr, scope: Scope) -> Options:
@@ -222,6 +232,8 @@ class Walk:
             case ast.Starred(value=inner):
                 return self.calls.items(self.evaluate(inner, scope))
             case ast.ListComp() | ast.SetComp() | ast.GeneratorExp() | ast.DictComp():
+                if isinstance(node, ast.GeneratorExp) and node not in self._arguments:
+                    self._closure(node, scope)  # it runs later
                 outside, scope.variables = scope.variables, dict(scope.variables)
                 for clause in node.generators:
                     self._iterate(clause, scope)
@@ -253,6 +265,7 @@ class Walk:
         return each_of(ast.iter_child_nodes(node))
 
     def _call(self, node: ast.Call, scope: Scope) -> Options:
+        self._arguments.update(node.args)
         args = [self.evaluate(part, scope) for part in node.args]
         kwargs = {part.arg or "**": self.evaluate(part.value, scope) for part in node.keywords}
         if any(isinstance(part, ast.Starred) for part in node.args):

@@ -40,6 +40,9 @@ class Module(Instance):
             value.holder, value.name = self, value.name or name
         elif type(value) is Tensor:
             previous = self.attributes.get(name)
+            ledger = frame.run.ledger
+            if ledger and type(previous) is Tensor and ledger.gaps(previous) != ledger.gaps(value):
+                ledger.observe("the state gets other strides")
             if name in self.buffer_names:
                 value.role = value.role or Role.BUFFER
             elif getattr(previous, "role", None) is Role.PARAMETER and previous is not value and value.role is None:
