@@ -77,9 +77,10 @@ class Walk:
         """Let the pass go on as if all of that had happened."""
         if self.read:
             self.ledger.observe(sorted(self.read))
-        if written := [tensor for tensor in self.written if tensor not in self.made]:
-            self.ledger.observe(self.ledger.gaps(written))  # they decide whether a `reshape` on the way gave a view
-            self.ledger.disturb(written)
+        written = [tensor for tensor in self.written if tensor not in self.made]
+        if any(gaps := self.ledger.gaps(written)):  # they decide whether a `reshape` on the way gave a view
+            self.ledger.observe(gaps)
+        self.ledger.disturb(written)
         for value in {id(value): value for value in self.kept}.values():
             if type(value) not in SCALARS:
                 self.ledger.trail.hand_over(value)
