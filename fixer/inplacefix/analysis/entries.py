@@ -14,9 +14,9 @@ from inplacefix.analysis.machine.makers import is_main_guard
 from inplacefix.analysis.machine.namespaces import Namespace
 from inplacefix.analysis.machine.run import Frame
 from inplacefix.analysis.reach import leading_to_writes, writes_tensor
-from inplacefix.analysis.spellings import TRAINING
 from inplacefix.analysis.tensors.module_containers import SEQUENTIAL
 from inplacefix.analysis.tensors.modules import MODULE
+from inplacefix.index.spellings import TRAINING
 
 _LOSS_NAME = re.compile(r"loss|criterion|penalty", re.IGNORECASE)
 _INNER_LAYER = re.compile(

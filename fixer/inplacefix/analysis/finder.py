@@ -8,7 +8,6 @@ from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from inplacefix.analysis.imports import Layout, site_folders
 from inplacefix.analysis.results import (
     STRENGTH,
     AsRun,
@@ -20,8 +19,9 @@ from inplacefix.analysis.results import (
     triage,
     writes_as_run,
 )
-from inplacefix.analysis.spellings import training_lines
 from inplacefix.findings import Conflict, Coverage, Evidence, Skipped, Span, Write
+from inplacefix.index.layout import Layout, site_folders
+from inplacefix.index.spellings import training_lines
 from inplacefix.sources.roots import is_package, is_published
 from inplacefix.sources.source_file import UnreadableSource
 from inplacefix.sources.workspace import Workspace

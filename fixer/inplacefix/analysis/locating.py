@@ -6,9 +6,9 @@ import ast
 from collections.abc import Iterator
 from pathlib import Path
 
-from inplacefix.analysis.imports import SKETCHES
 from inplacefix.analysis.machine.run import Frame, Step
 from inplacefix.analysis.machine.values import Value
+from inplacefix.analysis.results import SKETCHES
 from inplacefix.analysis.tensors.graph import ModuleChain, Mutation, Place, Saved
 from inplacefix.analysis.tensors.tensor import Tensor
 from inplacefix.findings import Save, Span, Write

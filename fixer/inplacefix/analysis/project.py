@@ -13,13 +13,14 @@ from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from inplacefix.analysis.imports import SKETCHES, Layout
 from inplacefix.analysis.machine import library
 from inplacefix.analysis.machine.classes import Class
 from inplacefix.analysis.machine.namespaces import Namespace
 from inplacefix.analysis.machine.values import MISSING, Value
+from inplacefix.analysis.results import SKETCHES
 from inplacefix.analysis.tensors.modules import MODULE
 from inplacefix.analysis.tensors.training import LIGHTNING_MODULE
+from inplacefix.index.layout import Layout
 from inplacefix.sources.source_file import SourceFile, UnreadableSource
 from inplacefix.sources.workspace import Workspace
 

@@ -5,7 +5,6 @@ from __future__ import annotations
 import ast
 from collections.abc import Iterator
 
-from inplacefix.analysis.imports import SKETCHES
 from inplacefix.analysis.machine.classes import Class, Instance
 from inplacefix.analysis.machine.functions import Function
 from inplacefix.analysis.machine.library import External
@@ -13,6 +12,7 @@ from inplacefix.analysis.machine.run import Frame
 from inplacefix.analysis.machine.stdlib import NAMESPACE, Partial
 from inplacefix.analysis.machine.unknowns import Unknown, is_placeholder
 from inplacefix.analysis.machine.values import Args, Kwargs, Native, Value, known
+from inplacefix.analysis.results import SKETCHES
 from inplacefix.analysis.tensors.dtypes import SPELLINGS, DType
 from inplacefix.analysis.tensors.graph import Fault, Place
 from inplacefix.analysis.tensors.modules import MODULE, Module

@@ -18,10 +18,10 @@ from inplacefix.analysis.machine.namespaces import Namespace
 from inplacefix.analysis.passes import Pass, outside, run_pass
 from inplacefix.analysis.project import Project
 from inplacefix.analysis.results import AsRun, Depth, FileResult, internal_error, merged
-from inplacefix.analysis.spellings import TRAINED_ELSEWHERE, training_lines
 from inplacefix.analysis.tensors.graph import Mutation, Tape, node_at
 from inplacefix.analysis.workers import interpreting
 from inplacefix.findings import Conflict, Evidence, Harm, Span
+from inplacefix.index.spellings import TRAINED_ELSEWHERE, training_lines
 from inplacefix.sources.source_file import UnreadableSource
 
 _GLANCE_BUDGET = 60

@@ -5,11 +5,11 @@ from __future__ import annotations
 from collections.abc import Collection, Iterator, Sequence
 
 from inplacefix.analysis.equivalence.changes import Change
-from inplacefix.analysis.equivalence.mentions import Mentions
 from inplacefix.analysis.equivalence.outcomes import Outcome
 from inplacefix.analysis.equivalence.routes import lines_of
-from inplacefix.analysis.equivalence.scanning import Mention, Use, Way
 from inplacefix.analysis.equivalence.trail import Callee
+from inplacefix.index.mentions import Mentions
+from inplacefix.index.scanning import Mention, Use, Way
 from inplacefix.sources.roots import is_package
 
 

@@ -2,8 +2,7 @@
 
 from __future__ import annotations
 
-from inplacefix.analysis.equivalence.ledger import Hooks, Ledger, Precision, Premises
-from inplacefix.analysis.equivalence.scanning import HookSite
+from inplacefix.analysis.equivalence.ledger import Hooks, Ledger, Premises
 from inplacefix.analysis.equivalence.untaken import Walk
 from inplacefix.analysis.equivalence.untaken_calls import Options, Unbuilt, tensors_among
 from inplacefix.analysis.machine.classes import Class
@@ -11,6 +10,8 @@ from inplacefix.analysis.machine.functions import Function
 from inplacefix.analysis.passes import outside
 from inplacefix.analysis.project import Project
 from inplacefix.analysis.tensors.tensor import fresh, tensors_in
+from inplacefix.index.mentions import Precision
+from inplacefix.index.scanning import HookSite
 
 
 def hooks_at(project: Project, site: HookSite) -> Hooks:

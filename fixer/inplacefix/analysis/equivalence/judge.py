@@ -12,15 +12,15 @@ from inplacefix.analysis.equivalence.callers import Callers
 from inplacefix.analysis.equivalence.changes import Change, change_between
 from inplacefix.analysis.equivalence.hooks import hooks_at
 from inplacefix.analysis.equivalence.ledger import Hooks, Line, Premises
-from inplacefix.analysis.equivalence.mentions import Mentions
 from inplacefix.analysis.equivalence.outcomes import Comparison, Outcome, compare, outcome_of
 from inplacefix.analysis.equivalence.routes import Atlas, Route, lines_of
-from inplacefix.analysis.equivalence.scanning import Mention, Use, Way
-from inplacefix.analysis.imports import Layout
 from inplacefix.analysis.project import Project
 from inplacefix.analysis.results import Depth, FileResult, Judgement, Seen, WriteKey, internal_error, merged, write_key
 from inplacefix.analysis.workers import interpreting
 from inplacefix.findings import Conflict, Write
+from inplacefix.index.layout import Layout
+from inplacefix.index.mentions import Mentions
+from inplacefix.index.scanning import Mention, Use, Way
 from inplacefix.parallel import Advance
 from inplacefix.sources.source_file import SourceFile, UnreadableSource
 from inplacefix.sources.workspace import Workspace

@@ -11,7 +11,6 @@ import ast
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from enum import IntEnum
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -23,6 +22,7 @@ from inplacefix.analysis.machine.values import SCALARS, Thing, Value, key_of
 from inplacefix.analysis.tensors import dtypes, formats
 from inplacefix.analysis.tensors.opaque import Opaque
 from inplacefix.analysis.tensors.tensor import Tensor, tensors_in
+from inplacefix.index.mentions import Precision
 
 if TYPE_CHECKING:
     from inplacefix.analysis.machine.run import Frame
@@ -30,14 +30,6 @@ if TYPE_CHECKING:
 
 _RANDOM = ("dropout", "rrelu", "bernoulli", "multinomial", "normal", "gumbel", "poisson", "uniform", "exponential")
 Line = tuple[Path, int]
-
-
-class Precision(IntEnum):
-    """Which dtypes the project's tensors can have."""
-
-    SINGLE = 0  # nothing in it makes a float other than float32
-    MIXED = 1
-    AUTOCAST = 2  # and any of its code may run under autocast
 
 
 class Hooks(NamedTuple):

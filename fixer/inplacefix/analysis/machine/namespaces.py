@@ -15,7 +15,7 @@ from inplacefix.analysis.machine.makers import makers_in
 from inplacefix.analysis.machine.run import Frame
 from inplacefix.analysis.machine.unknowns import Unknown
 from inplacefix.analysis.machine.values import MISSING, SCALARS, Raised, Thing, Value
-from inplacefix.analysis.spellings import write_lines
+from inplacefix.index.spellings import write_lines
 
 if TYPE_CHECKING:
     from inplacefix.analysis.project import Project

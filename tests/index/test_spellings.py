@@ -2,7 +2,7 @@
 
 import pytest
 
-from inplacefix.analysis.spellings import write_lines
+from inplacefix.index.spellings import write_lines
 
 WRITES = [
     "x += y",

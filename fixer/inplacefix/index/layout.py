@@ -1,4 +1,4 @@
-"""Which file an import means: one of the project's, a dependency's, or a sketch of a dependency."""
+"""Which file an import means: one of the project's, or a dependency's."""
 
 from __future__ import annotations
 
@@ -7,8 +7,6 @@ import sys
 from collections.abc import Collection, Iterable, Sequence
 from functools import cached_property
 from pathlib import Path
-
-SKETCHES = Path(__file__).with_name("sketches")
 
 # Large frameworks whose source costs much to follow and decides little.
 _UNREAD_PACKAGES = frozenset({

@@ -5,12 +5,12 @@ from __future__ import annotations
 import ast
 import contextlib
 import re
+from enum import IntEnum
 from functools import cached_property
 from pathlib import Path
 
-from inplacefix.analysis.equivalence.ledger import Precision
-from inplacefix.analysis.equivalence.scanning import HOOK, MAY_REACH, HookSite, Mention, ScannedFile, Use, Way
-from inplacefix.analysis.spellings import TRAINED_ELSEWHERE
+from inplacefix.index.scanning import HOOK, MAY_REACH, HookSite, Mention, ScannedFile, Use, Way
+from inplacefix.index.spellings import TRAINED_ELSEWHERE
 from inplacefix.sources.roots import is_package, is_published
 from inplacefix.sources.source_file import UnreadableSource
 from inplacefix.sources.workspace import Workspace
@@ -24,6 +24,14 @@ _OTHER_DTYPES = re.compile(
 )
 _PROSE = re.compile(r'''(?s:""".*?""")|^\s*#.*|  #.*''', re.MULTILINE)
 _MOST_USERS = 300
+
+
+class Precision(IntEnum):
+    """Which dtypes the project's tensors can have."""
+
+    SINGLE = 0  # nothing in it makes a float other than float32
+    MIXED = 1
+    AUTOCAST = 2  # and any of its code may run under autocast
 
 
 class Mentions:

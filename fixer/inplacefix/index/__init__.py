@@ -1,0 +1,1 @@
+"""One parsed view of the project: what its files define, import, mention and configure."""
