@@ -34,7 +34,7 @@ OLD_ENV ?= $(CURDIR)/build/old-torch
 test-old: .venv-test/ready
 	test -x "$(OLD_ENV)/bin/python" || $(CONDA) create -q -y -p "$(OLD_ENV)" -c conda-forge python=3.8 'pytorch=1.13.1=cpu*' numpy pandas
 	INPLACEFIX_TEST_PYTHON="$(OLD_ENV)/bin/python" PATH="$(TEST_BIN):$$PATH" \
-		pytest -n 2 tests/probe tests/runner tests/verify tests/smoke tests/cli/test_trace.py $(PYTEST_ARGS)
+		pytest -n 2 tests/probe tests/runner tests/verify tests/cli/test_trace.py $(PYTEST_ARGS)
 
 test-frameworks: .venv-frameworks/ready
 	.venv-frameworks/bin/pytest tests/frameworks

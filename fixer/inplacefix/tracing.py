@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import linecache
 import sys
-from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
 from typing import Any, ClassVar, Self
@@ -12,6 +11,8 @@ from typing import Any, ClassVar, Self
 from inplacefix import pipeline
 from inplacefix.errors import UsageError
 from inplacefix.findings import Finding, Report
+from inplacefix.probe.wire.codec import Message, of_kind
+from inplacefix.probe.wire.events import TracedConflict
 from inplacefix.report.text import TextReport
 from inplacefix.sources.workspace import Workspace
 from inplacefix.verify.conflicts import read_conflicts, unlocated
@@ -37,7 +38,7 @@ class Trace:
     def __enter__(self) -> Self:
         if Trace._active:
             raise UsageError("inplacefix.trace() cannot be nested")
-        self._messages: list[dict[str, Any]] = []
+        self._messages: list[Message] = []
         self._tracer = _tracer(self._messages)
         self._tracer.__enter__()
         Trace._active = True
@@ -47,7 +48,7 @@ class Trace:
         Trace._active = False
         self._tracer.__exit__()
         del self._tracer
-        seen = [message for message in self._messages if message["kind"] == "conflict"]
+        seen = of_kind(self._messages, TracedConflict)
         workspace = _workspace_of(seen)
         report = pipeline.findings(workspace, read_conflicts(seen, workspace), pipeline.Options())
         self.report = replace(report, notes=(*report.notes, *unlocated(seen)))
@@ -56,7 +57,7 @@ class Trace:
             print(self._text, file=sys.stderr)
 
 
-def _tracer(messages: list[dict[str, Any]]) -> Any:
+def _tracer(messages: list[Message]) -> Any:
     try:
         from inplacefix.probe.frames import UserCode
         from inplacefix.probe.tracing.tracer import Tracer
@@ -65,28 +66,20 @@ def _tracer(messages: list[dict[str, Any]]) -> Any:
     return Tracer(UserCode(), messages.append)
 
 
-def _workspace_of(messages: list[dict[str, Any]]) -> Workspace:
+def _workspace_of(messages: list[TracedConflict]) -> Workspace:
     """The files that the messages name. A notebook's cells become files of their own, and the messages follow."""
     files: set[Path] = set()
     cells: dict[Path, str] = {}
-    for position in _positions(messages):
-        name = position["path"]
+    for position in (each for message in messages for each in message.positions):
+        name = position.path
         if Path(name).is_file():
             files.add(Path(name))
         else:
-            cell = Path.cwd() / _cell_name(position["name"])
-            cells[cell] = "".join(linecache.getlines(position["name"]))
-            position["path"] = str(cell)
+            cell = Path.cwd() / _cell_name(position.filename)
+            cells[cell] = "".join(linecache.getlines(position.filename))
+            position.path = str(cell)
     nothing = Path.cwd() / "<nothing>"  # an empty list of paths would mean the whole folder
     return Workspace.discover([*files, *cells] or [nothing], overlay=cells if files or cells else {nothing: ""})
-
-
-def _positions(value: Any) -> Iterator[dict[str, Any]]:
-    if isinstance(value, dict) and "scope" in value:
-        yield value
-    elif isinstance(value, dict | list):
-        for part in value.values() if isinstance(value, dict) else value:
-            yield from _positions(part)
 
 
 def _cell_name(filename: str) -> str:

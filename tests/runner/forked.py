@@ -42,8 +42,9 @@ class ForkedTrial(RecordedTrial):
         self.folder = folder
 
     def _execute(self, settings):
-        request = {"folder": str(self.folder), "settings": settings | {"steps": self.options.steps}}
-        return _worker().ask(request, 120)
+        return _worker().ask(
+            replace(settings, roots=[*settings.roots, str(self.folder)], steps=self.options.steps), 120
+        )
 
 
 def edited(workspace, *replacements, name="main.py"):

@@ -7,32 +7,33 @@ import contextlib
 import functools
 import os
 import sys
-from typing import Any, Callable, Mapping
+from typing import Any, Callable
 
 import torch
 
 from . import errors
-from .channel import Send
 from .engine import Backward, around_backward
 from .limits import StepLimit
-from .observing import Observer
-from .overlay import Overlay
+from .observing import Instruments
 from .patching import Patches
 from .recording.optimizers import Optimizers
 from .recording.seeding import make_repeatable, seed_the_unseeded
+from .wire.channel import Send
+from .wire.events import CompilerUsed, StepLimitReached, TrainingBegan
+from .wire.settings import Observation
 
 
-def observe_process(settings: Mapping[str, Any], send: Send, overlay: Overlay, folder: str) -> None:
+def observe_process(settings: Observation, send: Send, folder: str) -> None:
     rank = os.environ.get("RANK", "")
     make_repeatable(int(rank) if rank.isdecimal() else 0)  # -1 often stands for "not distributed"
     seed_the_unseeded()
-    observer = Observer(settings, send, overlay=overlay).__enter__()
-    _Process(observer, send, StepLimit(settings["steps"]), folder).install()
+    instruments = Instruments(settings, send).__enter__()
+    _Process(instruments, send, StepLimit(settings.steps), folder).install()
 
 
 class _Process:
-    def __init__(self, observer: Observer, send: Send, limit: StepLimit, folder: str) -> None:
-        self._observer = observer
+    def __init__(self, instruments: Instruments, send: Send, limit: StepLimit, folder: str) -> None:
+        self._instruments = instruments
         self._send = send
         self._limit = limit
         self._folder = folder
@@ -58,7 +59,7 @@ class _Process:
             result = run()
         except RuntimeError as error:
             if errors.harm_in(str(error)):  # pytest and the program's own `except` would keep it from us
-                self._observer.report(error)
+                self._send(errors.describe(error))
             raise
         self._limit.backward_ran()
         return result
@@ -72,7 +73,7 @@ class _Process:
         test = os.environ.get("PYTEST_CURRENT_TEST") if "pytest" in sys.modules else None
         if self._training != os.getpid():
             self._training = os.getpid()
-            self._send({"kind": "process", "name": _process_name()})
+            self._send(TrainingBegan(_process_name()))
             self._leave_mark(f"training-{self._training}")
         elif test == self._test:
             return
@@ -81,10 +82,9 @@ class _Process:
 
     def _stop(self) -> None:
         """`os._exit` passes by the `except` and `finally` blocks that would save a checkpoint or carry on."""
+        self._send(StepLimitReached(self._limit.passes, in_test=bool(self._test)))
         if self._test:
-            self._send({"kind": "test stopped", "passes": self._limit.passes})
             sys.modules["pytest"].skip("inplacefix has seen enough steps of this test")
-        self._send({"kind": "stopped", "passes": self._limit.passes})
         self._leave_mark("stopped")
         for stream in (sys.stdout, sys.stderr):
             with contextlib.suppress(Exception):
@@ -96,12 +96,12 @@ class _Process:
 
     def _crashed(self, hook: Callable[..., None], kind: type, error: BaseException, traceback: Any) -> None:
         self._training = None
-        self._observer.report(error)
+        self._send(errors.describe(error))
         hook(kind, error, traceback)
 
     def _finish(self) -> None:
         if self._training == os.getpid():
-            self._observer.finish()
+            self._instruments.finish()
 
     def _notice_compiler(self, owner: Any, name: str) -> None:
         """Compilers are off while numbers are taken, so code that uses one needs another run with it on."""
@@ -112,10 +112,10 @@ class _Process:
         @functools.wraps(compiler)
         def noticed(*args: Any, **kwargs: Any) -> Any:
             caller = sys._getframe(1).f_code
-            if self._observer.user_code[caller.co_filename] or (name == "compile" and caller.co_name != "<module>"):
-                self._send({"kind": "compiler", "name": name})
-                if name == "compile" and self._observer.tracer:
-                    self._observer.tracer.reports_unread = True
+            if self._instruments.user_code[caller.co_filename] or (name == "compile" and caller.co_name != "<module>"):
+                self._send(CompilerUsed())
+                if name == "compile" and self._instruments.tracer:
+                    self._instruments.tracer.reports_unread = True
             if name == "script" and len(args) < 3:  # it looks up names in its caller's frame
                 kwargs["_frames_up"] = kwargs.get("_frames_up", 0) + 1
             return compiler(*args, **kwargs)

@@ -2,32 +2,29 @@
 
 from __future__ import annotations
 
-from typing import Any, Callable
+from typing import Any, Callable, NamedTuple
 
 import torch
 
 from .patching import Patches
 
-Around = Callable[[Callable[[], Any], "Backward"], Any]
 
-
-class Backward:
+class Backward(NamedTuple):
     """One call of the autograd engine: `backward` or `autograd.grad`."""
 
-    def __init__(self, outputs: Any, accumulates: bool, outermost: bool) -> None:
-        self.outputs = outputs
-        self.accumulates = accumulates  # into `.grad`, rather than returning the gradients
-        self.outermost = outermost  # reentrant checkpoints start passes within a pass
+    outputs: Any
+    accumulates: bool  # into `.grad`, rather than returning the gradients
+    outermost: bool  # reentrant checkpoints start passes within a pass
 
 
-def around_backward(patches: Patches, around: Around) -> None:
+def around_backward(patches: Patches, around: Callable[[Callable[[], Any], Backward], Any]) -> None:
     """Call `around(run, backward)` in place of each pass. It must return what `run()` returns."""
     variable = torch.autograd.Variable
     patches.replace(variable, "_execution_engine", _Engine(variable._execution_engine, around))
 
 
 class _Engine:
-    def __init__(self, engine: Any, around: Around) -> None:
+    def __init__(self, engine: Any, around: Callable[[Callable[[], Any], Backward], Any]) -> None:
         self._engine = engine
         self._around = around
         self._depth = 0  # shared between threads: on CUDA, a nested pass starts on the device's thread

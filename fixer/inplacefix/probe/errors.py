@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import re
-from typing import Any
+
+from .wire.events import ErrorRaised
 
 # The values of inplacefix.findings.Harm.
 SAVED = "saved"
@@ -28,8 +29,6 @@ def harm_in(message: str) -> str | None:
     return next((harm for harm, signature in _SIGNATURES if signature.search(message)), None)
 
 
-def describe(error: BaseException) -> dict[str, Any]:
-    lines = str(error).strip().splitlines()
-    telling = next((line for line in lines if harm_in(line)), None)
-    text = telling or (lines[0] if lines else "")
-    return {"text": f"{type(error).__name__}: {text}".rstrip(": "), "in_place": telling is not None}
+def describe(error: BaseException) -> ErrorRaised:
+    lines = str(error).strip().splitlines() or [""]
+    return ErrorRaised(f"{type(error).__name__}: {next(filter(harm_in, lines), lines[0])}".rstrip(": "))

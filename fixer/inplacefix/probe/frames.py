@@ -9,10 +9,12 @@ import os
 import sysconfig
 from itertools import islice
 from types import CodeType, FrameType
-from typing import Any, Dict, Sequence, Tuple
+from typing import Dict, Sequence, Tuple
 
-Place = Tuple[CodeType, int]  # a code object and the offset of its running instruction
-Stack = Tuple[Place, ...]  # innermost first
+from .wire.events import CodePosition
+
+Instruction = Tuple[CodeType, int]  # a code object and the offset of its running instruction
+Stack = Tuple[Instruction, ...]  # innermost first
 
 _TOOL = os.path.dirname(os.path.dirname(os.path.realpath(__file__)))
 _PACKAGE_FOLDERS = {"site-packages", "dist-packages"}
@@ -93,28 +95,22 @@ def identity(stack: Stack) -> tuple[tuple[int, int], ...]:
     return tuple([(id(code), offset) for code, offset in stack])
 
 
-def position(place: Place) -> dict[str, Any]:
-    """Where an instruction stands. Columns need Python 3.11; before it, `earlier` lets the host work them out."""
+def position(place: Instruction) -> CodePosition:
     code, offset = place
     instructions = [each for each in dis.get_instructions(code) if each.offset <= offset]
-    name = code.co_filename
-    found: dict[str, Any] = {
-        "path": name if name.startswith("<") else os.path.realpath(name),
-        "name": name,
-        "line": line_of(place),
-        "scope": code.co_name,
-        "kind": _kind(instructions[-1]) if instructions else None,
-    }
+    name, kind = code.co_filename, _kind(instructions[-1]) if instructions else None
+    path = name if name.startswith("<") else os.path.realpath(name)
     if hasattr(code, "co_positions"):
         line, end_line, column, end_column = next(islice(code.co_positions(), max(offset, 0) // 2, None))
-        if column is not None:
-            return dict(found, line=line, column=column, end_line=end_line, end_column=end_column)
-    lines = (line_of((code, each.offset)) for each in instructions[:-1] if _kind(each) == found["kind"])
-    found["earlier"] = [line for line in lines if abs(line - found["line"]) < _LONGEST_STATEMENT]
-    return found
+        if line and end_line and column is not None and end_column is not None:
+            return CodePosition(path, name, line, code.co_name, kind, (column, end_line, end_column))
+    line = line_of(place)
+    lines = (line_of((code, each.offset)) for each in instructions[:-1] if _kind(each) == kind)
+    earlier = tuple(each for each in lines if abs(each - line) < _LONGEST_STATEMENT)
+    return CodePosition(path, name, line, code.co_name, kind, earlier=earlier)
 
 
-def line_of(place: Place) -> int:
+def line_of(place: Instruction) -> int:
     code, offset = place
     lines = [line for start, line in dis.findlinestarts(code) if start <= offset and line]
     return lines[-1] if lines else code.co_firstlineno

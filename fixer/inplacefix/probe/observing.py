@@ -8,12 +8,11 @@ from typing import Any, Callable, Mapping
 import torch
 
 from . import errors
-from .channel import Send
 from .frames import UserCode
-from .overlay import Overlay
 from .recording.recorder import Recorder
-
-State = Callable[[], Mapping[str, Any]]
+from .wire.channel import Send
+from .wire.events import Untraceable
+from .wire.settings import Observation
 
 
 def can_trace() -> bool:
@@ -21,31 +20,31 @@ def can_trace() -> bool:
     return hasattr(getattr(torch, "overrides", None), "_get_current_function_mode_stack")
 
 
-class Observer:
+class Instruments:
     """A context manager. An exception from its block is reported and goes no further.
 
     `state` names the objects whose tensors are followed; by default, those that the running code holds.
     """
 
     def __init__(
-        self, settings: Mapping[str, Any], send: Send, state: State | None = None, overlay: Overlay | None = None
+        self, settings: Observation, send: Send, state: Callable[[], Mapping[str, object]] | None = None
     ) -> None:
-        self.user_code = UserCode(settings["roots"])
-        self.overlay = overlay or Overlay.reporting_to(send, settings["overlay"])
+        self.user_code = UserCode(settings.roots)
         self.recorder = Recorder(state, self.user_code, send)
         self.tracer: Any = None
         self._settings = settings
         self._send = send
         self._entered = contextlib.ExitStack()
 
-    def __enter__(self) -> Observer:
-        self._send({"kind": "torch", "version": str(torch.__version__), "traceable": can_trace()})
-        if self._settings["trace"] and can_trace():
-            from .tracing.tracer import Tracer
+    def __enter__(self) -> Instruments:
+        if not can_trace():
+            self._send(Untraceable(str(torch.__version__)))
+        elif self._settings.trace:
+            from .tracing.tracer import Tracer  # older torch cannot import it
 
-            self.tracer = Tracer(self.user_code, self._send, correct_silent=self._settings["correct_silent"])
+            self.tracer = Tracer(self.user_code, self._send, correct_silent=self._settings.correct_silent)
             self._entered.enter_context(self.tracer)
-        if self._settings["record"]:
+        if self._settings.record:
             self._entered.enter_context(self.recorder)
         return self
 
@@ -54,12 +53,9 @@ class Observer:
             if error is None:
                 self.finish()
             else:
-                self.report(error)
+                self._send(errors.describe(error))
         return not isinstance(error, KeyboardInterrupt)
 
     def finish(self) -> None:
-        if self._settings["record"]:
+        if self._settings.record:
             self.recorder.finish()
-
-    def report(self, error: BaseException) -> None:
-        self._send(dict(errors.describe(error), kind="error"))

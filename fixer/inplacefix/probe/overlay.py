@@ -11,38 +11,34 @@ import os
 import runpy
 import sys
 from types import CodeType
-from typing import Any, Callable, Mapping
+from typing import Any, Mapping
 
-from .channel import Send
+from .wire.channel import Send
+from .wire.events import StatementRan
+from .wire.settings import OverlayFile
 
 _MARKER = "__inplacefix_ran__"
 
 
 class Overlay:
-    """`files` maps each real path to its "text" and to the first "lines" of its edited statements."""
-
-    def __init__(self, files: Mapping[str, Any], on_run: Callable[[str, int], None] | None = None) -> None:
-        self.ran: set[tuple[str, int]] = set()
+    def __init__(self, files: Mapping[str, OverlayFile], send: Send) -> None:
         self._files = files
         self._names = {os.path.basename(path) for path in files}
-        self._on_run = on_run
+        self._send = send
+        self._ran: set[tuple[str, int]] = set()
         setattr(builtins, _MARKER, self._mark)
-
-    @classmethod
-    def reporting_to(cls, send: Send, files: Mapping[str, Any]) -> Overlay:
-        return cls(files, lambda path, line: send({"kind": "ran", "path": path, "line": line}))
 
     def text(self, path: str) -> str | None:
         if os.path.basename(path) not in self._names and not os.path.islink(path):
             return None
         file = self._files.get(os.path.realpath(path))
-        return file and file["text"]
+        return file.text if file else None
 
     def compile(self, source: str | ast.Module, path: str) -> CodeType:
         tree = ast.parse(source, path) if isinstance(source, str) else source
         real = os.path.realpath(path)
         if real in self._files:
-            _Marking(real, set(self._files[real]["lines"])).visit(tree)
+            _Marking(real, set(self._files[real].marked)).visit(tree)
         return compile(tree, path, "exec", dont_inherit=True)
 
     def install(self) -> None:
@@ -53,10 +49,9 @@ class Overlay:
             sys.path_hooks.insert(0, self._claim_script)
 
     def _mark(self, path: str, line: int) -> None:
-        if (path, line) not in self.ran:
-            self.ran.add((path, line))
-            if self._on_run:
-                self._on_run(path, line)
+        if (path, line) not in self._ran:
+            self._ran.add((path, line))
+            self._send(StatementRan(path, line))
 
     def _code(self, path: str) -> CodeType | None:
         text = self.text(path)

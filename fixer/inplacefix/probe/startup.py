@@ -5,28 +5,31 @@ from __future__ import annotations
 import random
 from types import ModuleType
 
-from .channel import Channel, read_json
 from .guards import files, network
 from .overlay import Overlay
 from .patching import after_import
+from .wire.channel import Channel, posted
+from .wire.events import ProbeEntered
+from .wire.settings import GuardSettings, Observation
 
 
 def start(folder: str) -> None:
-    guards, settings = read_json(folder, "guards.json"), read_json(folder, "observe.json")
+    guards, settings = posted(folder, GuardSettings), posted(folder, Observation)
+    if guards is None:
+        raise FileNotFoundError(f"{folder} holds no settings for the guards")
     files.install(guards)
-    if guards["offline"]:
+    if guards.offline:
         network.install()
     if settings is None:
         return
     channel = Channel(folder)
-    channel.send({"kind": "entered"})
-    overlay = Overlay.reporting_to(channel.send, settings["overlay"])
-    overlay.install()
+    channel.send(ProbeEntered())
+    Overlay(settings.overlay, channel.send).install()
     random.seed(0)
 
     def observe(torch: ModuleType) -> None:
         from .command import observe_process
 
-        observe_process(settings, channel.send, overlay, folder)
+        observe_process(settings, channel.send, folder)
 
     after_import("torch", observe)

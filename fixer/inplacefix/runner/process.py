@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import contextlib
-import json
 import os
 import signal
 import subprocess
@@ -13,16 +12,17 @@ import time
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, Self
+from typing import Self
 
 import psutil
 
 from inplacefix.errors import UsageError
 from inplacefix.probe.guards import caches
+from inplacefix.probe.wire.channel import post, posted
+from inplacefix.probe.wire.codec import M, Message, decode, encode, of_kind
+from inplacefix.probe.wire.settings import GuardSettings, Observation
 from inplacefix.runner import environment
-from inplacefix.runner.scratch import Tail, remove_tree, write_json
-
-Message = dict[str, Any]
+from inplacefix.runner.scratch import Ending, Launch, Tail, remove_tree
 
 POLL_S = 0.01
 _ISOLATIONS = ("overlay", "landlock", "guards")
@@ -36,20 +36,23 @@ class Job:
     command: Sequence[str]
     cwd: Path
     root: Path
-    observe: Mapping[str, Any] | None = None  # the probe's settings; None for guards alone
+    observation: Observation | None = None  # None for guards alone
     variables: Mapping[str, str] = field(default_factory=dict)
     offline: bool = False
-    takes_requests: bool = False
+    takes_orders: bool = False
 
 
 @dataclass(frozen=True)
 class Run:
-    messages: list[Message]  # each carries its "process", numbered in the order of their first words
+    messages: list[list[Message]]  # those of each process, in the order of their first words
     status: int | None  # None if it was ended from outside
     output: str
     errors: str
     problem: str | None = None  # it met a limit or a signal
     limit: str | None = None  # the option or variable that sets the limit that it met
+
+    def said(self, kind: type[M]) -> list[M]:
+        return [each for messages in self.messages for each in of_kind(messages, kind)]
 
     @property
     def timed_out(self) -> bool:
@@ -65,7 +68,7 @@ class Process:
 
     def __init__(self, job: Job) -> None:
         self._job = job
-        self._channels: dict[str, Tail] = {}
+        self._channels: dict[str, tuple[Tail, list[Message]]] = {}
 
     def __enter__(self) -> Self:
         with contextlib.ExitStack() as cleanup:
@@ -88,27 +91,28 @@ class Process:
     @property
     def containment(self) -> str:
         """What keeps the user's files as they are, in a few words."""
-        guards = self.folder / "guards.json"
-        while self.running and not guards.exists():
+        while self.running and not posted(self.folder, GuardSettings):
             time.sleep(POLL_S)
-        return str(json.loads(guards.read_text())["containment"]) if guards.exists() else "it did not start"
+        guards = posted(self.folder, GuardSettings)
+        return guards.containment if guards else "it did not start"
 
-    def send(self, request: object) -> None:
+    def send(self, order: Message) -> None:
         assert self._supervisor.stdin is not None
         with contextlib.suppress(OSError):  # it has ended, which the caller sees next
-            self._supervisor.stdin.write(json.dumps(request).encode() + b"\n")
+            self._supervisor.stdin.write(encode(order))
             self._supervisor.stdin.flush()
 
     def new_messages(self) -> list[Message]:
         for name in sorted(os.listdir(self.folder / "messages")):
             if name not in self._channels:
-                self._channels[name] = Tail(self.folder / "messages" / name)
-        messages = []
-        for number, channel in enumerate(self._channels.values()):
-            for line in channel.whole_lines():
+                self._channels[name] = (Tail(self.folder / "messages" / name), [])
+        new = []
+        for tail, heard in self._channels.values():
+            for line in tail.whole_lines():
                 with contextlib.suppress(ValueError):  # cut short by a full disk
-                    messages.append(json.loads(line) | {"process": number})
-        return messages
+                    heard.append(decode(line, Message))
+                    new.append(heard[-1])
+        return new
 
     def forget_messages(self) -> None:
         """Only while no process has anything to say."""
@@ -123,50 +127,41 @@ class Process:
                 self._supervisor.stdin.close()
         self._supervisor.wait()
 
-    def outcome(self, messages: list[Message], *, status: int | None = None, time_limit: float | None = None) -> Run:
+    def outcome(self, *, status: int | None = None, time_limit: float | None = None) -> Run:
         """With the output since the last outcome. `time_limit`: the one that it ran into."""
-        file = self.folder / "result.json"
-        result = json.loads(file.read_text()) if file.exists() else {}
-        if "not_started" in result:
-            raise UsageError(f"cannot run {self._job.command[0]}: {result['not_started'].lower()}")
-        status = result.get("status") if status is None else status
+        ending = posted(self.folder, Ending) or Ending()
+        if ending.not_started:
+            raise UsageError(f"cannot run {self._job.command[0]}: {ending.not_started.lower()}")
+        status = ending.status if status is None else status
         problem = limit = None
         if time_limit is not None:
             problem, limit = f"it was stopped after {time_limit:g} s", _TIME_LIMIT
-        elif result.get("out_of_memory"):
+        elif ending.out_of_memory:
             problem, limit = f"it was stopped for using more than {_memory() / 2**30:.1f} GiB of memory", _MEMORY_LIMIT
         elif status is not None and status < 0:
             problem = f"it was killed by a signal ({signal.strsignal(-status)})"
         output, errors = (tail.read(_MOST_OUTPUT).decode(errors="replace") for tail in (self._output, self._errors))
-        return Run(messages, status, output, errors, problem, limit)
+        self.new_messages()
+        return Run([heard for _, heard in self._channels.values()], status, output, errors, problem, limit)
 
     def _prepare(self) -> None:
         job, isolation = self._job, os.environ.get("INPLACEFIX_ISOLATION") or _ISOLATIONS[0]
         if isolation not in _ISOLATIONS:
             raise UsageError(f"INPLACEFIX_ISOLATION={isolation}: expected one of {', '.join(_ISOLATIONS)}")
         (self.folder / "messages").mkdir()
-        write_json(self.folder / "observe.json", job.observe)
+        if job.observation:
+            post(self.folder, job.observation)
         variables = environment.build(self.folder, job.variables, job.offline)
         cover = [Path(folder).resolve() for folder in (job.root, job.cwd, os.path.expanduser("~"), self.folder.parent)]
         cover += [each for each in map(Path, caches.folders(variables).values()) if set(cover).isdisjoint(each.parents)]
-        settings = {
-            "command": list(job.command),
-            "cwd": os.path.realpath(job.cwd),
-            "environment": variables,
-            "isolation": isolation,
-            "offline": job.offline,
-            "cover": list(map(str, cover)),
-            "has_tmpdir": "TMPDIR" in os.environ,
-            "memory": _memory(),
-            "tool": os.getpid(),
-        }
-        write_json(self.folder / "job.json", settings)
+        command, cwd, covered = list(job.command), os.path.realpath(job.cwd), list(map(str, cover))
+        post(self.folder, Launch(command, cwd, variables, isolation, job.offline, covered, _memory(), os.getpid()))
 
     def _launch(self) -> subprocess.Popen[bytes]:
         with (self.folder / "stdout").open("ab") as output, (self.folder / "stderr").open("ab") as errors:
             return subprocess.Popen(
                 [sys.executable, "-P", "-m", "inplacefix.runner.supervisor", str(self.folder)],
-                stdin=subprocess.PIPE if self._job.takes_requests else subprocess.DEVNULL,
+                stdin=subprocess.PIPE if self._job.takes_orders else subprocess.DEVNULL,
                 stdout=output,
                 stderr=errors,
                 start_new_session=True,  # Ctrl-C goes to the tool alone, which then ends the run in good order

@@ -35,7 +35,7 @@ def run_command(
             for tail in tails:
                 if echo is not None and (data := tail.read()):
                     echo(data)
-        return process.outcome(process.new_messages(), time_limit=timeout if timed_out else None)
+        return process.outcome(time_limit=timeout if timed_out else None)
 
 
 def _only_lingers(folder: Path) -> bool:

@@ -1,19 +1,37 @@
-"""Files in a run's folder, which several processes share."""
+"""What the tool and the supervisor share: the run's folder, and the messages that they leave in it."""
 
 from __future__ import annotations
 
 import contextlib
-import json
 import os
 import shutil
+from dataclasses import dataclass
 from pathlib import Path
 
+from inplacefix.probe.wire.codec import Message
 
-def write_json(path: Path, value: object) -> None:
-    """Whoever sees the file sees all of it."""
-    draft = path.with_suffix(".draft")
-    draft.write_text(json.dumps(value))
-    draft.replace(path)
+
+@dataclass(frozen=True)
+class Launch(Message):
+    """What the supervisor is to start."""
+
+    command: list[str]
+    cwd: str
+    environment: dict[str, str]
+    isolation: str
+    offline: bool
+    cover: list[str]  # the folders to put under an overlay mount
+    memory: int
+    tool: int  # its process id
+
+
+@dataclass(frozen=True)
+class Ending(Message):
+    """The supervisor's reply."""
+
+    status: int | None = None
+    out_of_memory: bool = False
+    not_started: str | None = None  # why
 
 
 def remove_tree(folder: Path) -> None:

@@ -7,7 +7,6 @@ from __future__ import annotations
 
 import contextlib
 import functools
-import json
 import os
 import signal
 import subprocess
@@ -19,62 +18,63 @@ from typing import Any
 import psutil
 
 from inplacefix.probe.guards.shell import without_clobbering
+from inplacefix.probe.wire.channel import post, posted
+from inplacefix.probe.wire.settings import GuardSettings
 from inplacefix.runner import environment, isolation
-from inplacefix.runner.scratch import remove_tree, write_json
+from inplacefix.runner.scratch import Ending, Launch, remove_tree
 
 _POLL_S = 0.05
 _SURVEY_S = 1.0
 
 
 def main(folder: Path) -> None:
-    job = json.loads((folder / "job.json").read_text())
-    tool = psutil.Process(job["tool"])
+    job = posted(folder, Launch)
+    assert job is not None
+    tool = psutil.Process(job.tool)
     signal.signal(signal.SIGTERM, lambda *ignored: (folder / "halt").touch())
     if sys.platform == "linux":
         with contextlib.suppress(OSError):
             isolation.adopt_orphans()
     family = _Family()
     try:
-        result = _wait(_start(job, folder), family, tool, folder, job["memory"])
+        result = _wait(_start(job, folder), family, tool, folder, job.memory)
     except OSError as error:
-        result = {"not_started": error.strerror}
+        result = Ending(not_started=error.strerror or str(error))
     finally:
         family.end()
     if _is_alive(tool):
-        write_json(folder / "result.json", result)
+        post(folder, result)
     else:
         remove_tree(folder)
 
 
-def _start(job: dict[str, Any], folder: Path) -> subprocess.Popen[Any]:
-    command = job["command"]
-    launch = functools.partial(subprocess.Popen, cwd=job["cwd"], env=job["environment"], start_new_session=True)
-    if sys.platform == "linux" and job["isolation"] != "guards":
-        for mounts in (True, False) if job["isolation"] == "overlay" else (False,):
+def _start(job: Launch, folder: Path) -> subprocess.Popen[Any]:
+    command = job.command
+    launch = functools.partial(subprocess.Popen, cwd=job.cwd, env=job.environment, start_new_session=True)
+    if sys.platform == "linux" and job.isolation != "guards":
+        for mounts in (True, False) if job.isolation == "overlay" else (False,):
             with contextlib.suppress(subprocess.SubprocessError):
                 return launch(command, preexec_fn=functools.partial(_isolate, job, folder, mounts))
     _publish(job, folder, [], lock=None)
     if os.name != "posix":
         return launch(command)
-    return launch(
-        without_clobbering(command, job["cwd"]), env=environment.with_careful_shells(folder, job["environment"])
-    )
+    return launch(without_clobbering(command, job.cwd), env=environment.with_careful_shells(folder, job.environment))
 
 
-def _isolate(job: dict[str, Any], folder: Path, mounts: bool) -> None:
+def _isolate(job: Launch, folder: Path, mounts: bool) -> None:
     """Runs in the child, just before it becomes the command."""
     covered, lock = [], None
     if mounts:
-        isolation.enter_namespaces(job["offline"])
-        covered = isolation.overlay([*map(Path, job["cover"]), isolation.SHARED_MEMORY.resolve()], folder)
+        isolation.enter_namespaces(job.offline)
+        covered = isolation.overlay([*map(Path, job.cover), isolation.SHARED_MEMORY.resolve()], folder)
         writable = [folder, *covered]
-        if job["has_tmpdir"] and _is_covered(folder.parent, covered):  # cluster jobs stage their data there
+        if "TMPDIR" in os.environ and _is_covered(folder.parent, covered):  # cluster jobs stage their data there
             isolation.bind(folder.parent, folder / "tmp")
             writable.append(folder / "tmp")
         lock = "a read-only mount" if isolation.freeze_mounts(writable) else None
-        os.chdir(job["cwd"])  # into the new mount
+        os.chdir(job.cwd)  # into the new mount
     lock = lock or ("Landlock" if isolation.forbid_writes([folder, *covered]) else None)
-    if not lock and not _is_covered(Path(job["cwd"]), covered):
+    if not lock and not _is_covered(Path(job.cwd), covered):
         raise OSError("no isolation")
     _publish(job, folder, covered, lock)
 
@@ -83,9 +83,9 @@ def _is_covered(folder: Path, covered: list[Path]) -> bool:
     return any(map(folder.is_relative_to, covered))
 
 
-def _publish(job: dict[str, Any], folder: Path, covered: list[Path], lock: str | None) -> None:
+def _publish(job: Launch, folder: Path, covered: list[Path], lock: str | None) -> None:
     """Tell the probe what is left for its guards to do, and the user what to expect. `lock` stops other writes."""
-    private = _is_covered(Path(job["cwd"]), covered)
+    private = _is_covered(Path(job.cwd), covered)
     if private:
         words = "its file changes go to an overlay mount and are discarded"
     else:
@@ -101,32 +101,24 @@ def _publish(job: dict[str, Any], folder: Path, covered: list[Path], lock: str |
         remove_tree(folder / environment.FILE_COMMANDS)  # the real `rm` can reach no real file
     else:
         words += f"; {lock} blocks {others}"
-    guards = {
-        "shadow": str(folder / "shadow"),
-        "caches": str(folder),
-        "exempt": [str(folder), *map(str, covered), "/dev/fd", "/proc", "/sys", os.devnull],
-        "offline": job["offline"],
-        "containment": words,
-        "guard_shell": os.name == "posix" and not private and not lock,
-    }
-    write_json(folder / "guards.json", guards)
+    exempt = [str(folder), *map(str, covered), "/dev/fd", "/proc", "/sys", os.devnull]
+    guard_shell = os.name == "posix" and not private and not lock
+    post(folder, GuardSettings(str(folder), exempt, job.offline, guard_shell, words))
 
 
-def _wait(
-    command: subprocess.Popen[Any], family: _Family, tool: psutil.Process, folder: Path, memory: int
-) -> dict[str, Any]:
+def _wait(command: subprocess.Popen[Any], family: _Family, tool: psutil.Process, folder: Path, memory: int) -> Ending:
     surveyed = 0.0
     while command.poll() is None:
         if (folder / "halt").exists():
-            return {}
+            return Ending()
         if time.monotonic() > surveyed + _SURVEY_S:
             surveyed = time.monotonic()
             if not _is_alive(tool):
-                return {}
+                return Ending()
             if family.uses_more_than(memory):
-                return {"out_of_memory": True}
+                return Ending(out_of_memory=True)
         time.sleep(_POLL_S)
-    return {"status": command.returncode}
+    return Ending(command.returncode)
 
 
 class _Family:

@@ -5,10 +5,11 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
 
 from inplacefix.errors import UsageError
 from inplacefix.findings import Conflict
+from inplacefix.probe.wire.events import ProbeEntered
+from inplacefix.probe.wire.settings import Observation
 from inplacefix.runner.commands import Command
 from inplacefix.runner.process import Job, Run
 from inplacefix.runner.running import run_command
@@ -49,7 +50,7 @@ class CommandTrial(RecordedTrial):
     @property
     def trained(self) -> bool:
         """The original got as far as a backward pass."""
-        return bool(self._record(self.workspace, Mode.TRACED).said("process"))
+        return self._record(self.workspace, Mode.TRACED).trained
 
     @property
     def early_stops(self) -> list[str]:
@@ -71,15 +72,12 @@ class CommandTrial(RecordedTrial):
             return baseline
         return replace(baseline, problem="the command runs no backward pass")
 
-    def _execute(self, settings: dict[str, Any]) -> Run:
+    def _execute(self, settings: Observation) -> Run:
         scripts = self._command.scripts()
         outside = [str(script.parent) for script in scripts if not script.is_relative_to(self.workspace.root)]
-        settings = settings | {
-            "roots": settings["roots"] + outside,
-            "steps": self.options.steps,
-            "record": settings["record"] and self._takes_numbers,
-        }
-        variables = self._command.variables | ({} if settings["compilers"] else COMPILERS_OFF)
+        record = settings.record and self._takes_numbers
+        settings = replace(settings, roots=settings.roots + outside, record=record, steps=self.options.steps)
+        variables = self._command.variables | ({} if settings.compilers else COMPILERS_OFF)
         if self.options.device == "cpu":
             variables["CUDA_VISIBLE_DEVICES"] = ""
         job = Job(self._command.words, self._cwd, self.workspace.root, settings, variables)
@@ -89,7 +87,7 @@ class CommandTrial(RecordedTrial):
             lambda containment: self._announce(settings, containment),
             None if self.runs else self._echo,
         )
-        if not run.problem and not any(message["kind"] == "entered" for message in run.messages):
+        if not run.problem and not run.said(ProbeEntered):
             raise UsageError(
                 f"`{self.subject}` started no Python that the tracer could get into"
                 + (f" (it said: {run.last_words})" if run.last_words else "")
@@ -97,8 +95,8 @@ class CommandTrial(RecordedTrial):
             )
         return run
 
-    def _announce(self, settings: dict[str, Any], containment: str) -> None:
-        edited = "with the edits" if settings["overlay"] else "unedited"
-        how = "under the tracer" if settings["trace"] else "as it is" if settings["compilers"] else "for its numbers"
+    def _announce(self, settings: Observation, containment: str) -> None:
+        edited = "with the edits" if settings.overlay else "unedited"
+        how = "under the tracer" if settings.trace else "as it is" if settings.compilers else "for its numbers"
         text = f"Run {self.runs + 1}: `{self.subject}`, {edited}, {how}"
         self.options.announce(f"{text}." if self.runs else f"{text}; {containment}.")

@@ -3,13 +3,12 @@
 from __future__ import annotations
 
 import ast
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
 
 from inplacefix.findings import Conflict, Evidence, Form, Harm, Role, Save, Span, TensorFacts, Write
-from inplacefix.runner.process import Message
+from inplacefix.probe.wire.events import CodePosition, TracedConflict, TracedSave, TracedWrite
 from inplacefix.sources.workspace import Workspace
 from inplacefix.verify.positions import Code, Locator, callee_name, operand_in, span_of
 from inplacefix.verify.recording import Recording
@@ -19,40 +18,35 @@ _OPERATOR_NAMES = {"truediv": "div", "floordiv": "floor_divide", "mod": "remaind
 
 def conflicts_of(recording: Recording, workspace: Workspace, *, compiled: bool = False) -> tuple[Conflict, ...]:
     """`compiled`: those that no backward ran into, but that fail once torch.compile has fused the graph."""
-    return read_conflicts((each for each in recording.conflicts if each["unread"] == compiled), workspace)
+    return read_conflicts((each for each in recording.conflicts if each.unread == compiled), workspace)
 
 
-def read_conflicts(messages: Iterable[Message], workspace: Workspace) -> tuple[Conflict, ...]:
+def read_conflicts(messages: Iterable[TracedConflict], workspace: Workspace) -> tuple[Conflict, ...]:
     locator = Locator(workspace)
     merged: dict[tuple[Span, Span | None], Conflict] = {}
-    for message in filter(_is_located, messages):
-        conflict = _conflict(message, locator)
+    for conflict in (_conflict(each, each.write, locator) for each in messages if each.write and each.write.places):
         key = (conflict.write.at, conflict.write.flag_at)
         merged[key] = _together(merged[key], conflict) if key in merged else conflict
     return tuple(sorted(merged.values(), key=lambda conflict: conflict.write.at))
 
 
-def unlocated(messages: Iterable[Message]) -> list[str]:
+def unlocated(messages: Iterable[TracedConflict]) -> list[str]:
     """A sentence for each spoilt tensor whose writer is not a line of the project."""
     sentences = []
     for message in messages:
-        if not message["unread"] and not _is_located(message):
-            save, write = message["save"], message["write"]
-            saver = f"{save['op']} saved at {_line(save['frames'][0])}" if save else "a library saved"
+        save, write = message.save, message.write
+        if not message.unread and not (write and write.places):
+            saver = f"{save.op} saved at {_line(save.frames[0])}" if save else "a library saved"
             writer = "compiled code, which the tracer cannot see into"
             if write:
-                writer = _line(write["library"]) if write["library"] else f"`{write['op']}`"
+                writer = _line(write.library) if write.library else f"`{write.op}`"
                 writer += ", with no line of this project on the stack"
             sentences.append(f"A tensor that {saver} is overwritten by {writer}.")
     return list(dict.fromkeys(sentences))
 
 
-def _line(position: Mapping[str, Any]) -> str:
-    return f"{Path(position['path']).name}:{position['line']}"
-
-
-def _is_located(message: Message) -> bool:
-    return bool(message["write"] and (message["write"]["frames"] or message["write"]["flag"]))
+def _line(position: CodePosition) -> str:
+    return f"{Path(position.path).name}:{position.line}"
 
 
 def _together(first: Conflict, second: Conflict) -> Conflict:
@@ -63,73 +57,73 @@ def _together(first: Conflict, second: Conflict) -> Conflict:
     return replace(first, saves=tuple(dict.fromkeys(first.saves + second.saves)))
 
 
-def _conflict(message: Message, locator: Locator) -> Conflict:
-    tensor, backward = message["tensor"], locator.spans(message["backward"])
+def _conflict(message: TracedConflict, write: TracedWrite, locator: Locator) -> Conflict:
+    backward = locator.spans(message.backward)
     return Conflict(
-        write=_write(message["write"], locator),
-        harm=Harm(message["harm"]),
+        write=_write(write, locator),
+        harm=Harm(message.harm),
         evidence=Evidence.TRACED,
-        saves=(_save(message["save"], locator),) if message["save"] else (),
+        saves=(_save(message.save, locator),) if message.save else (),
         backward_at=backward[-1] if backward else None,
         backward_callers=backward[:-1],
-        tensor=TensorFacts(Role(tensor["role"]), tensor["dtype"], tuple(tensor["shape"])),
-        only_compiled=message["unread"],
+        tensor=TensorFacts(Role(message.role), message.dtype, message.shape),
+        only_compiled=message.unread,
     )
 
 
-def _save(save: Mapping[str, Any], locator: Locator) -> Save:
-    at, node = locator.locate(save["frames"][0])
-    operand = operand_in(node, save["operand"])
+def _save(save: TracedSave, locator: Locator) -> Save:
+    at, node = locator.locate(save.frames[0])
+    operand = operand_in(node, save.operand)
     return Save(
         at=at,
-        op=save["op"],
-        is_output=save["is_output"],
-        callers=locator.spans(save["frames"][1:]),
+        op=save.op,
+        is_output=save.is_output,
+        callers=locator.spans(save.frames[1:]),
         operand=span_of(at.path, operand) if operand else None,
-        module_path=save["module_path"],
+        module_path=save.module_path,
     )
 
 
-def _write(write: Mapping[str, Any], locator: Locator) -> Write:
-    at, node = locator.locate((write["frames"] or [write["flag"]])[0])  # a bare Sequential has no line that calls it
-    form, library = _form(write, node), write["library"]
-    operand = operand_in(node, write["operand"])
+def _write(write: TracedWrite, locator: Locator) -> Write:
+    at, node = locator.locate(write.places[0])
+    form, library = _form(write, node), write.library
+    operand = operand_in(node, write.operand)
     return Write(
         at=at,
         form=form,
         op=_op(write, form),
-        callers=locator.spans(write["frames"][1:]),
-        flag_at=locator.locate(write["flag"]).span if write["flag"] and form is Form.FLAG else None,
+        callers=locator.spans(write.frames[1:]),
+        flag_at=locator.locate(write.flag).span if write.flag and form is Form.FLAG else None,
         operand=span_of(at.path, operand) if operand else None,
-        library_at=Span(Path(library["path"]), library["line"]) if library else None,
-        module_path=write["module_path"],
-        grad_enabled=write["grad_enabled"],
+        library_at=Span(Path(library.path), library.line) if library else None,
+        module_path=write.module_path,
+        grad_enabled=write.grad_enabled,
     )
 
 
-def _form(write: Mapping[str, Any], node: Code | None) -> Form:
-    if write["op"] == "_sync_buffers":
+def _form(write: TracedWrite, node: Code | None) -> Form:
+    if write.op == "_sync_buffers":
         return Form.BROADCAST
-    if write["step"]:
+    if write.step:
         return Form.STEP
-    if write["by_flag"]:
+    if write.by_flag:
         return Form.FLAG
-    if write["library"] or write["op"] == "data":
+    if write.library or write.op == "data":
         return Form.CALL
     if isinstance(node, ast.Call):
         if any(keyword.arg == "out" for keyword in node.keywords):
             return Form.OUT
-        return Form.METHOD if write["op"].endswith("_") and (callee_name(node) or "").endswith("_") else Form.CALL
+        return Form.METHOD if write.op.endswith("_") and (callee_name(node) or "").endswith("_") else Form.CALL
     if isinstance(node, ast.AugAssign):
         return Form.AUGMENTED
     by_kind = {"augmented": Form.AUGMENTED, "store": Form.ITEM, "call": Form.METHOD}  # also where there is no source
-    return by_kind.get(write["frames"][0]["kind"], Form.CALL)
+    return by_kind.get(write.places[0].kind or "", Form.CALL)
 
 
-def _op(write: Mapping[str, Any], form: Form) -> str:
-    name: str = write["op"]
+def _op(write: TracedWrite, form: Form) -> str:
+    name = write.op
     if form is Form.STEP:
-        return "load_state_dict" if write["step"] == "load_state_dict" else "step"
+        return "load_state_dict" if write.step == "load_state_dict" else "step"
     if form is Form.BROADCAST:
         return "broadcast"
     if name.startswith("__i"):

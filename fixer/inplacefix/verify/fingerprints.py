@@ -3,29 +3,18 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
-from typing import Any, NamedTuple
+
+from inplacefix.probe.wire.events import Fingerprint
 
 _HALF_PRECISION = 2e-2
 
 
-class Fingerprint(NamedTuple):
-    shape: list[int]
-    dtype: str
-    not_finite: int
-    norm: float
-    total: float
-    first_projection: float
-    second_projection: float
+def norm_of(values: Fingerprint | None) -> float:
+    return values.norm if values else 0.0
 
 
-def norm_of(values: Sequence[Any] | None) -> float:
-    return Fingerprint(*values).norm if values else 0.0
-
-
-def mismatch(expected: Sequence[Any], found: Sequence[Any], tolerance: float, floor: float = 0.0) -> str | None:
+def mismatch(old: Fingerprint, new: Fingerprint, tolerance: float, floor: float = 0.0) -> str | None:
     """How the second differs from the first, as the end of a sentence. A difference below `floor` is rounding."""
-    old, new = Fingerprint(*expected), Fingerprint(*found)
     if old.shape != new.shape:
         return f"has shape {new.shape} instead of {old.shape}"
     if old.dtype != new.dtype:

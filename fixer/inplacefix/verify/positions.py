@@ -3,15 +3,15 @@
 from __future__ import annotations
 
 import ast
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from inplacefix.findings import Span
+from inplacefix.probe.wire.events import CodePosition, TracedOperand
 from inplacefix.sources.source_file import UnreadableSource
 from inplacefix.sources.workspace import Workspace
 
-Position = Mapping[str, Any]
 Code = ast.stmt | ast.expr
 
 _SCOPES = {
@@ -34,25 +34,29 @@ class Locator:
         self._workspace = workspace
         self._known: dict[str, Located] = {}
 
-    def locate(self, position: Position) -> Located:
+    def locate(self, position: CodePosition) -> Located:
         key = repr(position)
         if key not in self._known:
-            path = Path(position["path"])
+            path = Path(position.path)
             node = self._node(path, position)
-            self._known[key] = Located(span_of(path, node) if node else Span(path, position["line"]), node)
+            self._known[key] = Located(span_of(path, node) if node else Span(path, position.line), node)
         return self._known[key]
 
-    def spans(self, positions: Sequence[Position]) -> tuple[Span, ...]:
+    def spans(self, positions: Sequence[CodePosition]) -> tuple[Span, ...]:
         """Outermost first, from a stack that is innermost first."""
         return tuple(self.locate(position).span for position in reversed(positions))
 
-    def _node(self, path: Path, position: Position) -> Code | None:
+    def _node(self, path: Path, position: CodePosition) -> Code | None:
         try:
             tree = self._workspace.source(path).tree
         except UnreadableSource:
             return None
-        for statement in _statements_on(tree, position["line"]):
-            node = _by_columns(statement, position) if "column" in position else _by_order(statement, position)
+        for statement in _statements_on(tree, position.line):
+            node = (
+                _by_columns(statement, position, *position.extent)
+                if position.extent
+                else _by_order(statement, position)
+            )
             if node is not None:
                 is_target = isinstance(getattr(node, "ctx", None), ast.Store)
                 return statement if is_target and isinstance(statement, ast.Assign | ast.AugAssign) else node
@@ -63,15 +67,14 @@ def span_of(path: Path, node: Code) -> Span:
     return Span(path, node.lineno, node.col_offset, node.end_lineno or -1, node.end_col_offset or 0)
 
 
-def operand_in(node: Code | None, operand: Sequence[Any] | None) -> ast.expr | None:
+def operand_in(node: Code | None, operand: TracedOperand | None) -> ast.expr | None:
     """The expression that carries the tensor, if the call that the tracer saw is the one written here."""
     if node is None or operand is None:
         return None
-    via, name, (key, *inside) = operand
-    found = _argument(node, via, name, key)
-    if inside and isinstance(found, ast.List | ast.Tuple):
-        return _nth(found.elts, inside[0])
-    return None if inside else found
+    found = _argument(node, operand.via, operand.callee, operand.argument)
+    if operand.index is None:
+        return found
+    return _nth(found.elts, operand.index) if isinstance(found, ast.List | ast.Tuple) else None
 
 
 def callee_name(node: ast.Call) -> str | None:
@@ -116,32 +119,31 @@ def _statements_on(node: ast.AST, line: int) -> Iterator[ast.stmt]:
                     yield child
 
 
-def _by_columns(statement: ast.stmt, position: Position) -> Code | None:
+def _by_columns(statement: ast.stmt, position: CodePosition, column: int, *end: int) -> Code | None:
     """A method call that is spread over lines is reported from its dot on, so the start need not match."""
-    start, end = (position["line"], position["column"]), (position["end_line"], position["end_column"])
     ending_there = [
         node
         for node in ast.walk(statement)
         if isinstance(node, Code)
         and (node.end_lineno, node.end_col_offset) == end
-        and (node.lineno, node.col_offset) <= start
+        and (node.lineno, node.col_offset) <= (position.line, column)
     ]
-    if position["kind"] == "call":
+    if position.kind == "call":
         ending_there = [node for node in ending_there if isinstance(node, ast.Call)] or ending_there
     if isinstance(statement, ast.For) and ending_there == [statement]:
         return statement.iter
     return ending_there[-1] if ending_there else None
 
 
-def _by_order(statement: ast.stmt, position: Position) -> Code | None:
+def _by_order(statement: ast.stmt, position: CodePosition) -> Code | None:
     """Before Python 3.11 there are no columns: this is the n-th instruction of its kind in the statement."""
-    if position["kind"] == "iterate":
+    if position.kind == "iterate":
         return statement.iter if isinstance(statement, ast.For) else getattr(statement, "value", None)
-    scopes = [node for node in ast.walk(statement) if _SCOPES.get(type(node)) == position["scope"]]
+    scopes = [node for node in ast.walk(statement) if _SCOPES.get(type(node)) == position.scope]
     scope: ast.AST = scopes[0] if scopes else statement
-    candidates = [node for node in _in_order(scope, scope) if _kind(node) == position["kind"]]
-    index = sum(line >= statement.lineno for line in position["earlier"])
-    if position["kind"] is None or len(scopes) > 1:
+    candidates = [node for node in _in_order(scope, scope) if _kind(node) == position.kind]
+    index = sum(line >= statement.lineno for line in position.earlier)
+    if position.kind is None or len(scopes) > 1:
         return statement if isinstance(statement, ast.Assign) else None
     node = candidates[index] if index < len(candidates) else candidates[0] if len(candidates) == 1 else None
     return node if isinstance(node, Code) else None

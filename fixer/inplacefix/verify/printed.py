@@ -24,7 +24,7 @@ def printed_differences(
 ) -> Iterator[str]:
     expected, found = _lines(reference), _lines(other)
     again = _lines(second_reference) if second_reference else expected
-    in_order = len(reference.events) < 2  # several processes print in any order
+    in_order = len(reference.measurements) < 2  # several processes print in any order
     for pattern in (each for each in expected if each in found):  # in the order printed, so the earliest is named
         if _first_mismatch(expected[pattern], again.get(pattern, []), in_order, tolerance):
             continue

@@ -7,9 +7,11 @@ from collections.abc import Collection
 from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
-from typing import Any, Self
+from typing import Self
 
 from inplacefix.findings import Conflict, Harm, Span, Training, Verdict
+from inplacefix.probe.wire.events import CompilerUsed
+from inplacefix.probe.wire.settings import Observation
 from inplacefix.runner.process import Run
 from inplacefix.sources.workspace import Workspace
 from inplacefix.verify.changes import deciding_branches, edited_statements, moves_a_statement, statement_at
@@ -43,8 +45,8 @@ class RecordedTrial(ABC):
         return None
 
     @abstractmethod
-    def _execute(self, settings: dict[str, Any]) -> Run:
-        """Run the code once, with an `Observer` that has these settings."""
+    def _execute(self, settings: Observation) -> Run:
+        """Run the code once."""
 
     @property
     def runs(self) -> int:
@@ -98,7 +100,7 @@ class RecordedTrial(ABC):
             return Outcome(Verdict.UNVERIFIED, baseline.problem or "the original does not fail", baseline.hint)
         run = self._record(patched, Mode.PLAIN)
         error = run.error if run.in_place else None
-        if error is None and run.said("compiler") and (compiled := self._record(patched, Mode.AS_IS)).in_place:
+        if error is None and run.run.said(CompilerUsed) and (compiled := self._record(patched, Mode.AS_IS)).in_place:
             error = compiled.error
         if error and partial and not run.untraceable_torch:
             run = self._record(patched, Mode.TRACED)

@@ -4,20 +4,33 @@ from __future__ import annotations
 
 import re
 from collections import Counter, defaultdict
-from collections.abc import Collection, Iterable
+from collections.abc import Collection
 from dataclasses import dataclass
 from enum import Enum, auto
 from pathlib import Path
-from typing import Any
 
 from inplacefix.probe.errors import harm_in
-from inplacefix.runner.process import Message, Run
+from inplacefix.probe.wire.codec import of_kind
+from inplacefix.probe.wire.events import (
+    AfterBackward,
+    AfterStep,
+    BeforeBackward,
+    ErrorRaised,
+    Fingerprint,
+    Measurement,
+    StatementRan,
+    StepLimitReached,
+    TracedConflict,
+    TracerAssumed,
+    TrainingBegan,
+    Untraceable,
+)
+from inplacefix.probe.wire.settings import Observation, OverlayFile
+from inplacefix.runner.process import Run
 from inplacefix.sources.source_file import SourceFile
 from inplacefix.sources.workspace import Workspace
 from inplacefix.verify.changes import deciding_branches, edited_statements
-from inplacefix.verify.fingerprints import Fingerprint, norm_of
 
-_EVENTS = ("output", "loss", "backward", "step", "end", "stopped")
 _ERROR_LINE = re.compile(r"\b[\w.]*(Error|Exception|Exit)\b:? .*|\berror: .*")
 _LONGEST_ERROR = 300
 
@@ -29,25 +42,25 @@ class Mode(Enum):
     AS_IS = auto()  # likewise, with compilers on and no numbers taken
 
 
-def observation(workspace: Workspace, mode: Mode, marks: Collection[tuple[Path, int]] = ()) -> dict[str, Any]:
-    """The settings for the probe's `Observer`. It tells when the edited statements run, and those in `marks`."""
+def observation(workspace: Workspace, mode: Mode, marks: Collection[tuple[Path, int]] = ()) -> Observation:
+    """Has the probe tell when the edited statements run, and those in `marks`."""
     overlay = {
         # A mark in compiled code would break its graph, and with it the fault.
-        str(path.resolve()): {"text": file.text, "lines": [] if mode is Mode.AS_IS else _marked(file)}
+        str(path.resolve()): OverlayFile(file.text, [] if mode is Mode.AS_IS else _marked(file))
         for path, file in workspace.changed.items()
     }
     unsaved = {
-        str(path.resolve()): {"text": workspace.source(path).text, "lines": [n for home, n in marks if home == path]}
+        str(path.resolve()): OverlayFile(workspace.source(path).text, [n for home, n in marks if home == path])
         for path in {*workspace.overlay, *(path for path, _ in marks)}
     }
-    return {
-        "roots": [str(workspace.root)],
-        "trace": mode in (Mode.TRACED, Mode.CORRECTED),
-        "correct_silent": mode is Mode.CORRECTED,
-        "record": mode is not Mode.AS_IS,
-        "compilers": mode is Mode.AS_IS,
-        "overlay": unsaved | overlay,
-    }
+    return Observation(
+        roots=[str(workspace.root)],
+        trace=mode in (Mode.TRACED, Mode.CORRECTED),
+        correct_silent=mode is Mode.CORRECTED,
+        record=mode is not Mode.AS_IS,
+        compilers=mode is Mode.AS_IS,
+        overlay=unsaved | overlay,
+    )
 
 
 def _marked(file: SourceFile) -> list[int]:
@@ -58,102 +71,99 @@ def _marked(file: SourceFile) -> list[int]:
 @dataclass(frozen=True)
 class Recording:
     run: Run
-    events: dict[str, list[Message]]  # by a name for the process that holds from run to run
+    measurements: dict[str, list[Measurement]]  # by a name for the process that holds from run to run
     error: str | None
     in_place: bool  # the error is one of torch's in-place errors
 
     @classmethod
     def of(cls, run: Run) -> Recording:
-        errors = _of_kind(run.messages, "error")
-        text = next((each["text"] for each in errors if each["in_place"]), None)
-        was_stopped = bool(_of_kind(run.messages, "stopped"))
+        errors = [each.text for each in run.said(ErrorRaised)]
+        text = next(filter(harm_in, errors), None)
         if text is None and run.status:
             text = _error_in(run.errors + run.output, in_place=True)
-        if text is None and not was_stopped:  # once one rank has been stopped, the others lose their connection
-            text = errors[0]["text"] if errors else run.problem
+        if text is None and not _was_stopped(run):  # once one rank has been stopped, the others lose their connection
+            text = errors[0] if errors else run.problem
             if text is None and run.status:
                 text = _error_in(run.output + run.errors) or f"it exited with status {run.status}"
         in_place = text is not None and harm_in(text) is not None
-        return cls(run, _by_process(run.messages), text and _shortened(text), in_place)
-
-    def said(self, kind: str) -> list[Message]:
-        return _of_kind(self.run.messages, kind)
+        return cls(run, _by_process(run), text and _shortened(text), in_place)
 
     @property
-    def conflicts(self) -> list[Message]:
-        return self.said("conflict")
+    def conflicts(self) -> list[TracedConflict]:
+        return self.run.said(TracedConflict)
 
     @property
     def assumptions(self) -> list[str]:
-        return list(dict.fromkeys(each["text"] for each in self.said("assumption")))
+        return list(dict.fromkeys(each.text for each in self.run.said(TracerAssumed)))
 
     @property
     def ran(self) -> set[tuple[Path, int]]:
-        return {(Path(each["path"]), each["line"]) for each in self.said("ran")}
+        return {(Path(each.path), each.line) for each in self.run.said(StatementRan)}
+
+    @property
+    def trained(self) -> bool:
+        """A command got as far as a backward pass."""
+        return bool(self.run.said(TrainingBegan))
 
     @property
     def was_cut(self) -> bool:
         """It did not come to its own end."""
-        return self.error is not None or bool(self.said("stopped"))
+        return self.error is not None or _was_stopped(self.run)
 
     @property
     def untraceable_torch(self) -> str | None:
-        return next((each["version"] for each in self.said("torch") if not each["traceable"]), None)
+        return next((each.torch_version for each in self.run.said(Untraceable)), None)
 
     @property
     def device(self) -> str:
-        return next((each["device"] for each in self.said("loss") if each["device"] != "cpu"), "cpu")
+        return next((each.device for each in self.run.said(BeforeBackward) if each.device != "cpu"), "cpu")
 
     @property
     def steps(self) -> int:
         """Of the process that got furthest. Where no optimizer steps, each backward counts as one."""
-        counts = [Counter(event["kind"] for event in events) for events in self.events.values()]
-        return max((min(count["step"] or count["backward"], count["backward"]) for count in counts), default=0)
+        counts = [Counter(map(type, each)) for each in self.measurements.values()]
+        return max((min(each[AfterStep] or each[AfterBackward], each[AfterBackward]) for each in counts), default=0)
 
     @property
     def has_finite_gradients(self) -> bool:
         """In one backward pass at least. A loss scaler overflows on purpose in others."""
-        passes = ([*each["gradients"].values(), *each["values"].values()] for each in self.said("backward"))
-        return any(not any(Fingerprint(*values).not_finite for values in gradients) for gradients in passes)
+        passes = ([*each.gradients.values(), *each.values.values()] for each in self.run.said(AfterBackward))
+        return any(not any(each.not_finite for each in gradients) for gradients in passes)
 
     @property
     def has_idle_backward(self) -> bool:
         """Whether one reaches an optimizer's weights and never adds to their gradients, like a loss in its warm-up."""
         adds: defaultdict[object, bool] = defaultdict(bool)
-        latest: dict[str, Any] = {}
-        for event in self.said("backward"):
-            for name, values in event["gradients"].items():
-                if (optimizer := event["owners"].get(name)) is not None:
-                    adds[str(event["line"]), optimizer] |= bool(norm_of(values)) and values != latest.get(name)
-                latest[name] = values
+        latest: dict[str, Fingerprint] = {}
+        for backward in self.run.said(AfterBackward):
+            for name, gradient in backward.gradients.items():
+                if (optimizer := backward.owners.get(name)) is not None:
+                    adds[backward.lines, optimizer] |= bool(gradient.norm) and gradient != latest.get(name)
+                latest[name] = gradient
         return not all(adds.values())
 
     @property
     def losses(self) -> tuple[float, ...]:
         """Those of the first process. Where several take turns, as in a GAN, the first of them."""
-        events = _of_kind(next(iter(self.events.values()), []), "backward")
-        scalars = [event for event in events if event["losses"] and all(size == 1 for size in event["losses"][0][0])]
-        training = [event for event in scalars if event["owners"]] or scalars
-        alike = [Fingerprint(*event["losses"][0]) for event in training if event["line"] == training[0]["line"]]
+        passes = of_kind(next(iter(self.measurements.values()), []), AfterBackward)
+        scalars = [each for each in passes if each.losses and all(size == 1 for size in each.losses[0].shape)]
+        training = [each for each in scalars if each.owners] or scalars
+        alike = [each.losses[0] for each in training if each.lines == training[0].lines]
         return tuple(float("nan") if loss.not_finite else loss.total for loss in alike)
 
 
-def _of_kind(messages: Iterable[Message], kind: str) -> list[Message]:
-    return [message for message in messages if message.get("kind") == kind]
+def _was_stopped(run: Run) -> bool:
+    return any(not each.in_test for each in run.said(StepLimitReached))
 
 
-def _by_process(messages: list[Message]) -> dict[str, list[Message]]:
-    names = {message["process"]: message["name"] for message in _of_kind(messages, "process")}
-    numbered = defaultdict(list)
-    for message in messages:
-        if message.get("kind") in _EVENTS:
-            numbered[message["process"]].append(message)
+def _by_process(run: Run) -> dict[str, list[Measurement]]:
     seen: Counter[str] = Counter()
     named = {}
-    for number, events in numbered.items():
-        name = names.get(number, "")
-        seen[name] += 1
-        named[f"{name} #{seen[name]}"] = events
+    for messages in run.messages:
+        if measurements := of_kind(messages, Measurement):
+            name = next((each.process for each in of_kind(messages, TrainingBegan)), "")
+            seen[name] += 1
+            named[f"{name} #{seen[name]}"] = measurements
     return dict(sorted(named.items()))
 
 

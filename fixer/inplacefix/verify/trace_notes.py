@@ -5,6 +5,7 @@ from __future__ import annotations
 import shlex
 from collections.abc import Iterator, Sequence
 
+from inplacefix.probe.wire.events import StepLimitReached
 from inplacefix.verify.conflicts import unlocated
 from inplacefix.verify.recording import Recording
 
@@ -17,14 +18,14 @@ def why_inconclusive(recording: Recording) -> str | None:
     if unlocated(recording.conflicts):
         return "a saved tensor is overwritten, but not by a line of this project"
     if recording.run.timed_out:
-        return None if recording.said("process") else f"{recording.error}, before any backward; raise --timeout"
+        return None if recording.trained else f"{recording.error}, before any backward; raise --timeout"
     return recording.error and f"the command failed, and no harmful write was seen until then: {recording.error}"
 
 
 def early_stops(recording: Recording) -> Iterator[str]:
     """The limits that cut the run short, each with the way to lift it."""
-    for kind, what in (("stopped", "The command"), ("test stopped", "At least one test")):
-        for passes in [message["passes"] for message in recording.said(kind)][:1]:
+    for in_test, what in ((False, "The command"), (True, "At least one test")):
+        for passes in [each.passes for each in recording.run.said(StepLimitReached) if each.in_test == in_test][:1]:
             made = f"{passes} backward pass{'' if passes == 1 else 'es'}"
             yield f"{what} was stopped after {made}. To let it go on, raise --steps."
     if recording.run.limit:
@@ -39,7 +40,7 @@ def notes_on(recording: Recording, command: str, stops: Sequence[str], found: bo
     yield from stops
     if recording.in_place:
         yield f"The trace is incomplete: {recording.error}"
-    elif not stops and not recording.said("process"):
+    elif not stops and not recording.trained:
         yield "The command ran no backward pass, so there was little to see."
     if found:
         yield f"To repair and verify: `inplacefix apply . --run {shlex.quote(command)}`"

@@ -12,6 +12,7 @@ import sys
 from typing import Any, Callable, Mapping
 
 from ..patching import after_import
+from ..wire.settings import GuardSettings
 from . import caches, native, shell
 from .listing import Listing
 from .shadow import Shadow, failure, real
@@ -22,10 +23,10 @@ _CHANGERS = ("chmod", "chown", "lchown", "utime", "truncate", "setxattr", "remov
 _ON_THE_LINK = ("lstat", "readlink", "lchown")
 
 
-def install(settings: Mapping[str, Any]) -> None:
-    shadow = Shadow(settings["shadow"], settings["exempt"])
-    caches.make_private(shadow, settings["caches"])
-    after_import("torch", lambda _: caches.make_private(shadow, settings["caches"]))  # scripts set them at the top
+def install(settings: GuardSettings) -> None:
+    shadow = Shadow(os.path.join(settings.folder, "shadow"), settings.exempt)
+    caches.make_private(shadow, settings.folder)
+    after_import("torch", lambda _: caches.make_private(shadow, settings.folder))  # scripts set them at the top
     guard = FileGuard(shadow)
     replacements = guard.replacements()
     for name, function in replacements.items():
@@ -37,7 +38,7 @@ def install(settings: Mapping[str, Any]) -> None:
     builtins.open = io.open = _Builtin(functools.partial(guard.open_file, io.open), io.open)
     _update_early_importers(replacements)
     native.install(guard.to_read, guard.to_write)
-    if settings["guard_shell"]:
+    if settings.guard_shell:
         shell.protect_redirections()
 
 

@@ -6,7 +6,7 @@ import os
 from typing import Any, Iterable
 
 
-class Entry:
+class ShadowEntry:
     def __init__(self, folder: Any, name: Any) -> None:
         self.name = name
         self.path = os.path.join(folder, name)
@@ -35,12 +35,12 @@ class Entry:
 
 class Listing:
     def __init__(self, folder: Any, names: Iterable[Any]) -> None:
-        self._entries = (Entry(folder, name) for name in names)
+        self._entries = (ShadowEntry(folder, name) for name in names)
 
     def __iter__(self) -> Listing:
         return self
 
-    def __next__(self) -> Entry:
+    def __next__(self) -> ShadowEntry:
         return next(self._entries)
 
     def __enter__(self) -> Listing:

@@ -7,16 +7,15 @@ from typing import Any
 
 import torch
 
+from ..wire.events import Fingerprint
+
 _CHUNK = 1 << 18
 _SMALL = 1 << 12
 
 
-def fingerprint(tensor: Any, most: int | None = None) -> list[Any]:
-    """Shape, dtype, how many values are not finite, then the norm, sum and two projections of the rest.
-
-    Of a tensor with more than `most` values, an even sample is taken.
-    """
-    head = [list(tensor.shape) if not getattr(tensor, "is_nested", False) else [], str(tensor.dtype).partition(".")[2]]
+def fingerprint(tensor: Any, most: int | None = None) -> Fingerprint:
+    """Of a tensor with more than `most` values, an even sample is taken."""
+    shape = [] if getattr(tensor, "is_nested", False) else list(tensor.shape)
     totals = [0.0] * 5
     if not tensor.is_meta and tensor.numel():
         values = _flat(tensor)
@@ -27,7 +26,7 @@ def fingerprint(tensor: Any, most: int | None = None) -> list[Any]:
             weight = 1 + number % 7 / 7  # chunks that swap places must not cancel
             terms = (not_finite, square, total, weight * first, second / weight)
             totals = [so_far + term for so_far, term in zip(totals, terms)]
-    return [*head, int(totals[0]), totals[1] ** 0.5, *totals[2:]]
+    return Fingerprint(shape, str(tensor.dtype).partition(".")[2], int(totals[0]), totals[1] ** 0.5, *totals[2:])
 
 
 def _flat(tensor: Any) -> Any:

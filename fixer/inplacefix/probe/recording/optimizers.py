@@ -10,13 +10,13 @@ import torch
 
 from ..patching import Patches
 
-Around = Callable[[Callable[[], Any], Any, int], Any]
-
 
 class Optimizers:
     """Calls `around(run, optimizer, number)` in place of each outermost step. Numbers follow construction."""
 
-    def __init__(self, around: Around, made: Callable[[int], None] | None = None) -> None:
+    def __init__(
+        self, around: Callable[[Callable[[], Any], Any, int], Any], made: Callable[[int], None] = lambda number: None
+    ) -> None:
         self._around = around
         self._made = made
         self._known: list[weakref.ref[Any]] = []
@@ -30,9 +30,7 @@ class Optimizers:
         @functools.wraps(construct)
         def __init__(optimizer: Any, *args: Any, **kwargs: Any) -> None:
             construct(optimizer, *args, **kwargs)
-            number = self._number(optimizer)
-            if self._made:
-                self._made(number)
+            self._made(self._number(optimizer))
             self._wrap_step(patches, type(optimizer))
 
         patches.replace(base, "__init__", __init__)

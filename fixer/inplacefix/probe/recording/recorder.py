@@ -9,10 +9,11 @@ from typing import Any, Callable, Iterable, Iterator, Mapping
 
 import torch
 
-from ..channel import Send
 from ..engine import Backward, around_backward
 from ..frames import UserCode, line_of
 from ..patching import Patches
+from ..wire.channel import Send
+from ..wire.events import AfterBackward, AfterForward, AfterStep, AtEnd, BeforeBackward, Fingerprint
 from .fingerprint import fingerprint
 from .optimizers import Optimizers, parameters_of
 from .state import tensors_under
@@ -48,12 +49,12 @@ class Recorder:
 
     def output(self, name: str, value: Any) -> None:
         with _unobserved():
-            self._send({"kind": "output", "values": _prints(tensors_under({name: value}))})
+            self._send(AfterForward(_fingerprints(tensors_under({name: value}))))
 
     def finish(self) -> None:
         """The program came to its own end."""
         with _unobserved():
-            self._send({"kind": "end", "state": _state_prints(self._tensors())})
+            self._send(AtEnd(_fingerprints(self._tensors(), _MOST_STATE_VALUES)))
 
     def _backward(self, run: Callable[[], Any], backward: Backward) -> Any:
         outputs = [each for each in backward.outputs if isinstance(each, torch.Tensor)]
@@ -68,7 +69,7 @@ class Recorder:
             with _unobserved():
                 device = outputs[0].device.type if outputs else "cpu"
                 losses = [fingerprint(each) for each in outputs]
-                self._send({"kind": "loss", "losses": losses, "device": device, "autocast": self._autocast})
+                self._send(BeforeBackward(losses, device, self._autocast))
             result = run()
         finally:
             leaves, self._leaves = list(self._leaves.values()), {}
@@ -76,33 +77,32 @@ class Recorder:
             self._send(self._after_backward(losses, leaves, result))
         return result
 
-    def _after_backward(self, losses: list[Any], leaves: list[Any], result: Any) -> dict[str, Any]:
+    def _after_backward(self, losses: list[Fingerprint], leaves: list[Any], result: Any) -> AfterBackward:
         state, owners = self._tensors(), self._optimizers.owners()
         named = _named(leaves, state)
         variables, lasting = ({}, []) if self._state else self._variables.tensors(sys._getframe())
-        return {
-            "kind": "backward",
-            "line": [line_of(place) for place in self._user_code.stack(sys._getframe())],
-            "losses": losses,
-            "gradients": _prints({name: leaf.grad for name, leaf in named.items()}),
-            "owners": {
+        return AfterBackward(
+            lines=tuple(map(line_of, self._user_code.stack(sys._getframe()))),
+            losses=losses,
+            gradients=_fingerprints({name: leaf.grad for name, leaf in named.items()}),
+            owners={
                 name: owners.get(id(leaf))
                 for name, leaf in named.items()
                 if id(leaf) in owners or isinstance(leaf, torch.nn.Parameter)
             },
-            "values": _prints({f"result {index}": each for index, each in enumerate(result or ())}),
-            "state": _state_prints(state),
-            "variables": _state_prints(variables),
-            "lasting": lasting,
-        }
+            values=_fingerprints({f"result {index}": each for index, each in enumerate(result or ())}),
+            state=_fingerprints(state, _MOST_STATE_VALUES),
+            variables=_fingerprints(variables, _MOST_STATE_VALUES),
+            lasting=lasting,
+        )
 
     def _step(self, run: Callable[[], Any], optimizer: Any, number: int) -> Any:
         result = run()  # first, because a closure runs its backward inside the step
         with _unobserved():
             state = self._tensors()
             parameters = _named(parameters_of(optimizer), state)
-            consumed = [[name, None if p.grad is None else fingerprint(p.grad)] for name, p in parameters.items()]
-            self._send({"kind": "step", "optimizer": number, "consumed": consumed, "state": _state_prints(state)})
+            consumed = [(name, None if p.grad is None else fingerprint(p.grad)) for name, p in parameters.items()]
+            self._send(AfterStep(number, consumed, _fingerprints(state, _MOST_STATE_VALUES)))
         return result
 
     def _tensors(self) -> dict[str, Any]:
@@ -128,12 +128,8 @@ def _unobserved() -> Iterator[None]:
         yield
 
 
-def _prints(tensors: Mapping[str, Any]) -> dict[str, Any]:
-    return {name: fingerprint(tensor) for name, tensor in tensors.items() if tensor is not None}
-
-
-def _state_prints(tensors: Mapping[str, Any]) -> dict[str, Any]:
-    return {name: fingerprint(tensor, _MOST_STATE_VALUES) for name, tensor in tensors.items()}
+def _fingerprints(tensors: Mapping[str, Any], most: int | None = None) -> dict[str, Fingerprint]:
+    return {name: fingerprint(tensor, most) for name, tensor in tensors.items() if tensor is not None}
 
 
 def _named(tensors: Iterable[Any], state: Mapping[str, Any]) -> dict[str, Any]:

@@ -17,7 +17,7 @@ import torch
 from ..overlay import statement_at
 from . import routes
 from .loading.definitions import Definitions
-from .loading.loader import Project
+from .loading.loader import ProjectLoader
 from .loading.statements import dotted
 from .routes import Stop
 from .tensors import contents
@@ -30,7 +30,7 @@ _ACTS_OUTSIDE = re.compile(
 
 
 class Excerpt:
-    def __init__(self, project: Project, route: Sequence[Sequence[Any]]) -> None:
+    def __init__(self, project: ProjectLoader, route: Sequence[Sequence[Any]]) -> None:
         self._project = project
         *calls, step = (Stop(*each) for each in route)
         arguments: dict[str, Callable[[], object]] = {}

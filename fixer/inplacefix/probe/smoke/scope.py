@@ -7,15 +7,17 @@ import functools
 import importlib
 import importlib.util
 import itertools
-from typing import Any, Callable, Mapping, Sequence
+from typing import Any, Callable, Mapping
 
 import torch
 
+from ..overlay import Overlay
+from ..wire.orders import SmokeSetup
+from ..wire.plans import Plan
 from .excerpts import Excerpt
 from .guessing import vocabulary
-from .loading.loader import Project
+from .loading.loader import ProjectLoader
 from .loading.surroundings import OnDemand
-from .plan import Plan
 from .shapes import Shape, rewrite
 from .tensors import random_tensor
 
@@ -59,13 +61,13 @@ class AnyConfig(dict):  # type: ignore[type-arg]
 class Scope:
     """A project's definitions, with the few names that expressions may use beside those of their file."""
 
-    def __init__(self, root: str, overlay: Any, texts: Mapping[str, str], device: str) -> None:
-        self.project = Project(root, overlay, texts, self._last_resort)
-        self.device = device
-        self.seen: Mapping[str, Sequence[str]] = {}  # what the project passes or configures, by name
+    def __init__(self, setup: SmokeSetup, overlay: Overlay) -> None:
+        self.project = ProjectLoader(setup.root, overlay, setup.texts, self._last_resort)
+        self.project.install()
+        self.device, self.seen = setup.device, setup.seen
         self.fields: dict[str, str] = {}  # what configurations have been asked for, with the answers
         self._file = ""
-        self._helpers = {"torch": torch, "nn": torch.nn, "device": device, "AnyConfig": self._config}
+        self._helpers = {"torch": torch, "nn": torch.nn, "device": self.device, "AnyConfig": self._config}
         self._helpers.update(from_file=self.project.load, excerpt=functools.partial(Excerpt, self.project))
 
     def enter(self, plan: Plan) -> None:

@@ -6,6 +6,8 @@ import re
 from dataclasses import dataclass, replace
 from typing import Callable
 
+from ..wire.plans import InputFacts
+
 _ALIASES = {"float": "float32", "double": "float64", "half": "float16", "long": "int64", "int": "int64"}
 _DTYPE = re.compile(r"b?float\d+|u?int\d+|complex\d+|bool")
 _FLAGS = ("nograd", "leaf", "sparse")
@@ -55,6 +57,12 @@ class Shape:
 
     def flagged(self, flag: str) -> Shape:
         return replace(self, flags=self.flags | {flag})
+
+    def fitted(self, facts: InputFacts) -> Shape:
+        shape = replace(self, dtype=facts.dtype, bounds=None) if facts.dtype and facts.dtype != self.dtype else self
+        if not shape.is_floating or facts.grad is None:
+            return shape
+        return replace(shape, flags=frozenset(["leaf"] * facts.leaf if facts.grad else ["nograd"]))
 
 
 def shapes_in(text: str) -> list[Shape]:

@@ -11,14 +11,12 @@ import torch
 from ..engine import Backward, around_backward
 from ..patching import Patches
 from ..recording.seeding import make_repeatable
+from ..wire.plans import VARARGS, Plan
 from .excerpts import Excerpt
 from .loading import weights
-from .plan import VARARGS, Plan
 from .scope import Scope
 from .shapes import Shape, shapes_in
 from .tensors import contents, needs_gradient, random_tensor
-
-Note = Callable[[str, Any], None]
 
 _LOSS_DROP_PER_STEP = 0.01
 _LONGEST_STEP = 0.01
@@ -58,7 +56,9 @@ def callee_of(model: Any, plan: Plan) -> Any:
 class Exercise:
     """A built model with its inputs. Each step sees the same batch and the same dropout, so its loss should fall."""
 
-    def __init__(self, scope: Scope, plan: Plan, model: Any, note: Note = lambda name, value: None) -> None:
+    def __init__(
+        self, scope: Scope, plan: Plan, model: Any, note: Callable[[str, object], None] = lambda name, value: None
+    ) -> None:
         self.model = model
         self.arguments: dict[str, Any] = {}
         self.reached_backward = False

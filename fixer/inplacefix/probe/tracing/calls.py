@@ -2,12 +2,10 @@
 
 from __future__ import annotations
 
-from typing import Any, Dict, Iterable, Tuple
+import functools
+from typing import Any, Callable, Iterable, NamedTuple
 
 import torch
-
-Args = Tuple[Any, ...]
-Kwargs = Dict[str, Any]
 
 _OPERATORS = {f"__i{name}__" for name in "add sub mul div truediv floordiv mod pow and or xor lshift rshift".split()}  # noqa: SIM905
 _KEEP_VALUES = {"requires_grad_", "share_memory_", "detach_", "rename_", "_coalesced_"}
@@ -18,8 +16,8 @@ _VIEWS = {"view", "view_as", "reshape", "expand", "expand_as", "narrow", "select
 _VIEWS |= {"squeeze", "unsqueeze", "flatten", "__getitem__"}
 
 
-class Call:
-    """The facts about one torch function, worked out once."""
+class FunctionFacts:
+    """Worked out once for each torch function."""
 
     def __init__(self, func: Any) -> None:
         name = getattr(func, "__name__", "call").partition(".")[0]
@@ -32,30 +30,48 @@ class Call:
         self.draws_first = "dropout" in name or "rrelu" in name  # it uses the generator before it can refuse
         self.splits = name in _SPLITS
         self.makes_view = self.splits or name in _VIEWS
-        self._writes_first = self.sets_data or _writes_first_argument(name, getattr(func, "__module__", None) or "")
-        self._declared = _declared_writes(func)
-        self.always_writes = self._writes_first or bool(self._declared)
+        self.writes_first = self.sets_data or _writes_first_argument(name, getattr(func, "__module__", None) or "")
+        self.declared_writes = _declared_writes(func)
 
-    def targets(self, args: Args, kwargs: Kwargs) -> list[Any]:
-        """The tensors that this call is about to overwrite."""
-        if self._declared:
-            return tensors_in(args[index] if index < len(args) else kwargs.get(name) for index, name in self._declared)
-        if self._writes_first or kwargs.get("inplace"):
+
+facts_about = functools.lru_cache(maxsize=None)(FunctionFacts)
+
+
+class Call(NamedTuple):
+    """One call of a torch function."""
+
+    func: Callable[..., Any]
+    facts: FunctionFacts
+    args: tuple[Any, ...]
+    kwargs: dict[str, Any]
+
+    def tensors(self) -> list[Any]:
+        return tensors_in([*self.args, *self.kwargs.values()])
+
+    def targets(self) -> list[Any]:
+        """The tensors that it is about to overwrite."""
+        _, facts, args, kwargs = self
+        if facts.declared_writes:
+            return tensors_in(args[at] if at < len(args) else kwargs.get(name) for at, name in facts.declared_writes)
+        if facts.writes_first or kwargs.get("inplace"):
             return tensors_in(args[:1] or list(kwargs.values())[:1])
         if kwargs.get("out") is not None:
             return tensors_in([kwargs["out"]])
-        if kwargs.get("max_norm") is not None and self.name.startswith("embedding"):
+        if kwargs.get("max_norm") is not None and facts.name.startswith("embedding"):
             return tensors_in(args[1:2])
         return []
 
+    def substituted(self, change: Callable[[Any], Any]) -> Call:
+        """With `change` applied to each tensor, except that the `inputs` of a backward stay the real leaves."""
 
-class _Calls(Dict[Any, Call]):
-    def __missing__(self, func: Any) -> Call:
-        self[func] = Call(func)
-        return self[func]
+        def visit(value: Any) -> Any:
+            if isinstance(value, torch.Tensor):
+                return change(value)
+            return type(value)(map(visit, value)) if type(value) in (list, tuple) else value
 
-
-CALLS = _Calls()
+        if self.facts.runs_backward:
+            return self._replace(args=visit(self.args[:1]) + self.args[1:])
+        return self._replace(args=visit(self.args), kwargs={name: visit(each) for name, each in self.kwargs.items()})
 
 
 def tensors_in(values: Iterable[Any]) -> list[Any]:
@@ -75,23 +91,6 @@ def storage_of(tensor: Any) -> int:
         return torch._C._storage_id(tensor)  # type: ignore[no-any-return]
     except (RuntimeError, NotImplementedError):
         return 0
-
-
-def argument_with(storage: int, args: Args, kwargs: Kwargs) -> tuple[int | str, ...] | None:
-    """The position or keyword of the one argument in that storage, then its index if it lies in a list."""
-    found: list[tuple[int | str, ...]] = []
-    named: Iterable[tuple[int | str, Any]] = [*enumerate(args), *kwargs.items()]
-    for key, value in named:
-        if isinstance(value, torch.Tensor):
-            if storage_of(value) == storage:
-                found.append((key,))
-        elif type(value) in (list, tuple):
-            found.extend(
-                (key, index)
-                for index, item in enumerate(value)
-                if isinstance(item, torch.Tensor) and storage_of(item) == storage
-            )
-    return found[0] if len(found) == 1 else None
 
 
 def _writes_first_argument(name: str, module: str) -> bool:

@@ -10,23 +10,22 @@ from typing import Any, Callable, NamedTuple
 
 import torch
 
-from ..frames import Place, UserCode, is_tool
+from ..frames import Instruction, UserCode, is_tool
 from ..patching import Patches
-from .calls import Args, Kwargs
 
 _LAYERS = torch.nn.__path__[0]
 
 
 class ModuleCall(NamedTuple):
     module: Any
-    args: Args
-    kwargs: Kwargs
+    args: tuple[Any, ...]
+    kwargs: dict[str, Any]
     caller: FrameType
-    outer: Any  # the ModuleCall around this one
+    outer: ModuleCall | None
 
 
 class Flag(NamedTuple):
-    place: Place
+    place: Instruction
     is_users: bool
 
 
@@ -110,9 +109,3 @@ def _being_copied(frame: FrameType | None) -> Any:
     if frame is None or frame.f_globals.get("__name__") != "copy":
         return None
     return frame.f_locals.get("x")
-
-
-def path_of(module: Any, root: Any) -> str | None:
-    if module is None or root is None:
-        return None
-    return next((name or None for name, each in root.named_modules() if each is module), None)

@@ -3,29 +3,30 @@
 from __future__ import annotations
 
 import weakref
-from typing import Any, Dict, Iterable
+from typing import Any, Dict, Hashable
 
 import torch
 from torch.multiprocessing.reductions import StorageWeakRef
 
+from ..wire.events import TracedOperand
 from .calls import storage_of
-from .sites import Operand, Site, Write
+from .sites import SeenWrite, Site
 
-Index = Dict[int, Dict[int, "weakref.ref[Saved]"]]
+PackedByStorage = Dict[int, Dict[int, "weakref.ref[PackedTensor]"]]
 
 
-class Saved:
+class PackedTensor:
     """One saved tensor. Autograd owns this object, so it lives exactly as long as the graph needs it."""
 
     site: Site | None = None
-    operand: Operand = None
+    operand: TracedOperand | None = None
     is_output = False
     is_read = True  # False for what backward unpacks and never looks at
     was_unpacked = False
     original: Any = None  # the value as saved, once something has been written
-    writes: dict[Any, tuple[Write, bool]] | None = None  # each with whether it moved the version
+    writes: dict[Hashable, tuple[SeenWrite, bool]] | None = None  # each with whether it moved the version
 
-    def __init__(self, tensor: Any, index: Index) -> None:
+    def __init__(self, tensor: Any, index: PackedByStorage) -> None:
         self._index = index
         self.storage = storage_of(tensor)
         self.source = id(tensor)
@@ -55,12 +56,12 @@ class Saved:
         if self.original is None:
             self.original = self.tensor.clone()
 
-    def note(self, key: Any, write: Write) -> None:
+    def note(self, key: Hashable, write: SeenWrite) -> None:
         version = self.tensor._version
         self._add(key, write, version != self._last_version)
         self._last_version = version
 
-    def _add(self, key: Any, write: Write, moved_version: bool) -> None:
+    def _add(self, key: Hashable, write: SeenWrite, moved_version: bool) -> None:
         if self.writes is None:
             self.writes = {}
         if key not in self.writes or (moved_version and not self.writes[key][1]):
@@ -76,11 +77,11 @@ class Saved:
         """After `tensor.data = ...`: without hooks, autograd keeps an input itself and would read its new data."""
         self.tensor = tensor.detach()
 
-    def culprits(self, *, moved_version: bool) -> list[Write]:
+    def culprits(self, *, moved_version: bool) -> list[SeenWrite]:
         return [write for write, moved in (self.writes or {}).values() if moved or not moved_version]
 
 
-class SavedElsewhere(Saved):
+class PackedElsewhere(PackedTensor):
     """A tensor that the program's own hooks keep, as checkpoints and offloading do. Torch checks no version then.
 
     Holding the tensor would undo their saving of memory, so only its place in the storage is kept.
@@ -102,7 +103,7 @@ class SavedElsewhere(Saved):
         if self.original is None and target.dtype == self._dtype:
             self.original = target.detach().new_empty(0).set_(_raw_storage(target), *self._layout).clone()
 
-    def note(self, key: Any, write: Write) -> None:
+    def note(self, key: Hashable, write: SeenWrite) -> None:
         self._add(key, write, False)
 
     def set_aside(self) -> None:
@@ -112,12 +113,9 @@ class SavedElsewhere(Saved):
         pass
 
 
-def saves_in(index: Index, storage: int) -> list[Saved]:
-    return _alive(list(index.get(storage, {}).values()))
-
-
-def all_saves(index: Index) -> list[Saved]:
-    return _alive(reference for neighbours in list(index.values()) for reference in list(neighbours.values()))
+def saves_in(index: PackedByStorage, storage: int) -> list[PackedTensor]:
+    references = list(index.get(storage, {}).values())
+    return [saved for saved in (each() for each in references) if saved is not None]
 
 
 def differs(original: Any, current: Any) -> bool:
@@ -127,10 +125,6 @@ def differs(original: Any, current: Any) -> bool:
         return True
     current = current.to(original.device)
     return bool(((original != current) & ~(torch.isnan(original) & torch.isnan(current))).any())
-
-
-def _alive(references: Iterable[weakref.ref[Saved]]) -> list[Saved]:
-    return [saved for saved in (reference() for reference in references) if saved is not None]
 
 
 def _raw_storage(tensor: Any) -> Any:

@@ -4,16 +4,14 @@ from __future__ import annotations
 
 import sys
 import weakref
-from typing import Any, NamedTuple, Optional, Tuple, Union
+from typing import Any, Hashable, Iterable, NamedTuple
 
 import torch
 
 from ..frames import Stack, UserCode, identity
-from .calls import Args, Call, Kwargs, argument_with, storage_of
-from .modules import Flag, ModuleTracker
-
-# How the user's line hands the tensor over: to a "module", a "method" or a "function"; its name; which argument.
-Operand = Optional[Tuple[str, str, Tuple[Union[int, str], ...]]]
+from ..wire.events import TracedOperand
+from .calls import Call, storage_of
+from .modules import Flag, ModuleCall, ModuleTracker
 
 
 class Site(NamedTuple):
@@ -23,17 +21,17 @@ class Site(NamedTuple):
     root: Any
 
 
-class Write(NamedTuple):
+class SeenWrite(NamedTuple):
     site: Site
     library: Stack
     flag: Flag | None
     by_flag: bool  # it was asked for with `inplace=True`
-    operand: Operand
+    operand: TracedOperand | None
     grad_enabled: bool
     to_parameter: bool
 
     @property
-    def key(self) -> Any:
+    def key(self) -> Hashable:
         """Equal for every execution of one expression, unless different in-place layers stand behind it."""
         return identity(self.site.stack[:1] or self.library), self.flag and identity((self.flag.place,))
 
@@ -50,25 +48,24 @@ class Sites:
             return Site(stack, op, None, None)
         return Site(stack, op, weakref.ref(running.call.module), weakref.ref(running.root))
 
-    def operand(self, storage: int, call: Call, args: Args, kwargs: Kwargs) -> Operand:
+    def operand(self, storage: int, call: Call) -> TracedOperand | None:
+        """None unless exactly one argument of the user's call lies in that storage."""
         entered = self.modules.running.call and self.modules.called_from(self.user_code.innermost(sys._getframe(1)))
-        if entered:
-            argument = argument_with(storage, entered.args, entered.kwargs)
-            return ("module", "", argument) if argument else None
-        argument = argument_with(storage, args, kwargs)
-        return ("method" if call.is_method else "function", call.name, argument) if argument else None
+        via, name = ("module", "") if entered else ("method" if call.facts.is_method else "function", call.facts.name)
+        found = _arguments_in(storage, entered or call)
+        return TracedOperand(via, name, *found[0]) if len(found) == 1 else None
 
-    def write(self, call: Call, args: Args, kwargs: Kwargs, target: Any) -> Write:
+    def write(self, call: Call, target: Any) -> SeenWrite:
         frame = sys._getframe(1)
         innermost = self.user_code.innermost(frame)
         entered = innermost is None or self.modules.called_from(innermost)
         running = self.modules.running.call
-        return Write(
-            site=self.here("data" if call.sets_data else call.name),
+        return SeenWrite(
+            site=self.here("data" if call.facts.sets_data else call.facts.name),
             library=self.user_code.below(frame),
             flag=self.modules.flag_of(running.module) if entered and running else None,
-            by_flag=bool(kwargs.get("inplace")),
-            operand=self.operand(storage_of(target), call, args, kwargs),
+            by_flag=bool(call.kwargs.get("inplace")),
+            operand=self.operand(storage_of(target), call),
             grad_enabled=torch.is_grad_enabled(),
             to_parameter=isinstance(base_of(target), torch.nn.Parameter),
         )
@@ -77,3 +74,13 @@ class Sites:
 def base_of(tensor: Any) -> Any:
     base = tensor._base
     return tensor if base is None else base
+
+
+def _arguments_in(storage: int, call: Call | ModuleCall) -> list[tuple[int | str, int | None]]:
+    named: Iterable[tuple[int | str, Any]] = [*enumerate(call.args), *call.kwargs.items()]
+    return [
+        (key, index)
+        for key, value in named
+        for index, item in (enumerate(value) if type(value) in (list, tuple) else [(None, value)])
+        if isinstance(item, torch.Tensor) and storage_of(item) == storage
+    ]

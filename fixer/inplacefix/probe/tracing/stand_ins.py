@@ -2,11 +2,10 @@
 
 from __future__ import annotations
 
-from typing import Any, Callable
+from typing import Any
 
 import torch
 
-from .calls import Args, Kwargs
 from .sites import base_of
 
 
@@ -35,14 +34,3 @@ class StandIns:
 def ordinary_view(view: Any) -> Any:
     """The same elements of the same base, as a view that accepts writes."""
     return view._base.as_strided(view.size(), view.stride(), view.storage_offset())
-
-
-def substitute(change: Callable[[Any], Any], args: Args, kwargs: Kwargs) -> tuple[Args, Kwargs]:
-    """The arguments with `change` applied to each tensor."""
-
-    def visit(value: Any) -> Any:
-        if isinstance(value, torch.Tensor):
-            return change(value)
-        return type(value)(map(visit, value)) if type(value) in (list, tuple) else value
-
-    return visit(args), {name: visit(value) for name, value in kwargs.items()}

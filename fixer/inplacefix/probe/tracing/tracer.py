@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import functools
 import sys
 import threading
 from typing import Any, Callable, Iterator
@@ -11,16 +12,16 @@ import torch
 from torch.overrides import _get_current_function_mode_stack
 
 from .. import errors
-from ..channel import Send
 from ..engine import Backward, around_backward
 from ..frames import Stack, UserCode
 from ..patching import Patches
-from .calls import Call, tensors_in
+from ..wire.channel import Send
+from .calls import Call, FunctionFacts, tensors_in
 from .indexing import route_indexing
-from .ledger import Ledger
 from .modules import ModuleTracker
 from .refusals import Refusals
-from .saves import Saved, SavedElsewhere, all_saves, differs
+from .reporting import ConflictReporter
+from .saves import PackedElsewhere, PackedTensor, differs, saves_in
 from .sites import Sites
 from .watcher import Watcher
 
@@ -34,13 +35,13 @@ class Tracer:
     """
 
     def __init__(self, user_code: UserCode, send: Send, *, correct_silent: bool = False) -> None:
-        self.ledger = Ledger(send)
+        self.reporter = ConflictReporter(send)
         self.reports_unread = False  # under torch.compile, a tensor that no backward asks for can fail too
         self._correct_silent = correct_silent
         self._user_code = user_code
         self._modules = ModuleTracker(user_code)
         sites = Sites(user_code, self._modules)
-        self._refusals = Refusals(sites, self.ledger)
+        self._refusals = Refusals(sites, self.reporter)
         self._watcher = Watcher(sites, self._refusals)
         self._patches = Patches()
         self._push_hooks = _autograd._push_saved_tensors_default_hooks
@@ -73,12 +74,12 @@ class Tracer:
         finally:
             _autograd._pop_saved_tensors_default_hooks()
 
-    def _pack(self, tensor: Any) -> Saved:
-        saved = Saved(tensor, self._watcher.index)
+    def _pack(self, tensor: Any) -> PackedTensor:
+        saved = PackedTensor(tensor, self._watcher.index)
         self._watcher.saving(saved)
         return saved
 
-    def _unpack(self, saved: Saved) -> Any:
+    def _unpack(self, saved: PackedTensor) -> Any:
         saved.was_unpacked = True
         with torch._C.DisableTorchFunction():
             if not saved.moved:
@@ -91,22 +92,22 @@ class Tracer:
             # A fresh copy each time: a custom backward may write to what it gets.
             return saved.tensor if saved.original is None else saved.original.clone()
 
-    def _check_values(self, saved: Saved, current: Any) -> Any:
+    def _check_values(self, saved: PackedTensor, current: Any) -> Any:
         if not (saved.is_read and saved.writes and differs(saved.original, current)):
             return current
         self._report(saved, errors.SILENT)
         return saved.original.clone() if self._correct_silent else current
 
-    def _report(self, saved: Saved, harm: str) -> None:
+    def _report(self, saved: PackedTensor, harm: str) -> None:
         if saved.site is not None and saved.site.op == "function":
             name = _running_function() or "backward"
             saved.site = saved.site._replace(op=name)
             saved.is_output = saved.maker.__name__ == name + "Backward"
         culprits = saved.culprits(moved_version=harm == errors.SAVED)
         for write in culprits:
-            self.ledger.spoiled(write, harm, saved, self._backward)
+            self.reporter.spoiled(write, harm, saved, self._backward)
         if not culprits:
-            self.ledger.spoiled(None, harm, saved, self._backward)
+            self.reporter.spoiled(None, harm, saved, self._backward)
 
     def _run_backward(self, run: Callable[[], Any], backward: Backward) -> Any:
         if backward.outermost:
@@ -122,10 +123,11 @@ class Tracer:
         return result
 
     def _report_unread(self) -> None:
-        for saved in all_saves(self._watcher.index):
+        index = self._watcher.index
+        for saved in [each for storage in list(index) for each in saves_in(index, storage)]:
             if not saved.was_unpacked:
                 for write in saved.culprits(moved_version=True):
-                    self.ledger.spoiled(write, errors.SAVED, saved, self._backward, unread=True)
+                    self.reporter.spoiled(write, errors.SAVED, saved, self._backward, unread=True)
 
     def _follow_threads(self) -> None:
         """Hooks and modes are per thread, and DataParallel runs each replica in one."""
@@ -141,13 +143,13 @@ class Tracer:
         """Only the innermost hooks run, so the tracer goes inside those that the program installs."""
 
         def push(pack: Callable[[Any], Any], unpack: Callable[[Any], Any]) -> None:
-            def traced_pack(tensor: Any) -> SavedElsewhere:
-                saved = SavedElsewhere(tensor, self._watcher.index)
+            def traced_pack(tensor: Any) -> PackedElsewhere:
+                saved = PackedElsewhere(tensor, self._watcher.index)
                 self._watcher.saving(saved)
                 saved.packed = pack(tensor)
                 return saved
 
-            def traced_unpack(saved: SavedElsewhere) -> Any:
+            def traced_unpack(saved: PackedElsewhere) -> Any:
                 value = unpack(saved.packed)
                 return value if saved.original is None else self._check_values(saved, value)
 
@@ -182,11 +184,11 @@ class Tracer:
 
     def _treat_as_write(self, owner: type, name: str, targets: Callable[[Any, Any], Any]) -> None:
         method = getattr(owner, name)
-        call = Call(method)
+        facts = FunctionFacts(method)
 
         def write(receiver: Any, *args: Any, **kwargs: Any) -> Any:
-            written = tensors_in(targets(receiver, args))
-            return self._watcher.write(call, args, kwargs, written, lambda: method(receiver, *args, **kwargs))
+            call = Call(functools.partial(method, receiver), facts, args, kwargs)
+            return self._watcher.write(call, tensors_in(targets(receiver, args)))
 
         self._patches.replace(owner, name, write)
 

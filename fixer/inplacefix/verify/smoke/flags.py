@@ -10,8 +10,8 @@ from dataclasses import replace
 from pathlib import Path
 
 from inplacefix.errors import UsageError
-from inplacefix.probe.smoke.plan import VARARGS, Plan, Request, as_arguments
 from inplacefix.probe.smoke.shapes import rewrite, split_name
+from inplacefix.probe.wire.plans import VARARGS, Plan, Request, as_arguments
 from inplacefix.sources.workspace import Workspace
 
 RUN_HINT = "--run 'python train.py'"

@@ -3,14 +3,14 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from pathlib import Path
 
 from inplacefix.findings import Recipe, Subject
 from inplacefix.probe.smoke.guessing import vocabulary
-from inplacefix.probe.smoke.plan import VARARGS, Plan, Request
 from inplacefix.probe.smoke.shapes import Shape, rewrite, shapes_in
+from inplacefix.probe.wire.plans import VARARGS, InputFacts, Plan, Request
 
 _LARGE_SIZE, _SMALL_SIZE = 1024, 64
 _LARGE_INPUT = 100_000
@@ -54,103 +54,93 @@ class _Translation:
         )
         return Request(plan, tuple(wanted_settings), wanted_inputs)
 
-    def _arguments(self, recipes: dict[str, Recipe]) -> tuple[dict[str, str], dict[str, dict[str, object]]]:
+    def _arguments(self, recipes: Mapping[str, Recipe]) -> tuple[dict[str, str], dict[str, InputFacts]]:
         """The values that are known, and what is known of those that must be passed and guessed."""
         values: dict[str, str] = {}
-        wanted: dict[str, dict[str, object]] = {}
+        wanted: dict[str, InputFacts] = {}
         for name, recipe in _spread(recipes):
-            kind, content = _kind_of(recipe)
-            if name.startswith(VARARGS):
-                values[name] = self._text(recipe, name)
-            elif kind == "tensor" and not _has_sizes(content):
-                wanted[name] = {key: content.get(key) for key in ("dtype", "grad", "leaf")}
-            elif kind != "unknown":
-                values[name] = self._text(recipe, name)
-            elif _entries(content):
-                text = self._text(recipe, name)
-                if name == "config":  # perhaps of a class of its own, which the search can find
-                    wanted[name] = {}
-                else:
-                    values[name] = text
-            elif content.get("truthy"):
-                wanted[name] = {"truthy": True}
+            match recipe:
+                case _ if name.startswith(VARARGS):
+                    values[name] = self._text(recipe, name)
+                case {"tensor": dict(tensor)} if not _sizes(tensor):
+                    wanted[name] = _facts(tensor)
+                case {"unknown": dict(unknown)} if not _entries(unknown):
+                    wanted |= {name: InputFacts(truthy=True)} if unknown.get("truthy") else {}
+                case {"unknown": dict(unknown)} if name == "config":  # the search may find a class of its own
+                    self._note_fields(unknown)
+                    wanted[name] = InputFacts()
+                case _:
+                    values[name] = self._text(recipe, name)
         return values, wanted
 
     def _text(self, recipe: Recipe, name: str) -> str:
-        kind, content = _kind_of(recipe)
-        match kind:
-            case "list" | "tuple":
-                items = ", ".join(self._text(each, name) for each in content)
-                return f"[{items}]" if kind == "list" else f"({items}{',' * (len(content) == 1)})"
-            case "dict":
-                pairs = (f"{self._text(key, name)}: {self._text(value, str(key))}" for key, value in content)
+        match recipe:
+            case {"list": list(items)}:
+                return f"[{', '.join(self._text(each, name) for each in items)}]"
+            case {"tuple": list(items)}:
+                return f"({', '.join(self._text(each, name) for each in items)}{',' * (len(items) == 1)})"
+            case {"dict": items}:
+                pairs = (f"{self._text(key, name)}: {self._text(value, str(key))}" for key, value in _pairs(items))
                 return f"{{{', '.join(pairs)}}}"
-            case "tensor":
-                return str(_shape(content))
-            case "ref":
-                return self._reference(recipe)
-            case "new":
-                args = [self._text(each, "") for each in recipe.get("args", ())]
-                args += [f"{key}={self._text(value, key)}" for key, value in recipe.get("kwargs", {}).items()]
-                return f"{self._reference(content)}({', '.join(args)})"
-            case "unknown":
-                return self._unknown(content, name)
+            case {"tensor": dict(tensor)}:
+                return str(Shape(_sizes(tensor) or _SOME_TENSOR).fitted(_facts(tensor)))
+            case {"ref": str(reference), "path": str(file)} if (path := Path(file)) != self._subject.path:
+                shown = path.relative_to(self._root) if path.is_relative_to(self._root) else path
+                return f"from_file({shown.as_posix()!r}).{reference}"
+            case {"ref": str(reference)}:
+                return reference.removeprefix("torch." if reference.startswith("torch.nn.") else "builtins.")
+            case {"new": callee, "args": list(args), "kwargs": dict(kwargs)}:
+                texts = [self._text(each, "") for each in args]
+                texts += [f"{key}={self._text(value, key)}" for key, value in kwargs.items()]
+                return f"{self._text(callee, name)}({', '.join(texts)})"
+            case {"unknown": dict(unknown)}:
+                self._note_fields(unknown)
+                return vocabulary.CONFIG if _entries(unknown) else vocabulary.setting_values(name)[0]
         return f"float({str(recipe)!r})" if isinstance(recipe, float) and not math.isfinite(recipe) else repr(recipe)
 
-    def _unknown(self, content: Recipe, name: str) -> str:
+    def _note_fields(self, unknown: Mapping[str, Recipe]) -> None:
         """An object with known entries is a configuration, and they become the plan's fields."""
-        entries = _entries(content)
-        for key, value in entries:
-            if isinstance(key, str) and (_kind_of(value)[0] != "unknown" or _entries(value["unknown"])):
-                self._fields[key] = self._text(value, key)
-            elif isinstance(key, str) and (truthy := value["unknown"].get("truthy")) is not None:
-                is_flag = vocabulary.kind_of(vocabulary.setting_values(key)[0]) == "bool"
-                if is_flag or not truthy:
-                    self._fields[key] = str(truthy)
-        return vocabulary.CONFIG if entries else vocabulary.setting_values(name)[0]
-
-    def _reference(self, recipe: Recipe) -> str:
-        if isinstance(recipe, str):
-            return recipe
-        name: str = recipe["ref"]
-        path = Path(recipe.get("path") or self._subject.path)
-        if path == self._subject.path:
-            return name.removeprefix("torch.") if name.startswith("torch.nn.") else name.removeprefix("builtins.")
-        shown = path.relative_to(self._root) if path.is_relative_to(self._root) else path
-        return f"from_file({shown.as_posix()!r}).{name}"
+        for entry in _entries(unknown):
+            match entry:
+                case str(key), {"unknown": dict(inner)} if not _entries(inner):
+                    truthy = inner.get("truthy")
+                    is_flag = vocabulary.kind_of(vocabulary.setting_values(key)[0]) == "bool"
+                    if truthy is not None and (is_flag or not truthy):
+                        self._fields[key] = str(truthy)
+                case str(key), value:
+                    self._fields[key] = self._text(value, key)
 
 
-def _kind_of(recipe: Recipe) -> tuple[str, Recipe]:
-    kinds = ("list", "tuple", "dict", "tensor", "ref", "new", "unknown") if isinstance(recipe, dict) else ()
-    return next(((kind, recipe[kind]) for kind in kinds if kind in recipe), ("plain", recipe))
+def _pairs(items: Recipe) -> list[tuple[Recipe, Recipe]]:
+    return [(each[0], each[1]) for each in items if isinstance(each, list)] if isinstance(items, list) else []
 
 
-def _entries(unknown: Recipe) -> list[tuple[Recipe, Recipe]]:
-    return [*(unknown.get("attrs") or {}).items(), *map(tuple, unknown.get("items") or ())]
+def _entries(unknown: Mapping[str, Recipe]) -> list[tuple[Recipe, Recipe]]:
+    attributes = unknown.get("attrs")
+    return [*(attributes.items() if isinstance(attributes, dict) else ()), *_pairs(unknown.get("items"))]
 
 
-def _spread(recipes: dict[str, Recipe]) -> list[tuple[str, Recipe]]:
+def _spread(recipes: Mapping[str, Recipe]) -> list[tuple[str, Recipe]]:
     """With varargs, the arguments before them go by position too."""
-    kind, varargs = _kind_of(recipes.get(VARARGS))
     named = [(name, recipe) for name, recipe in recipes.items() if not name.startswith(VARARGS)]
-    if kind not in ("list", "tuple") or not varargs:
-        return named
-    before = list(recipes).index(VARARGS)
-    by_position = [*(recipe for _, recipe in named[:before]), *varargs]
-    return [*((f"{VARARGS}{place}", recipe) for place, recipe in enumerate(by_position)), *named[before:]]
+    match recipes.get(VARARGS):
+        case {"list": list(varargs)} | {"tuple": list(varargs)} if varargs:
+            before = list(recipes).index(VARARGS)
+            by_position = [*(recipe for _, recipe in named[:before]), *varargs]
+            return [*((f"{VARARGS}{place}", recipe) for place, recipe in enumerate(by_position)), *named[before:]]
+    return named
 
 
-def _has_sizes(tensor: Recipe) -> bool:
-    return bool(tensor.get("shape")) and all(isinstance(size, int) and size > 0 for size in tensor["shape"])
+def _sizes(tensor: Mapping[str, Recipe]) -> tuple[int, ...]:
+    """Empty unless all are known."""
+    shape = tensor.get("shape")
+    sizes = [size if isinstance(size, int) and size > 0 else 0 for size in shape] if isinstance(shape, list) else []
+    return tuple(sizes) if all(sizes) else ()
 
 
-def _shape(tensor: Recipe) -> Shape:
-    shape = Shape(tuple(tensor["shape"]) if _has_sizes(tensor) else _SOME_TENSOR, tensor.get("dtype") or "float32")
-    if not shape.is_floating:
-        return shape
-    if not tensor.get("grad"):
-        return shape.flagged("nograd")
-    return shape.flagged("leaf") if tensor.get("leaf") else shape
+def _facts(tensor: Mapping[str, Recipe]) -> InputFacts:
+    dtype = tensor.get("dtype")
+    return InputFacts(dtype if isinstance(dtype, str) else None, bool(tensor.get("grad")), bool(tensor.get("leaf")))
 
 
 def _with_small_batch(inputs: dict[str, str]) -> dict[str, str]:

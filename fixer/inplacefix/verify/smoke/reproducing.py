@@ -6,13 +6,13 @@ import math
 import time
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from itertools import islice
-from typing import Any
 
 from inplacefix.errors import UsageError
 from inplacefix.findings import Conflict, Harm, Span
-from inplacefix.probe.smoke.plan import Request
+from inplacefix.probe.wire.orders import BUILDING, LOADING, Found, LineRange, SearchGoal, SoughtConflict
+from inplacefix.probe.wire.plans import Request
 from inplacefix.verify.smoke import flags
-from inplacefix.verify.smoke.bench import Bench, Found
+from inplacefix.verify.smoke.bench import Bench
 from inplacefix.verify.trial import Baseline
 
 _SHORT_TURN_S, _LONG_TURN_S = 1.5, 8.0
@@ -23,33 +23,20 @@ _TRIES_TO_IMPROVE = 2
 _MISSING_PACKAGE = ("StandInUsed", "ModuleNotFoundError", "ImportError")
 
 
-def goal_for(conflicts: Sequence[Conflict], known: Collection[Conflict]) -> dict[str, Any]:
-    targets = [
-        {
-            "write": _lines(each.write.at),
-            "saves": [
-                _lines(save.at)
-                for save in each.saves
-                if each.harm in (Harm.SAVED, Harm.SILENT) and each.write.at != each.write.flag_at
-            ],
-            "harm": each.harm.value,
-            "crosses_steps": not each.subjects or any(subject.runs_backward for subject in each.subjects[:1]),
-        }
-        for each in conflicts
-    ]
-    return {"goal": "reproduce", "targets": targets, "known": [_lines(each.write.at) for each in known]}
+def goal_for(conflicts: Sequence[Conflict], known: Collection[Conflict]) -> SearchGoal:
+    return SearchGoal(tuple(map(_sought, conflicts)), tuple(_lines(each.write.at) for each in known))
 
 
-def try_users_model(bench: Bench, request: Request, goal: dict[str, Any]) -> Found:
+def try_users_model(bench: Bench, request: Request, goal: SearchGoal) -> Found:
     found = bench.search(request, goal, _LONG_TURN_S, bench.timeout)
-    is_misnamed = found.stage < 0 or (found.stage == 0 and found.error_kind not in ("timeout", "crash"))
+    is_misnamed = found.stage == LOADING or (found.stage == BUILDING and found.error_kind not in ("timeout", "crash"))
     if is_misnamed:
         advice = "; pass --python if it lives in another environment" if found.error_kind in _MISSING_PACKAGE else ""
         raise UsageError(f"--model: {found.plan.model} cannot be built, as {found.error}{advice}")
     return found
 
 
-def best_of(bench: Bench, requests: Iterable[Request], goal: dict[str, Any]) -> Found | None:
+def best_of(bench: Bench, requests: Iterable[Request], goal: SearchGoal) -> Found | None:
     """The first subject that meets all the conflicts, or else the most telling. Each gets a short turn first."""
     seconds = bench.options.timeout or _ALL_SUBJECTS_S
     deadline = math.inf
@@ -86,5 +73,12 @@ def unproved(bench: Bench, found: Found | None) -> Baseline:
     return Baseline(False, problem=f"{found.plan} does not run: {found.error}", hint=hint)
 
 
-def _lines(span: Span) -> tuple[str, int, int]:
-    return str(span.path), span.line, max(span.line, span.end_line)
+def _sought(conflict: Conflict) -> SoughtConflict:
+    has_saves = conflict.harm in (Harm.SAVED, Harm.SILENT) and conflict.write.at != conflict.write.flag_at
+    saves = [_lines(save.at) for save in conflict.saves if has_saves]
+    crosses_steps = not conflict.subjects or conflict.subjects[0].runs_backward
+    return SoughtConflict(_lines(conflict.write.at), saves, conflict.harm.value, crosses_steps)
+
+
+def _lines(span: Span) -> LineRange:
+    return LineRange(str(span.path), span.line, max(span.line, span.end_line))

@@ -10,11 +10,12 @@ from typing import Self
 
 from inplacefix.errors import UsageError
 from inplacefix.findings import Conflict, Span
-from inplacefix.probe.smoke.plan import Plan, Request
+from inplacefix.probe.wire.orders import Found
+from inplacefix.probe.wire.plans import Plan, Request
 from inplacefix.sources.settings import RunRecipe
 from inplacefix.sources.workspace import Workspace
 from inplacefix.verify.smoke import flags, reproducing
-from inplacefix.verify.smoke.bench import Bench, Found
+from inplacefix.verify.smoke.bench import Bench
 from inplacefix.verify.smoke.subjects import requests_to_try
 from inplacefix.verify.smoke.sweep import DISCOVER, USUAL_BUDGET_S, Tally, own_models, sweep_models
 from inplacefix.verify.smoke.trial import SmokeTrial
@@ -96,7 +97,7 @@ class SmokeSession:
         settled = {(span.path, line) for span in spans for line in range(span.line, max(span.line, span.end_line) + 1)}
         conflicts: list[Conflict] = []
         for found in tally.failing:
-            if settled.issuperset(map(_line, found.writes)):
+            if settled.issuperset((Path(path), line) for path, line in found.writes):
                 continue
             trial = SmokeTrial(self._bench, lambda found=found: found)  # type: ignore[misc]
             new = [each for each in trial.baseline().conflicts if _line(each.write.at) not in settled]

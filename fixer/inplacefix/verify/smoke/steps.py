@@ -11,7 +11,7 @@ from pathlib import Path
 from inplacefix.findings import Conflict, Span
 from inplacefix.probe.smoke import routes
 from inplacefix.probe.smoke.loading.statements import DEFINITIONS
-from inplacefix.probe.smoke.plan import Plan, Request
+from inplacefix.probe.wire.plans import Plan, Request
 from inplacefix.sources.workspace import Workspace
 
 Definition = ast.FunctionDef | ast.AsyncFunctionDef | ast.ClassDef

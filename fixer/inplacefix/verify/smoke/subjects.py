@@ -10,7 +10,7 @@ from pathlib import Path
 
 from inplacefix.findings import Conflict, Span
 from inplacefix.probe.smoke.loading.statements import dotted
-from inplacefix.probe.smoke.plan import Plan, Request
+from inplacefix.probe.wire.plans import Plan, Request
 from inplacefix.sources.source_file import UnreadableSource
 from inplacefix.sources.workspace import Workspace
 from inplacefix.verify.smoke.catalogue import Catalogue

@@ -10,12 +10,13 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from inplacefix.probe.smoke.guessing import vocabulary
-from inplacefix.probe.smoke.plan import Plan, Request
-from inplacefix.verify.smoke.bench import Bench, Found
+from inplacefix.probe.wire.orders import Found, SearchGoal
+from inplacefix.probe.wire.plans import Plan, Request
+from inplacefix.verify.smoke.bench import Bench
 from inplacefix.verify.smoke.outline import Definition
 from inplacefix.verify.smoke.subjects import requests_for_class
 
-DISCOVER = {"goal": "discover"}
+DISCOVER = SearchGoal()
 USUAL_BUDGET_S = 20.0
 _GUESSING_S = 1.0
 _ONE_GUESS_S = 8.0

@@ -4,15 +4,16 @@ from __future__ import annotations
 
 from collections.abc import Callable, Collection
 from functools import cached_property
-from typing import Any
 
 from inplacefix.findings import Conflict, Span
-from inplacefix.probe.smoke.plan import Plan
+from inplacefix.probe.wire.orders import Found
+from inplacefix.probe.wire.plans import Plan
+from inplacefix.probe.wire.settings import Observation
 from inplacefix.runner.process import Run
 from inplacefix.sources.workspace import Workspace
 from inplacefix.verify.recorded import RecordedTrial
 from inplacefix.verify.smoke import flags
-from inplacefix.verify.smoke.bench import Bench, Found
+from inplacefix.verify.smoke.bench import Bench
 from inplacefix.verify.smoke.reproducing import unproved
 from inplacefix.verify.trial import Baseline
 
@@ -50,6 +51,6 @@ class SmokeTrial(RecordedTrial):
         """One that meets a conflict, if the search came upon any."""
         return self._found.plan if self._found and self._found.merit else None
 
-    def _execute(self, settings: dict[str, Any]) -> Run:
+    def _execute(self, settings: Observation) -> Run:
         assert self._found is not None
         return self._bench.train(self._found.plan, settings)

@@ -15,15 +15,17 @@ import torch
 
 from ... import errors
 from ...frames import UserCode
+from ...wire.codec import Message, of_kind
+from ...wire.events import TracedConflict
+from ...wire.orders import BACKWARD, BUILDING, DONE, FORWARD
+from ...wire.plans import Plan
 from ..loading.devices import Operations
-from ..loading.loader import Project
+from ..loading.loader import ProjectLoader
 from ..loading.surroundings import Interruption
-from ..plan import Plan
 from ..scope import Scope
 from ..training import Exercise, build
 from .failures import Failure
 
-BUILDING, FORWARD, BACKWARD, DONE = range(4)
 _QUICK_BUILD_S, _SLOW_BUILD_S = 0.02, 0.5
 _MOST_ELEMENTS = 40_000_000
 
@@ -41,7 +43,7 @@ class Attempt:
     failure: Failure | None = None
     raises_in_place: bool = False
     calls_needed: int = 1
-    conflicts: list[dict[str, Any]] = field(default_factory=list)  # once it has been traced
+    conflicts: list[TracedConflict] = field(default_factory=list)  # once it has been traced
 
     @property
     def runs(self) -> bool:
@@ -52,11 +54,11 @@ class Attempt:
 class Rehearsal:
     """Tries plans one after another. A model that is slow to build is kept while its settings stay."""
 
-    def __init__(self, scope: Scope, operations: Operations, seconds_each: float) -> None:
+    def __init__(self, scope: Scope, operations: Operations, seconds_each: float, keeps_small: bool) -> None:
         self.scope, self._operations, self._seconds_each = scope, operations, seconds_each
         self._built: tuple[object, Any, dict[str, str]] | None = None
         self._build_seconds = 0.0
-        self.keeps_small = True  # unless the user has chosen the sizes
+        self._keeps_small = keeps_small  # unless the user has chosen the sizes
 
     def model(self, plan: Plan) -> Any:
         key = (plan.file, plan.model, plan.imports_everything)
@@ -81,7 +83,7 @@ class Rehearsal:
         if not built.runs:
             return built
         odometer, exercise = _Odometer(self.scope.project), Exercise(self.scope, plan, self.model(plan))
-        self._operations.most_elements = _MOST_ELEMENTS if self.keeps_small else None
+        self._operations.most_elements = _MOST_ELEMENTS if self._keeps_small else None
         with self._outcome(plan, odometer) as attempt, odometer.running():
             exercise.train(steps)
         self._operations.most_elements, attempt.calls_needed = None, exercise.calls_needed
@@ -96,10 +98,10 @@ class Rehearsal:
 
         if self._build_seconds < _SLOW_BUILD_S:
             self._built = None  # the tracer sees where a layer is made in-place only if it watches the building
-        messages: list[dict[str, Any]] = []
+        messages: list[Message] = []
         with Tracer(UserCode([str(self.scope.project.root)]), messages.append):
             attempt = self.attempt(plan, steps)
-        return replace(attempt, conflicts=[each for each in messages if each["kind"] == "conflict" and each["write"]])
+        return replace(attempt, conflicts=[each for each in of_kind(messages, TracedConflict) if each.write])
 
     @contextlib.contextmanager
     def _outcome(self, plan: Plan, odometer: _Odometer) -> Iterator[Attempt]:
@@ -108,7 +110,7 @@ class Rehearsal:
             with _time_limit(self._seconds_each):
                 yield attempt
         except BaseException as error:
-            if errors.describe(error)["in_place"] and self._built is not None:
+            if errors.harm_in(str(error)) and self._built is not None:
                 attempt.raises_in_place = True
             else:
                 attempt.failure = Failure(error, self._operations.failed, self.scope.project)
@@ -156,7 +158,7 @@ def _time_limit(seconds: float) -> Iterator[None]:
 class _Odometer:
     """Counts the distinct lines of the project that run, and the layers that are entered."""
 
-    def __init__(self, project: Project) -> None:
+    def __init__(self, project: ProjectLoader) -> None:
         self._lines: set[tuple[str, int]] = set()
         self._layers: dict[int, type] = {}
         self._project = project

@@ -7,10 +7,11 @@ import re
 from dataclasses import replace
 from typing import Callable, Iterator, Tuple
 
-from ..plan import Plan
+from ...wire.orders import BUILDING
+from ...wire.plans import Plan
 from ..shapes import Shape, rewrite, shapes_in
 from . import resizing
-from .attempts import BUILDING, Attempt
+from .attempts import Attempt
 from .failures import Failure
 from .first_guess import Parameter
 from .vocabulary import kind_of, unique

@@ -11,18 +11,19 @@ from typing import Any
 
 import torch
 
-from ..loading.loader import Project
+from ..loading.loader import ProjectLoader
 
 _DOTTED_NAME = re.compile(r"[A-Za-z_]\w*(?:\.[A-Za-z_]\w*)*")
 _TORCH_CALL_MACHINERY = os.path.join("torch", "nn", "modules", "module.py")
 _OWN_FOLDER = os.path.dirname(os.path.dirname(os.path.dirname(__file__)))
+_OWN_ERRORS = ("StandInUsed", "TooSlow", "NothingToTrain", "NotFinite")  # their messages are whole clauses
 _MISSING = object()
 
 
 class Failure:
     """Keeps plain data only, so that the frames and their tensors can be freed."""
 
-    def __init__(self, error: BaseException, call: tuple[str, Any, Any] | None, project: Project) -> None:
+    def __init__(self, error: BaseException, call: tuple[str, Any, Any] | None, project: ProjectLoader) -> None:
         self.kind = type(error).__name__
         self.message = str(error)[:1500]
         self.operation = call[0] if call else ""
@@ -41,7 +42,9 @@ class Failure:
 
     def __str__(self) -> str:
         first_line = self.message.strip().partition("\n")[0][:200]
-        return f"{self.kind}: {first_line}" if first_line else self.kind
+        if self.kind in _OWN_ERRORS:
+            return first_line
+        return f"it raises {self.kind}: {first_line}" if first_line else f"it raises {self.kind}"
 
     def says(self, pattern: str) -> bool:
         return re.search(pattern, f"{self.kind}: {self.message}") is not None

@@ -11,7 +11,7 @@ from typing import Any, Callable
 
 import torch
 
-from ..plan import VARARGS
+from ...wire.plans import VARARGS
 from ..scope import Scope
 from ..shapes import Shape
 from ..tensors import contents

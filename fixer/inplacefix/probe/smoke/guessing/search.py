@@ -6,18 +6,17 @@ import inspect
 import re
 import time
 from dataclasses import dataclass, replace
-from typing import Any, Callable, Iterable, Tuple
+from typing import Any, Iterable
 
 import torch
 
-from ..plan import VARARGS, Plan, Request
-from ..shapes import Shape, rewrite, shapes_in
+from ...wire.orders import BUILDING, DONE, SearchOrder
+from ...wire.plans import VARARGS, InputFacts, Plan
+from ..shapes import rewrite, shapes_in
 from ..training import callee_of, holder_of
-from . import corrections, first_guess
-from .attempts import BUILDING, DONE, Attempt, Rehearsal
+from . import corrections, first_guess, goals
+from .attempts import Attempt, Rehearsal
 from .first_guess import Parameter
-
-Judge = Callable[[Attempt], Tuple[Attempt, float]]
 
 _COST_OF_FALLING_BACK = 5.0  # per level of progress that is given up
 _COST_OF_NO_PROGRESS = 2.0
@@ -36,8 +35,8 @@ class _Option:
 
 
 class Search:
-    def __init__(self, rehearsal: Rehearsal, request: Request, seconds: float) -> None:
-        self._rehearsal, self._request, self._seconds = rehearsal, request, seconds
+    def __init__(self, rehearsal: Rehearsal, order: SearchOrder) -> None:
+        self._rehearsal, self._order, self._request = rehearsal, order, order.request
         self._settings: list[Parameter] = []
         self._inputs: list[Parameter] = []
         self._options: list[_Option] = []
@@ -46,15 +45,15 @@ class Search:
         self._attempts_left = _MOST_ATTEMPTS
         self.was_cut = False  # more time might have found more
 
-    def run(self, judge: Judge) -> tuple[Attempt, float]:
-        """The first attempt that `judge` rates 1, or else the best. It sees only those that run, and may run more."""
+    def run(self) -> tuple[Attempt, float]:
+        """The first attempt that meets the goal, or else the best, with its merit."""
         option: _Option | None = _Option(self._first_plan(), 0, ())
         best: tuple[tuple[float, ...], Attempt] | None = None
         deadline, variations = None, 0
         while option is not None:
             attempt = self._attempt(option.plan)
-            deadline = deadline or time.process_time() + self._seconds  # the first also imports libraries
-            attempt, merit = judge(attempt) if attempt.runs else (attempt, 0)
+            deadline = deadline or time.process_time() + self._order.seconds  # the first also imports libraries
+            attempt, merit = goals.rate(attempt, self._order.goal, self._rehearsal) if attempt.runs else (attempt, 0)
             progress = (merit, attempt.stage, attempt.distance)
             # A guess that hands a missing package no tensor gets further, only to fail on the stand-in's result.
             is_dodge = attempt.failure is not None and re.search(r"\bStandIn\b", attempt.failure.message) is not None
@@ -117,7 +116,7 @@ class Search:
             facts = self._request.wanted_inputs.get(each.name)
             is_needed = each.default is None or facts is not None or (place == 0 and each.default == "None")
             if is_needed and not each.is_known:
-                guesses[each.name] = _fitting(each.values, facts or {})
+                guesses[each.name] = _fitting(each.values, facts or InputFacts())
             if not (self._request.given_inputs and each.is_known):
                 self._inputs.append(each)
         return guesses
@@ -172,20 +171,12 @@ def _takes_varargs(function: Any) -> bool:
         return False
 
 
-def _fitting(values: list[str], facts: dict[str, Any]) -> str:
+def _fitting(values: list[str], facts: InputFacts) -> str:
     """The likeliest value that agrees with what the analysis knows of the argument."""
-    dtype = facts.get("dtype")
-    if facts.get("truthy"):
+    if facts.truthy:
         values = [each for each in values if each not in ("None", "False", "0")]
-    if "grad" in facts:
+    if facts.grad is not None:
         values = [each for each in values if each[0].isdigit() and shapes_in(each)]
-    if dtype:
-        values = [each for each in values if any(shape.dtype == dtype for shape in shapes_in(each))] or values
-
-    def adapt(shape: Shape) -> Shape:
-        shape = replace(shape, dtype=dtype, bounds=None) if dtype and dtype != shape.dtype else shape
-        if not shape.is_floating or "grad" not in facts:
-            return shape
-        return replace(shape, flags=frozenset(["nograd"] if not facts["grad"] else ["leaf"] * bool(facts.get("leaf"))))
-
-    return rewrite(values[0], adapt)
+    if facts.dtype:
+        values = [each for each in values if any(shape.dtype == facts.dtype for shape in shapes_in(each))] or values
+    return rewrite(values[0], lambda shape: shape.fitted(facts))

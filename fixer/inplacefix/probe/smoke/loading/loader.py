@@ -17,6 +17,7 @@ from typing import Any, Callable, Iterator, Mapping, NoReturn, Sequence
 
 import torch
 
+from ...overlay import Overlay
 from ...patching import Patches
 from . import statements, weights
 from .definitions import Definitions, DefinitionsModule
@@ -25,10 +26,12 @@ from .surroundings import Surroundings
 _PathFinder = importlib.machinery.PathFinder
 
 
-class Project:
+class ProjectLoader:
     """The finder and loader of everything under a root. Installed packages are imported as usual."""
 
-    def __init__(self, root: str, overlay: Any, texts: Mapping[str, str], last_resort: Callable[[str], object]) -> None:
+    def __init__(
+        self, root: str, overlay: Overlay, texts: Mapping[str, str], last_resort: Callable[[str], object]
+    ) -> None:
         self.root = Path(root)
         self.loaded: dict[str, DefinitionsModule] = {}
         self.loading = 0
@@ -111,7 +114,7 @@ class Project:
         return module
 
     def _text(self, path: str) -> str:
-        text: str | None = self._overlay.text(path) or self._texts.get(path)
+        text = self._overlay.text(path) or self._texts.get(path)
         if text is not None:
             return text
         data = Path(path).read_bytes()
@@ -138,7 +141,7 @@ class Project:
 class _SpareFolders:
     """Finds what a script would find through its own folder or a `PYTHONPATH`, after every other finder failed."""
 
-    def __init__(self, project: Project) -> None:
+    def __init__(self, project: ProjectLoader) -> None:
         self._project = project
         self._folders = [str(project.root), str(project.root / "src"), str(project.root / "lib")]
 

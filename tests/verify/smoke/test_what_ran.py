@@ -3,7 +3,7 @@
 import pytest
 
 from tests.runner.forked import PYTHON
-from tests.smoke.test_apply import model
+from tests.verify.smoke.test_apply import model
 
 FAULTY = model()
 HEALTHY = FAULTY.replace("y += 1", "y = y + 1")

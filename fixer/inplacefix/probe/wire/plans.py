@@ -1,14 +1,16 @@
-"""One way to call a piece of the project, written as the expressions that `--model` and `--input` take. No torch."""
+"""One way to call a piece of the project, written as the expressions that `--model` and `--input` take."""
 
 from __future__ import annotations
 
 from dataclasses import dataclass, field, replace
 
+from .codec import Message
+
 VARARGS = "*"  # keys that start with it hold positional arguments
 
 
 @dataclass(frozen=True)
-class Plan:
+class Plan(Message):
     file: str  # its names are in scope in every expression
     callee: str
     settings: dict[str, str] | None = None  # the arguments that build the model; None where `callee` is the model
@@ -45,12 +47,22 @@ class Plan:
 
 
 @dataclass(frozen=True)
-class Request:
+class InputFacts(Message):
+    """What the analysis knows of an input whose value has to be guessed."""
+
+    dtype: str | None = None
+    grad: bool | None = None  # None unless it is a tensor
+    leaf: bool = False
+    truthy: bool = False
+
+
+@dataclass(frozen=True)
+class Request(Message):
     """What is known of a subject. The search fills in the rest."""
 
     plan: Plan
     wanted_settings: tuple[str, ...] = ()  # optional, but the conflict needs them
-    wanted_inputs: dict[str, dict[str, object]] = field(default_factory=dict)  # "dtype", "grad", "leaf", "truthy"
+    wanted_inputs: dict[str, InputFacts] = field(default_factory=dict)
     guards: tuple[str, ...] = ()  # names in the tests around the write: arguments worth changing first
     given_model: bool = False  # by the user, and so never changed
     given_inputs: bool = False

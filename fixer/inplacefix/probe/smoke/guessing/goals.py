@@ -1,0 +1,65 @@
+"""What a search is after, as a rating of each attempt that runs: 1 is enough, and 0 is of no use."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+from ... import errors
+from ...observing import can_trace
+from ...wire.events import CodePosition, TracedConflict
+from ...wire.orders import LineRange, SearchGoal, SoughtConflict
+from .attempts import Attempt, Rehearsal
+from .corrections import without_input_gradients
+
+_SHARE_OF_SAVES = 0.3
+_WITH_STRANGERS = 0.95
+
+
+def rate(attempt: Attempt, goal: SearchGoal, rehearsal: Rehearsal) -> tuple[Attempt, float]:
+    """The attempt comes back traced where that was needed to rate it."""
+    return _reproduce(attempt, goal, rehearsal) if goal.targets else (_discover(attempt, rehearsal), 1)
+
+
+def _reproduce(attempt: Attempt, goal: SearchGoal, rehearsal: Rehearsal) -> tuple[Attempt, float]:
+    """Meet the given conflicts, with all their saves, and no conflict that the project is not known to have."""
+    if not can_trace():
+        return attempt, attempt.raises_in_place
+    # The tracer is needed where the error is silent, or waits for a second step.
+    could_be_late = any(each.harm == errors.SILENT or each.crosses_steps for each in goal.targets)
+    if not (attempt.raises_in_place or could_be_late):
+        return attempt, 0
+    attempt = rehearsal.traced(attempt.plan, 2)
+    if not attempt.runs:
+        return attempt, 0
+    if attempt.calls_needed > attempt.plan.calls:
+        repeated = rehearsal.traced(replace(attempt.plan, calls=attempt.calls_needed), 2)
+        attempt = repeated if repeated.runs else attempt
+    merit = sum(_share(target, attempt.conflicts) for target in goal.targets) / len(goal.targets)
+    writes = [*goal.known, *(each.write for each in goal.targets)]
+    has_strangers = not all(any(_writes_at(each, lines) for lines in writes) for each in attempt.conflicts)
+    return attempt, merit * (_WITH_STRANGERS if has_strangers else 1)
+
+
+def _discover(attempt: Attempt, rehearsal: Rehearsal) -> Attempt:
+    """Any run will do. Its conflicts count only if the model's own weights cause them, with inputs that are data."""
+    if not (attempt.raises_in_place and can_trace()):
+        return attempt
+    on_data = rehearsal.traced(without_input_gradients(attempt.plan, list(attempt.plan.inputs)), 1)
+    return on_data if on_data.runs else attempt
+
+
+def _share(target: SoughtConflict, found: list[TracedConflict]) -> float:
+    # A write to a leaf is another fault than the one reported, and so is a write to anything else.
+    alike = [each for each in found if (each.harm == errors.LEAF) == (target.harm == errors.LEAF)]
+    met = [each for each in alike if _writes_at(each, target.write)]
+    saves = [frame for each in met if each.save for frame in each.save.frames]
+    missed = [lines for lines in target.saves if not _is_at(saves, lines)]
+    return bool(met) * (1 - _SHARE_OF_SAVES * len(missed) / max(len(target.saves), 1))
+
+
+def _writes_at(conflict: TracedConflict, lines: LineRange) -> bool:
+    return conflict.write is not None and _is_at(conflict.write.places, lines)
+
+
+def _is_at(places: list[CodePosition], lines: LineRange) -> bool:
+    return any(each.path == lines.path and lines.first <= each.line <= lines.last for each in places)

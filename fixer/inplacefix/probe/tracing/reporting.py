@@ -1,0 +1,118 @@
+"""Reports each conflict once, as soon as it is seen."""
+
+from __future__ import annotations
+
+import collections
+from typing import Any, Hashable, NamedTuple
+
+import torch
+
+from .. import errors
+from ..frames import Stack, identity, position
+from ..wire.channel import Send
+from ..wire.events import TracedConflict, TracedOperand, TracedSave, TracedWrite, TracerAssumed
+from .calls import storage_of
+from .saves import PackedTensor
+from .sites import SeenWrite, Site
+
+_MOST_SAVES = 32
+_TORCH = torch.__path__[0]
+_STEPS = ("step", "optimizer_step", "load_state_dict")
+
+
+class Keeper(NamedTuple):
+    """The operation that saved a tensor or made a view."""
+
+    site: Site
+    is_output: bool
+    operand: TracedOperand | None = None
+
+
+class ConflictReporter:
+    def __init__(self, send: Send) -> None:
+        self._send = send
+        self._counts: collections.Counter[Hashable] = collections.Counter()
+        self._seen: dict[Hashable, object] = {}  # the values keep alive the code whose addresses the keys hold
+
+    def assumed(self, sentence: str) -> None:
+        if sentence not in self._seen:
+            self._seen[sentence] = None
+            self._send(TracerAssumed(sentence))
+
+    def spoiled(
+        self, write: SeenWrite | None, harm: str, saved: PackedTensor, backward: Stack, *, unread: bool = False
+    ) -> None:
+        """`write` is None when native code did it. `unread`: no backward has asked for the tensor."""
+        keeper = Keeper(saved.site, saved.is_output, saved.operand) if saved.site else None
+        if self._admits(write, keeper, harm, unread):
+            tensor = saved.tensor if saved.original is None else saved.original
+            role = _role(saved.storage, saved.needs_gradient, write, keeper)
+            self._send(_conflict(write, keeper, backward, harm, unread, role, tensor))
+
+    def refused(self, write: SeenWrite, harm: str, tensor: Any, keeper: Keeper | None) -> None:
+        if self._admits(write, keeper, harm, False):
+            role = _role(storage_of(tensor), True, write, keeper)
+            self._send(_conflict(write, keeper, (), harm, False, role, tensor))
+
+    def _admits(self, write: SeenWrite | None, keeper: Keeper | None, harm: str, unread: bool) -> bool:
+        """Each pair of write and save once, and only so many for one write."""
+        key = (write and write.key, harm, unread)
+        pair = (key, keeper and (identity(keeper.site.stack), keeper.site.op, keeper.is_output, keeper.operand))
+        if pair in self._seen:
+            return False
+        self._seen[pair] = (write, keeper)
+        self._counts[key] += 1
+        return self._counts[key] <= _MOST_SAVES
+
+
+def _conflict(
+    write: SeenWrite | None, keeper: Keeper | None, backward: Stack, harm: str, unread: bool, role: str, tensor: Any
+) -> TracedConflict:
+    save = None
+    if keeper and keeper.site.stack:
+        site = keeper.site
+        op = _saving_op(site.op) if harm in (errors.SAVED, errors.SILENT) else site.op
+        save = TracedSave(list(map(position, site.stack)), op, _module_path(site), keeper.operand, keeper.is_output)
+    traced, dtype = _traced(write) if write else None, str(tensor.dtype).rpartition(".")[2]
+    return TracedConflict(traced, save, list(map(position, backward)), harm, unread, role, dtype, tuple(tensor.shape))
+
+
+def _traced(write: SeenWrite) -> TracedWrite:
+    outside_torch = [place for place in write.library if not place[0].co_filename.startswith(_TORCH)]
+    flag = write.flag
+    library = [flag.place] if flag and not flag.is_users else outside_torch[:1]
+    return TracedWrite(
+        frames=list(map(position, write.site.stack)),
+        op=write.site.op,
+        module_path=_module_path(write.site),
+        operand=write.operand,
+        step=next((code.co_name for code, _ in reversed(write.library) if code.co_name in _STEPS), None),
+        library=position(library[0]) if library else None,
+        flag=position(flag.place) if flag and flag.is_users else None,
+        by_flag=write.by_flag,
+        grad_enabled=write.grad_enabled,
+    )
+
+
+def _module_path(site: Site) -> str | None:
+    module, root = (site.module(), site.root()) if site.module else (None, None)
+    named = () if root is None else root.named_modules()
+    return next((name or None for name, each in named if each is module), None)
+
+
+def _saving_op(name: str) -> str:
+    """The out-of-place, functional name: `__rmatmul__` is "matmul", `relu_` is "relu"."""
+    if name.startswith("__r") and name != "__rshift__":
+        name = name[3:]
+    name = name.strip("_")
+    return {"getitem": "index", "setitem": "index_put", "truediv": "div"}.get(name, name)
+
+
+def _role(storage: int, needs_gradient: bool, write: SeenWrite | None, keeper: Keeper | None) -> str:
+    sites = [each.site for each in (write, keeper) if each]
+    roots = [root for root in (site.root and site.root() for site in sites) if root is not None]
+    if (write and write.to_parameter) or any(storage_of(p) == storage for root in roots for p in root.parameters()):
+        return "parameter"
+    if any(storage_of(buffer) == storage for root in roots for buffer in root.buffers()):
+        return "buffer"
+    return "activation" if needs_gradient else "data"

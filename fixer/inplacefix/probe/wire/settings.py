@@ -1,0 +1,39 @@
+"""What the probe is told before the user's code starts."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+from .codec import Message
+
+
+@dataclass(frozen=True)
+class GuardSettings(Message):
+    """What the system's isolation leaves for the guards to do. Sent by the supervisor."""
+
+    folder: str  # the run's own, for the shadow and the compilers' caches
+    exempt: list[str]  # where writes need not be diverted
+    offline: bool
+    guard_shell: bool
+    containment: str  # in words, for the user
+
+
+@dataclass(frozen=True)
+class OverlayFile(Message):
+    """The text that runs in place of a file's."""
+
+    text: str
+    marked: list[int]  # the first lines of the statements whose running is reported
+
+
+@dataclass(frozen=True)
+class Observation(Message):
+    """What to run, and what to report of it."""
+
+    roots: list[str]  # the folders of the user's code
+    overlay: dict[str, OverlayFile]  # by real path
+    trace: bool
+    correct_silent: bool
+    record: bool
+    compilers: bool
+    steps: int | None = None
