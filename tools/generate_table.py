@@ -18,7 +18,7 @@ from torch import nn
 from torch.nn import functional as F
 from torch.testing._internal.common_methods_invocations import op_db
 
-from inplacefix.analysis.tensors.table import TABLE_PATH
+from inplacefix.analysis.torch_model.table import TABLE_PATH
 
 SAMPLES_PER_OPERATION = 40
 NAMESPACES = {"": torch, "nn.functional.": F, "linalg.": torch.linalg, "fft.": torch.fft, "special.": torch.special}

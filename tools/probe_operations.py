@@ -9,7 +9,7 @@ from typing import Any
 
 import torch
 
-from inplacefix.analysis.tensors.table import mode_of
+from inplacefix.analysis.torch_model.table import mode_of
 
 
 @dataclass(frozen=True)

@@ -167,7 +167,7 @@ def test_workers_find_what_one_process_finds(project):
     assert forked == finder.analyse(workspace, cache=False, only=workspace.files).conflicts
 
 
-def test_a_constructor_that_is_named_like_a_library_chore_is_followed(found):
+def test_a_constructor_that_is_named_like_a_library_initialiser_is_followed(found):
     model = net(call="self.fc(x).sigmoid()", write="pass") + (
         "\n    @classmethod\n    def from_model_config(cls, config):\n        return cls()\n"
     )
@@ -188,8 +188,8 @@ def test_giving_back_every_syntax_tree_changes_no_finding(project, monkeypatch):
     folder = project(files)
     usual = finder.analyse(Workspace.discover([folder]), cache=False).conflicts
     for limit in (1, 250, 500):
-        monkeypatch.setattr("inplacefix.analysis.project._ALWAYS_KEPT", limit)
-        monkeypatch.setattr("inplacefix.analysis.project._MOST_KEPT", limit)
+        monkeypatch.setattr("inplacefix.analysis.interpreter.project._ALWAYS_KEPT", limit)
+        monkeypatch.setattr("inplacefix.analysis.interpreter.project._MOST_KEPT", limit)
         assert finder.analyse(Workspace.discover([folder]), cache=False).conflicts == usual
     assert len(usual) == 3
 

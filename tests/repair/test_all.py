@@ -5,7 +5,7 @@ from types import SimpleNamespace
 
 import pytest
 
-from inplacefix.analysis import workers
+from inplacefix.analysis.detection import workers
 from inplacefix.findings import TextEdit
 from inplacefix.repair import harmless
 from inplacefix.repair.proving import Examination

@@ -154,9 +154,9 @@ def analyse(
     results = store.load() if store else {}
     missing = [path for path in paths if path not in results]
     if missing:
-        from inplacefix.analysis.project import Project
-        from inplacefix.analysis.survey import Survey
-        from inplacefix.analysis.workers import survey_all
+        from inplacefix.analysis.detection.survey import Survey
+        from inplacefix.analysis.detection.workers import survey_all
+        from inplacefix.analysis.interpreter.project import Project
 
         project = Project(workspace, layout)
 

@@ -10,7 +10,6 @@ from pathlib import Path
 
 from inplacefix.findings import Conflict, Evidence, Span, Write
 
-SKETCHES = Path(__file__).with_name("sketches")
 WriteKey = tuple[Span, Span | None]
 STRENGTH = {evidence: rank for rank, evidence in enumerate(Evidence)}
 _MAX_SAVES = 24

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Collection, Iterator, Sequence
 
 from inplacefix.analysis.equivalence.changes import Change
-from inplacefix.analysis.equivalence.outcomes import Outcome
+from inplacefix.analysis.equivalence.outcomes import Observed
 from inplacefix.analysis.equivalence.routes import lines_of
 from inplacefix.analysis.equivalence.trail import Callee
 from inplacefix.index.mentions import Mentions
@@ -14,7 +14,7 @@ from inplacefix.sources.roots import is_package
 
 
 class Callers:
-    def __init__(self, mentions: Mentions, outcomes: Sequence[Outcome], changes: Collection[Change]) -> None:
+    def __init__(self, mentions: Mentions, outcomes: Sequence[Observed], changes: Collection[Change]) -> None:
         self.calls = {call for each in outcomes for call in each.calls}
         self._mentions = mentions
         self._edited = frozenset(name for change in changes for name in change.definitions or ())

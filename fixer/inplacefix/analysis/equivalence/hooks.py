@@ -2,14 +2,16 @@
 
 from __future__ import annotations
 
-from inplacefix.analysis.equivalence.ledger import Hooks, Ledger, Premises
+from inplacefix.analysis.detection.passes import start
+from inplacefix.analysis.equivalence.branches import BranchingLedger
+from inplacefix.analysis.equivalence.ledger import Hooks, Premises
+from inplacefix.analysis.equivalence.options import Options, Unbuilt, tensors_among
 from inplacefix.analysis.equivalence.untaken import Walk
-from inplacefix.analysis.equivalence.untaken_calls import Options, Unbuilt, tensors_among
-from inplacefix.analysis.machine.classes import Class
-from inplacefix.analysis.machine.functions import Function
-from inplacefix.analysis.passes import outside
-from inplacefix.analysis.project import Project
-from inplacefix.analysis.tensors.tensor import fresh, tensors_in
+from inplacefix.analysis.interpreter.classes import Class
+from inplacefix.analysis.interpreter.core import Frame
+from inplacefix.analysis.interpreter.functions import Function
+from inplacefix.analysis.interpreter.project import Project
+from inplacefix.analysis.torch_model.tensor import fresh, tensors_in
 from inplacefix.index.mentions import Precision
 from inplacefix.index.scanning import HookSite
 
@@ -17,9 +19,10 @@ from inplacefix.index.scanning import HookSite
 def hooks_at(project: Project, site: HookSite) -> Hooks:
     reads_inputs = keeps_inputs = keeps_output = not site.functions
     for node in site.functions:
-        ledger = Ledger(Premises(Precision.MIXED), is_invented=True)
-        frame, namespace = outside(project, ledger=ledger), project.namespace(site.at.path)
-        walk, function = Walk(ledger, frame, {}), Function(node, namespace, None)
+        ledger = BranchingLedger(Premises(Precision.MIXED), is_invented=True)
+        namespace = project.namespace(site.at.path)
+        frame = Frame(start(project, None, ledger, is_general=True).state, namespace, {}, None)
+        walk, function = Walk(ledger, frame, {}), Function(node, frame, None)
         cls = namespace.get(frame, str(site.at.within[0])) if "self" in function.parameters else None
         owner = Unbuilt(cls) if isinstance(cls, Class) else None
         inputs, output = fresh(1), fresh(2)
@@ -31,7 +34,7 @@ def hooks_at(project: Project, site: HookSite) -> Hooks:
         variables |= {node.args.vararg.arg: [(inputs, output)]} if node.args.vararg else {}
         variables |= {"self": [owner]} if owner else {}
         results = tensors_among(walk.enter(function, variables, []))
-        held = {*tensors_among(walk.kept), *walk.written, *tensors_in(list(owner.attributes.values()) if owner else ())}
+        held = {*tensors_among(walk.kept), *walk.written, *tensors_in(list(owner.options.values()) if owner else ())}
         reads_inputs |= ledger.value(inputs) in walk.read
         keeps_inputs |= inputs in held or inputs in results
         keeps_output |= output in held or not set(results).isdisjoint(ledger.foreign)

@@ -7,16 +7,17 @@ from dataclasses import replace
 from functools import lru_cache, partial
 from pathlib import Path
 
-from inplacefix.analysis.entries import Entry
+from inplacefix.analysis.detection.entries import Entry
+from inplacefix.analysis.detection.workers import interpreting
 from inplacefix.analysis.equivalence.callers import Callers
 from inplacefix.analysis.equivalence.changes import Change, change_between
 from inplacefix.analysis.equivalence.hooks import hooks_at
-from inplacefix.analysis.equivalence.ledger import Hooks, Line, Premises
-from inplacefix.analysis.equivalence.outcomes import Comparison, Outcome, compare, outcome_of
-from inplacefix.analysis.equivalence.routes import Atlas, Route, lines_of
-from inplacefix.analysis.project import Project
+from inplacefix.analysis.equivalence.ledger import Hooks, Premises
+from inplacefix.analysis.equivalence.outcomes import Contrast, Observed, compare, outcome_of
+from inplacefix.analysis.equivalence.routes import Route, Routes, lines_of
+from inplacefix.analysis.equivalence.trail import Line
+from inplacefix.analysis.interpreter.project import Project
 from inplacefix.analysis.results import Depth, FileResult, Judgement, Seen, WriteKey, internal_error, merged, write_key
-from inplacefix.analysis.workers import interpreting
 from inplacefix.findings import Conflict, Write
 from inplacefix.index.layout import Layout
 from inplacefix.index.mentions import Mentions
@@ -41,10 +42,10 @@ class Judge:
         layout = layout.including(workspace.ignored_files)
         self._project = Project(workspace, layout)
         self._edited = Project(workspace, layout)
-        self._atlas = Atlas(self._project, depth, results)
+        self._routes = Routes(self._project, depth, results)
         self._conflicts = conflicts
         self._original = lru_cache(_REMEMBERED_PASSES)(partial(outcome_of, self._project))
-        self._comparisons: dict[object, Comparison] = {}
+        self._comparisons: dict[object, Contrast] = {}
         self._changes: dict[tuple[Path, int], Change] = {}
         self._latest: tuple[Set[Path], Set[Path]] = set(), set()  # the files last in question, and those read for them
         self._mentions = Mentions(workspace)
@@ -53,7 +54,7 @@ class Judge:
     def harmless_writes(self, paths: Collection[Path], progress: Advance | None) -> tuple[Write, ...]:
         harmful = {write_key(conflict.write) for conflict in self._conflicts}
         found: dict[WriteKey, Write] = {}
-        for write in self._atlas.writes(progress):
+        for write in self._routes.writes(progress):
             key = write_key(write)
             is_wanted = key not in harmful and (write.flag_at or write.at).path in paths
             if is_wanted:
@@ -76,7 +77,7 @@ class Judge:
                 return Judgement(
                     True, reason=f"`{change.captured_name}` belongs to an outer scope, and the edit would make it local"
                 )
-        routes = list(dict.fromkeys(each for item in changes.items() for each in self._atlas.reaching(*item)))
+        routes = list(dict.fromkeys(each for item in changes.items() for each in self._routes.reaching(*item)))
         files = frozenset[Path](changes).union(*{route.files for route in routes})
         self._turn_to(patched, changes.keys(), files)
         try:
@@ -104,11 +105,11 @@ class Judge:
             plain, hooks=self._unfollowed_hooks(callers, changes), seen_saving=seen.saves, seen_writing=seen.writes
         )
         needless = self._needless(routes, changes, callers, plain)
-        compared: list[Comparison] = []
+        compared: list[Contrast] = []
         for route in routes:
-            for training in _modes(route) if route not in needless or route.has_faults else ():
+            for training in _modes(route) if route not in needless or route.has_violations else ():
                 comparison = self._comparison(route, training, premises)
-                if route in needless:  # it only shows whether its faults are gone
+                if route in needless:  # it only shows whether its violations are gone
                     comparison = replace(comparison, difference=None, changed=[])
                 if comparison.difference:
                     return Judgement(True, reason=comparison.difference)
@@ -130,11 +131,11 @@ class Judge:
             elsewhere=tuple(conflict for conflict in self._conflicts if write_key(conflict.write) not in met),
         )
 
-    def _originals(self, route: Route, premises: Premises) -> list[Outcome]:
+    def _originals(self, route: Route, premises: Premises) -> list[Observed]:
         return [self._original(route, training, premises) for training in _modes(route)]
 
     def _for_unreached(self, routes: list[Route], changes: Mapping[Path, Change]) -> list[Route]:
-        """A run may have found a fault in a function that no entry leads to."""
+        """A run may have found a conflict in a function that no entry leads to."""
         entered = {lines for route in routes for lines in route.functions}
         return [
             route
@@ -172,7 +173,7 @@ class Judge:
 
     def _new_routes(self, entry: Entry, known: list[Route]) -> list[Route]:
         is_known = any(replace(route.entry, is_trained=True) == entry for route in known)
-        return [] if is_known else self._atlas.starting_at(entry)
+        return [] if is_known else self._routes.starting_at(entry)
 
     def _needless(
         self, routes: list[Route], changes: Mapping[Path, Change], callers: Callers, premises: Premises
@@ -182,7 +183,7 @@ class Judge:
         def is_covered(route: Route) -> bool:
             outcome = self._original(route, True, premises)
             own = [call.callee for call in outcome.calls if call.is_invented and call.callee.name != "__init__"]
-            if outcome.lacks_layers and not route.has_faults:
+            if outcome.lacks_layers and not route.has_violations:
                 return bool(own) and not any(map(callers.unknown_in_project, own))
             return bool(own) and not any(map(callers.unknown, own))
 
@@ -208,7 +209,7 @@ class Judge:
             found += [hooks] if any(hooks := self._hooks[site.at]) and callers.can_get_the_model(site.at) else []
         return Hooks(*(frozenset().union(*column) for column in zip(*found, strict=True)))
 
-    def _comparison(self, route: Route, training: bool, premises: Premises) -> Comparison:
+    def _comparison(self, route: Route, training: bool, premises: Premises) -> Contrast:
         changed = self._edited.workspace.changed
         texts = frozenset((path, hash(changed[path].text)) for path in route.files & changed.keys())
         key = (route, training, premises, texts)

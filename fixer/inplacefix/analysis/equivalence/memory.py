@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import NamedTuple
 
-from inplacefix.analysis.machine.values import Thing, Value
+from inplacefix.analysis.interpreter.core import Object, Value
 
 DTypeName = str | int
 """torch's name for a dtype, or a number that stands for one that is not known."""
@@ -16,7 +16,7 @@ class ViewStep(NamedTuple):
     region: tuple[Value, ...] | None  # an index, for telling that two views do not overlap
 
 
-Route = tuple[ViewStep, ...]
+ViewPath = tuple[ViewStep, ...]
 
 
 class Memory:
@@ -32,7 +32,7 @@ class Memory:
         self._stand_ins: list[Memory] = []  # those that may turn out to be this one
         self._initial = initial
         self._source = source  # for a copy: what was copied, and after how many of its writes
-        self.writes: list[tuple[Route, int]] = []
+        self.writes: list[tuple[ViewPath, int]] = []
         self._read: dict[tuple[tuple[int, ...], int], int] = {}
 
     def may_be(self, other: Memory) -> None:
@@ -51,8 +51,8 @@ class Memory:
                 known.update(new)
         return found
 
-    def write(self, route: Route, value: int) -> None:
-        self.writes.append((route, hash((value, "in other strides")) if self.closes_gaps else value))
+    def write(self, path: ViewPath, value: int) -> None:
+        self.writes.append((path, hash((value, "in other strides")) if self.closes_gaps else value))
         self.may_be_no_tensor = False
         self.disturb_aliases(value)
 
@@ -60,34 +60,34 @@ class Memory:
         for alias in self.aliases()[1:]:
             alias.writes.append(((), hash((alias._compute((), len(alias.writes)), value))))
 
-    def read(self, route: Route, count: int) -> int:
-        memo = (tuple([step.digest for step in route]), count)
+    def read(self, path: ViewPath, count: int) -> int:
+        memo = (tuple([step.digest for step in path]), count)
         if memo not in self._read:
-            self._read[memo] = self._compute(route, count)
+            self._read[memo] = self._compute(path, count)
         return self._read[memo]
 
-    def _compute(self, route: Route, count: int) -> int:
+    def _compute(self, path: ViewPath, count: int) -> int:
         for position in reversed(range(count)):
             written, value = self.writes[position]
             shared = 0
-            while shared < min(len(route), len(written)) and route[shared].digest == written[shared].digest:
+            while shared < min(len(path), len(written)) and path[shared].digest == written[shared].digest:
                 shared += 1
-            if shared < min(len(route), len(written)) and _apart(route[shared].region, written[shared].region):
+            if shared < min(len(path), len(written)) and _apart(path[shared].region, written[shared].region):
                 continue
             if shared < len(written):
-                value = hash((self.read(route[:shared], position), _follow(value, written[shared:])))
-            return _follow(value, route[shared:])
+                value = hash((self.read(path[:shared], position), _follow(value, written[shared:])))
+            return _follow(value, path[shared:])
         if self._source:
             (memory, prefix), before = self._source
-            return memory.read(prefix + route, before)
-        return _follow(self._initial, route)
+            return memory.read(prefix + path, before)
+        return _follow(self._initial, path)
 
 
-Content = tuple[Memory, Route]
+Content = tuple[Memory, ViewPath]
 
 
-def _follow(value: int, route: Route) -> int:
-    for step in route:
+def _follow(value: int, path: ViewPath) -> int:
+    for step in path:
         value = hash((value, step.digest))
     return value
 
@@ -99,7 +99,7 @@ def _apart(first: tuple[Value, ...] | None, second: tuple[Value, ...] | None) ->
     if first[:1] == second[:1] == (...,) and len(first) == len(second):
         first, second = first[1:], second[1:]
     for one, other in zip(first, second, strict=False):
-        if not all(type(part) in (int, slice) or isinstance(part, Thing) for part in (one, other)) and (
+        if not all(type(part) in (int, slice) or isinstance(part, Object) for part in (one, other)) and (
             one != other or one is ...
         ):
             return False

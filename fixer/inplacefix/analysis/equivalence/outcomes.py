@@ -8,21 +8,23 @@ from dataclasses import dataclass
 from itertools import zip_longest
 from pathlib import Path
 
-from inplacefix.analysis.conflicts import conflicts_of
-from inplacefix.analysis.equivalence.ledger import Ledger, Line, Premises
+from inplacefix.analysis.detection.conflicts import conflicts_of
+from inplacefix.analysis.detection.passes import Aim, run_pass
+from inplacefix.analysis.equivalence.branches import BranchingLedger
+from inplacefix.analysis.equivalence.ledger import Ledger, Premises
 from inplacefix.analysis.equivalence.routes import Lines, Route
-from inplacefix.analysis.equivalence.trail import Call, Callee
-from inplacefix.analysis.machine.classes import Class
-from inplacefix.analysis.machine.functions import Function
-from inplacefix.analysis.machine.namespaces import Namespace
-from inplacefix.analysis.passes import run_pass
-from inplacefix.analysis.project import Project
-from inplacefix.analysis.tensors.tensor import Tensor, tensors_in
+from inplacefix.analysis.equivalence.trail import Callee, CallRecord, Line
+from inplacefix.analysis.interpreter.classes import Class
+from inplacefix.analysis.interpreter.functions import Function
+from inplacefix.analysis.interpreter.namespaces import SourceModule
+from inplacefix.analysis.interpreter.project import Project
+from inplacefix.analysis.torch_model.opaque import Opaque
+from inplacefix.analysis.torch_model.tensor import Tensor, tensors_in
 from inplacefix.findings import Conflict
 
 
 @dataclass(frozen=True)
-class Outcome:
+class Observed:
     observations: list[tuple[int, Line | None]]
     results: int
     state: int
@@ -34,7 +36,7 @@ class Outcome:
     sure_tensors: frozenset[int]  # all that came from elsewhere, and are used as only a tensor can be
     tensor_arguments: frozenset[int]  # those that turned out to be tensors
     reached: set[Lines]
-    calls: set[Call]
+    calls: set[CallRecord]
     blind: set[tuple[Path, int, str]]
     handed_over: set[str]
     lacks_layers: bool  # it hands tensors to code that cannot be read
@@ -42,7 +44,7 @@ class Outcome:
 
 
 @dataclass(frozen=True)
-class Comparison:
+class Contrast:
     """One pass before and after an edit."""
 
     difference: str | None  # in the user's words
@@ -53,8 +55,8 @@ class Comparison:
     after: list[Conflict]
 
 
-def compare(old: Outcome, new: Outcome, edited: Collection[Path]) -> Comparison:
-    return Comparison(
+def compare(old: Observed, new: Observed, edited: Collection[Path]) -> Contrast:
+    return Contrast(
         _difference(old, new),
         old.arguments != new.arguments,
         [callee for callee, effects in old.effects.items() if effects != new.effects.get(callee)],
@@ -64,7 +66,7 @@ def compare(old: Outcome, new: Outcome, edited: Collection[Path]) -> Comparison:
     )
 
 
-def _difference(old: Outcome, new: Outcome) -> str | None:
+def _difference(old: Observed, new: Observed) -> str | None:
     for (ours, line), (theirs, _) in zip(old.observations, new.observations, strict=False):
         if ours != theirs:
             return f"it could change a value that {_named(line)} uses"
@@ -72,8 +74,8 @@ def _difference(old: Outcome, new: Outcome) -> str | None:
         if was_held[0] != is_held[0]:
             place = _named(was_held[1] or is_held[1])
             return f"what receives the tensor at {place} may keep it, and would no longer see the write"
-    for (was, is_fault), (now, _) in zip(old.read_by_backward, new.read_by_backward, strict=False):
-        if now != (None if is_fault else was):
+    for (was, is_violation), (now, _) in zip(old.read_by_backward, new.read_by_backward, strict=False):
+        if now != (None if is_violation else was):
             return (
                 "a custom Function or a checkpoint reads the tensor in backward, unchecked, and could get other values"
             )
@@ -91,42 +93,46 @@ def _named(line: Line | None) -> str:
     return f"{line[0].name}:{line[1]}" if line else "later code"
 
 
-def outcome_of(project: Project, route: Route, training: bool, premises: Premises) -> Outcome:
-    ledger = Ledger(premises, is_invented=route.entry.name is not None)
-    done = run_pass(project, route.entry, route.choices, ledger=ledger, training=training)
+def outcome_of(project: Project, route: Route, training: bool, premises: Premises) -> Observed:
+    ledger = BranchingLedger(premises, is_invented=route.entry.name is not None)
+    done = run_pass(project, route.entry, route.choices, observer=ledger, aim=Aim.COVER, training=training)
     arguments = list(tensors_in(done.arguments))
-    memories = {ledger.memory(tensor) for tensor in arguments if tensor.content}
+    memories = {ledger.memory(tensor) for tensor in arguments if tensor in ledger.contents}
     foreign = [tensor for tensor in ledger.foreign if ledger.memory(tensor) not in memories]
     script = project.namespace(route.entry.path) if route.entry.name is None else None
     module_level = [
         scope
-        for owner, scope in done.run.scopes.items()
-        if isinstance(owner, (Namespace, Class, Function)) and owner is not script
+        for owner, scope in done.state.scopes.items()
+        if isinstance(owner, (SourceModule, Class, Function)) and owner is not script
     ]
     results = ledger.appearance((done.raised, done.results))
     held, elsewhere = ledger.written_while_held(), _written(ledger, [*foreign, *tensors_in(module_level)])
     left_in_arguments, for_backward = _written(ledger, arguments), ledger.read_by_backward()
     ledger.disturb(tensors_in(done.results[-1:]))  # a caller may write to a result, and count on who sees that
-    searched = run_pass(project, route.entry, route.choices, is_edited=True) if route.has_faults and training else done
-    return Outcome(
+    searched = (
+        run_pass(project, route.entry, route.choices, aim=Aim.FIND_AGAIN) if route.has_violations and training else done
+    )
+    return Observed(
         observations=ledger.observations,
         results=results,
-        state=ledger.appearance((done.receiver, done.state)),
+        state=ledger.appearance((done.receiver, ledger.held)),
         written_while_held=held,
         read_by_backward=for_backward,
         written_elsewhere=elsewhere,
         arguments=left_in_arguments,
         effects=ledger.trail.effects(),
-        tensor_arguments=frozenset(value.key for value in done.arguments if getattr(value, "is_sure", False)),
+        tensor_arguments=frozenset(value.key for value in done.arguments if type(value) is Opaque and value.is_sure),
         sure_tensors=frozenset(tensor.key for tensor in ledger.foreign if tensor.storage.is_sure),
         reached=ledger.trail.reached(),
         calls=ledger.trail.calls(),
         blind=ledger.trail.blind,
         handed_over=ledger.trail.handed_over,
-        lacks_layers=bool(done.run.tape.unfollowed),
+        lacks_layers=bool(done.tape.unfollowed),
         conflicts=conflicts_of(searched) if training else [],
     )
 
 
 def _written(ledger: Ledger, tensors: Iterable[Tensor]) -> Counter[int]:
-    return Counter(ledger.value(tensor) for tensor in tensors if tensor.content and tensor.content[0].writes)
+    return Counter(
+        ledger.value(tensor) for tensor in tensors if tensor in ledger.contents and ledger.memory(tensor).writes
+    )

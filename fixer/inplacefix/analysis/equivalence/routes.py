@@ -9,18 +9,19 @@ from dataclasses import dataclass, field
 from functools import cached_property, partial
 from pathlib import Path
 
-from inplacefix.analysis import locating
-from inplacefix.analysis.entries import Entry
+from inplacefix.analysis.detection import locating
+from inplacefix.analysis.detection.entries import Entry
+from inplacefix.analysis.detection.exploration import explore
+from inplacefix.analysis.detection.passes import Pass, run_pass
+from inplacefix.analysis.detection.survey import Survey
+from inplacefix.analysis.detection.workers import survey_all
 from inplacefix.analysis.equivalence.changes import Change
-from inplacefix.analysis.exploration import explore
-from inplacefix.analysis.machine.decisions import Choices
-from inplacefix.analysis.machine.unknowns import is_placeholder
-from inplacefix.analysis.passes import Pass, run_pass
-from inplacefix.analysis.project import Project
+from inplacefix.analysis.interpreter.decisions import Choices
+from inplacefix.analysis.interpreter.functions import Function
+from inplacefix.analysis.interpreter.project import Project
+from inplacefix.analysis.interpreter.unknowns import is_placeholder
 from inplacefix.analysis.results import Depth, FileResult, WriteKey, write_key
-from inplacefix.analysis.survey import Survey
-from inplacefix.analysis.tensors.graph import node_at
-from inplacefix.analysis.workers import survey_all
+from inplacefix.analysis.torch_model.tensor import node_at
 from inplacefix.findings import Conflict, Evidence, Write
 from inplacefix.parallel import Advance
 
@@ -33,11 +34,13 @@ _MAX_WORK = 40_000  # for each edited file; a fifth of it unless the analysis is
 
 @dataclass(eq=False)
 class Route:
+    """An entry with the answers that lead a pass one way through it."""
+
     entry: Entry
     choices: Choices
     functions: frozenset[Lines]  # those entered
     files: frozenset[Path]
-    has_faults: bool
+    has_violations: bool
     work: int
 
     def reaches(self, path: Path, change: Change) -> bool:
@@ -55,24 +58,24 @@ class _FileRoutes:
     writes: dict[WriteKey, Write] = field(default_factory=dict)
 
     def keep(self, done: Pass, conflicts: Sequence[Conflict]) -> None:
-        run = done.run
-        is_made_up = (done.raised and run.decisions.conditions) or any(
-            map(is_placeholder, run.decisions.forced.values())
+        state = done.state
+        is_made_up = (done.raised and state.decisions.conditions) or any(
+            map(is_placeholder, state.decisions.forced.values())
         )
         if is_made_up and not conflicts:
             return
         functions = frozenset(
             (each.namespace.path, each.node.lineno, each.node.end_lineno or 0)
-            for each in run.entered
-            if each.namespace.is_users
+            for each in state.entered
+            if isinstance(each, Function) and each.namespace.is_users
         )
         # Most replays meet the same code, and a large project has tens of thousands of them.
         functions = next((each.functions for each in self.routes if each.functions == functions), functions)
-        files = next((each.files for each in self.routes if each.files == run.files), None) or frozenset(run.files)
-        self.routes.append(Route(done.entry, run.decisions.forced, functions, files, bool(conflicts), run.work))
+        files = next((each.files for each in self.routes if each.files == state.files), None) or frozenset(state.files)
+        self.routes.append(Route(done.entry, state.decisions.forced, functions, files, bool(conflicts), state.work))
         places = {
             (node_at(each.place), node_at(each.flag_place), each.grad_enabled): each
-            for each in run.tape.mutations
+            for each in done.tape.mutations
             if each.tensor.storage.is_sure and each.op != "init"
         }
         for write in filter(None, map(locating.write_of, places.values())):
@@ -81,7 +84,7 @@ class _FileRoutes:
                 self.writes[write_key(write)] = write
 
 
-class Atlas:
+class Routes:
     """The routes of every analysed file, each found when it is first needed."""
 
     def __init__(self, project: Project, depth: Depth, results: Sequence[FileResult]) -> None:
@@ -100,7 +103,7 @@ class Atlas:
             yield from self._surveyed[result.path].writes.values()
 
     def reaching(self, path: Path, change: Change) -> list[Route]:
-        """The routes to replay. One with a fault always counts, others within a budget."""
+        """The routes to replay. One with a violation always counts, others within a budget."""
         spent, budget = 0, _MAX_WORK * max(self._depth, 1) // Depth.DEEP
         found = []
         for result in self._nearest_first(path)[:_MAX_FILES]:
@@ -111,7 +114,7 @@ class Atlas:
             for route in self._routes(result.path) if is_needed or spent < budget else ():
                 if route.reaches(path, change):
                     counts[route.entry] += 1
-                    if route.has_faults or (spent < budget and counts[route.entry] <= most):
+                    if route.has_violations or (spent < budget and counts[route.entry] <= most):
                         spent += route.work
                         found.append(route)
         return found
@@ -126,8 +129,8 @@ class Atlas:
 
     def _nearest_first(self, path: Path) -> list[FileResult]:
         def distance(result: FileResult) -> tuple[bool, bool, int]:
-            has_faults = any(path == each.write.at.path for each in (*result.witnessed, *result.supposed))
-            return result.path != path, not has_faults, -len(os.path.commonpath((result.path, path)))
+            has_violations = any(path == each.write.at.path for each in (*result.witnessed, *result.supposed))
+            return result.path != path, not has_violations, -len(os.path.commonpath((result.path, path)))
 
         if path not in self._dependants:
             self._dependants[path] = sorted(self._users.get(path, ()), key=distance)

@@ -3,26 +3,24 @@
 from __future__ import annotations
 
 import ast
-from collections.abc import Iterable, Iterator
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple, TypeAlias
 
-from inplacefix.analysis.entries import Entry
-from inplacefix.analysis.machine.classes import Class, Instance
-from inplacefix.analysis.machine.functions import Function
-from inplacefix.analysis.machine.values import Thing, Value
-from inplacefix.analysis.tensors.module_containers import CONTAINERS, SEQUENTIAL
-from inplacefix.analysis.tensors.modules import Module
-from inplacefix.analysis.tensors.tensor import tensors_in
+from inplacefix.analysis.detection.entries import Entry
+from inplacefix.analysis.equivalence.decorators import is_registered
+from inplacefix.analysis.interpreter.classes import Class, Instance
+from inplacefix.analysis.interpreter.core import Frame, Namespace, Object, Value
+from inplacefix.analysis.interpreter.functions import Function, function_of
+from inplacefix.analysis.torch_model.module_containers import CONTAINERS
+from inplacefix.analysis.torch_model.modules import Module
 
-if TYPE_CHECKING:
-    from inplacefix.analysis.equivalence.ledger import Ledger, Line
-    from inplacefix.analysis.machine.namespaces import Namespace
-    from inplacefix.analysis.machine.run import Frame
+Line: TypeAlias = tuple[Path, int]
 
 
-class Holder(NamedTuple):
+class LayerHolder(NamedTuple):
     """An attribute through which a layer can be reached."""
 
     attribute: str
@@ -37,7 +35,7 @@ class Callee:
     path: Path | None  # None for one of torch's layers
     name: str
     owner: str | None = None  # the class of its receiver
-    holders: frozenset[Holder] = frozenset()  # of a layer
+    holders: frozenset[LayerHolder] = frozenset()  # of a layer
     is_nested: bool = False
     is_shared: bool = False  # a decorator or an unread base class has it too, or it is a global layer
 
@@ -49,7 +47,7 @@ class Callee:
         return self.owner if self.owner and self.is_layer else self.name
 
 
-class Call(NamedTuple):
+class CallRecord(NamedTuple):
     callee: Callee
     caller: Callee | None
     lines: range  # of the callee's definition
@@ -58,12 +56,12 @@ class Call(NamedTuple):
 
 
 class Trail:
-    def __init__(self, ledger: Ledger) -> None:
+    def __init__(self) -> None:
         self.line: Line | None = None  # of the statement under way
         self.blind: set[tuple[Path, int, str]] = set()  # where a name, or with "" a call, meant something unknown
         self.handed_over: set[str] = set()  # the functions and classes that code which was not followed can call
-        self.guessed: set[Thing] = set()
-        self._ledger = ledger
+        self.guessed: set[Object] = set()
+        self.owners: defaultdict[Object, list[tuple[Instance, str]]] = defaultdict(list)  # with their attributes for it
         self._latest: ast.stmt | None = None
         self._statements: dict[ast.stmt, Namespace] = {}  # those that ran
         self._loaded: dict[ast.stmt, Namespace] = {}  # those that made a global, whose inside is not watched
@@ -74,8 +72,9 @@ class Trail:
         self._statements[node] = namespace
         self._latest, self.line = node, (namespace.path, node.lineno)
 
-    def load(self, namespace: Namespace, node: ast.stmt) -> None:
-        (self._loaded if isinstance(node, ast.If) else self._statements)[node] = namespace
+    def load(self, namespace: Namespace, nodes: Sequence[ast.stmt]) -> None:
+        for node in nodes:
+            (self._loaded if isinstance(node, ast.If) else self._statements)[node] = namespace
 
     def reached(self) -> set[tuple[Path, int, int]]:
         """The lines of the user's statements that ran."""
@@ -98,17 +97,14 @@ class Trail:
     def hand_over(self, value: Value, depth: int = 3) -> None:
         if isinstance(value, (Function, Class, Instance)):
             self.handed_over.add(value.cls.name if isinstance(value, Instance) else value.name)
-        elif depth and isinstance(value, (Thing, dict, list, tuple)):
-            for part in value.parts() if isinstance(value, Thing) else value.values() if type(value) is dict else value:
+        elif depth and isinstance(value, (Object, dict, list, tuple)):
+            for part in (
+                value.parts() if isinstance(value, Object) else value.values() if type(value) is dict else value
+            ):
                 self.hand_over(part, depth - 1)
 
-    def returned(self, frame: Frame, function: Function | None, receiver: Value, given: Value, result: Value) -> None:
-        """Note what a caller could tell of a call, apart from the values that it returns."""
-        ledger = self._ledger
-        results = {alias for tensor in tensors_in(result) for alias in ledger.memory(tensor).aliases()}
-        left = [(ledger.value(tensor), ledger.memory(tensor) in results) for tensor in tensors_in(given)]
-        effects = self._effects.setdefault((function, receiver if isinstance(receiver, Instance) else None), [])
-        effects.append(hash((*left, _leading_flag(result))))
+    def note_call(self, frame: Frame, function: Function | None, receiver: Value, effect: int) -> None:
+        self._effects.setdefault((function, receiver if isinstance(receiver, Instance) else None), []).append(effect)
         if function and function.namespace.is_users:
             self._callers.add((frame, function))
         if frame.caller and frame.caller.statement and function:
@@ -120,29 +116,29 @@ class Trail:
             found.setdefault(self._callee(function, receiver), []).extend(effects)
         return found
 
-    def calls(self) -> set[Call]:
+    def calls(self) -> set[CallRecord]:
         def caller_of(frame: Frame | None) -> Callee | None:
             while frame and not (frame.function and frame.namespace.is_users):
                 frame = frame.caller
-            return self._callee(frame.function, frame.receiver) if frame else None
+            return self._callee(function_of(frame), frame.receiver) if frame else None
 
         return {
-            Call(
+            CallRecord(
                 self._callee(function, frame.receiver),
                 caller_of(frame.caller),
                 range(function.node.lineno, (function.node.end_lineno or 0) + 1),
                 _entry(function, frame.receiver),
-                is_invented=frame.caller is not None and frame.caller.namespace is frame.run.project.nowhere,
+                is_invented=frame.caller is not None and frame.caller.namespace is frame.state.project.nowhere,
             )
             for frame, function in self._callers
         }
 
-    def holders(self, layer: Instance, depth: int = 4) -> Iterator[Holder]:
-        for owner, attribute in layer.holders:
+    def holders(self, layer: Instance, depth: int = 4) -> Iterator[LayerHolder]:
+        for owner, attribute in self.owners[layer]:
             if owner.cls.node is not None or owner.cls not in CONTAINERS.values():
-                yield Holder(attribute, frozenset(cls.name for cls in owner.cls.mro if cls.node), False)
+                yield LayerHolder(attribute, frozenset(cls.name for cls in owner.cls.mro if cls.node), False)
             elif depth:
-                outer = list(self.holders(owner, depth - 1)) or [Holder("", frozenset(), True)]
+                outer = list(self.holders(owner, depth - 1)) or [LayerHolder("", frozenset(), True)]
                 yield from (holder._replace(is_container=True) for holder in outer)
 
     def _callee(self, function: Function | None, receiver: Value) -> Callee:
@@ -158,7 +154,7 @@ class Trail:
             cls.name if cls else None,
             frozenset(self.holders(instance)) if instance and is_layer else frozenset(),
             is_nested=bool(cls.closure if cls else function and function.closure),
-            is_shared=is_global or bool(function and function.is_registered) or bool(cls and cls.is_registered),
+            is_shared=is_global or bool(function and is_registered(function)) or bool(cls and cls.is_registered),
         )
 
 
@@ -169,15 +165,6 @@ def _entry(function: Function, receiver: Value) -> Entry | None:
     if not (home and home.is_users and is_callable):
         return None
     return Entry(home.path, cls.name, function.name) if cls else Entry(home.path, function.name)
-
-
-def _leading_flag(value: Value) -> bool:
-    """Whether a layer that a function hands out writes to its input."""
-    if isinstance(value, Module) and SEQUENTIAL in value.cls.mro:
-        value = [child for _, child in value.members()]
-    if isinstance(value, (list, tuple)):
-        return bool(value) and _leading_flag(value[0])
-    return isinstance(value, Module) and value.attributes.get("inplace") is True
 
 
 def _header_end(node: ast.stmt) -> int:

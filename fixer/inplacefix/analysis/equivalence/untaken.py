@@ -7,36 +7,21 @@ from __future__ import annotations
 
 import ast
 from collections.abc import Iterable, Sequence
-from typing import TYPE_CHECKING
 
-from inplacefix.analysis.equivalence.untaken_calls import (
-    Blueprints,
-    Calls,
-    Either,
-    Items,
-    Options,
-    distinct,
-    elements,
-    spread,
-    tensors_among,
-)
-from inplacefix.analysis.machine.classes import Instance
-from inplacefix.analysis.machine.expressions import private_name
-from inplacefix.analysis.machine.functions import Function
-from inplacefix.analysis.machine.run import Frame
-from inplacefix.analysis.machine.values import SCALARS, Thing, Value
-from inplacefix.analysis.tensors.dtypes import DType
-from inplacefix.analysis.tensors.opaque import tensor_of
-from inplacefix.analysis.tensors.tensor import Tensor
-
-if TYPE_CHECKING:
-    from inplacefix.analysis.equivalence.ledger import Ledger
-    from inplacefix.analysis.equivalence.memory import DTypeName
+from inplacefix.analysis.equivalence.options import Either, Items, Options, distinct, elements, spread, tensors_among
+from inplacefix.analysis.equivalence.untaken_calls import CallEffects
+from inplacefix.analysis.interpreter.classes import Instance
+from inplacefix.analysis.interpreter.core import Frame, Object, Value
+from inplacefix.analysis.interpreter.expressions import private_name
+from inplacefix.analysis.interpreter.functions import Function, function_of
+from inplacefix.analysis.torch_model.dtypes import DType
+from inplacefix.analysis.torch_model.opaque import is_sure_tensor, tensor_of
+from inplacefix.analysis.torch_model.tensor import Tensor
 
 _FACTS = frozenset({"shape", "size", "dim", "ndim", "numel", "device", "dtype", "is_cuda", "requires_grad"})
 
 
-class Scope:
+class WalkScope:
     """The variables that the walk has assigned, in front of those of a frame."""
 
     def __init__(self, frame: Frame, unbound: dict[str, Options]) -> None:
@@ -63,52 +48,29 @@ class Scope:
         )
 
 
-class Walk:
-    def __init__(self, ledger: Ledger, frame: Frame, blueprints: Blueprints) -> None:
-        self.ledger = ledger
-        self.calls = Calls(self, frame, blueprints)
-        self.made: dict[Tensor, DTypeName | None] = {}  # each with its dtype, unless other code may hold it
-        self.read: set[int] = set()
-        self.written: dict[Tensor, None] = {}
-        self.kept: Options = []
-        self._arguments: set[ast.expr] = set()
-
-    def conclude(self) -> None:
-        """Let the pass go on as if all of that had happened."""
-        if self.read:
-            self.ledger.observe(sorted(self.read))
-        written = [tensor for tensor in self.written if tensor not in self.made]
-        if any(gaps := self.ledger.gaps(written)):  # they decide whether a `reshape` on the way gave a view
-            self.ledger.observe(gaps)
-        self.ledger.disturb(written)
-        for value in {id(value): value for value in self.kept}.values():
-            if type(value) not in SCALARS:
-                self.ledger.trail.hand_over(value)
-                (self.ledger.escape if isinstance(value, Instance) else self.ledger.watch)(value)
-
+class Walk(CallEffects):
     def enter(self, function: Function, variables: dict[str, Options], receiver: Options) -> Options:
-        """What a call of the function may return."""
-        frame = Frame(self.calls.frame.run, function.namespace, {}, None)
+        frame = Frame(self.frame.state, function.namespace, {}, None)
         frame.closure, frame.class_name, frame.function = function.closure, function.class_name, function
-        scope = Scope(frame, {})
+        scope = WalkScope(frame, {})
         scope.receiver = receiver
         for name in function.parameters.keys() - variables.keys():
             default = function.defaults.get(name)
             is_shared = default is None or isinstance(default, (ast.List, ast.Dict, ast.Set))
-            variables[name] = self.evaluate(default, scope) if default and not is_shared else self.calls.foreign()
+            variables[name] = self.evaluate(default, scope) if default and not is_shared else self.foreign()
         scope.variables = variables
         if isinstance(function.node, ast.Lambda):
             return self.evaluate(function.node.body, scope)
         self.block(function.node.body, scope)
         return distinct(scope.results)
 
-    def block(self, nodes: Sequence[ast.AST], scope: Scope) -> bool:
+    def block(self, nodes: Sequence[ast.AST], scope: WalkScope) -> bool:
         """False if what follows cannot run."""
         for node in nodes:
             self._statement(node, scope)
         return not (nodes and isinstance(nodes[-1], (ast.Return, ast.Raise)))
 
-    def _arms(self, arms: Iterable[Sequence[ast.AST]], scope: Scope) -> None:
+    def _arms(self, arms: Iterable[Sequence[ast.AST]], scope: WalkScope) -> None:
         before, ends = scope.variables, []
         for arm in arms:
             scope.variables = dict(before)
@@ -118,7 +80,7 @@ class Walk:
             for name in dict.fromkeys(name for end in ends for name in end)
         } or before
 
-    def _statement(self, node: ast.AST, scope: Scope) -> None:
+    def _statement(self, node: ast.AST, scope: WalkScope) -> None:
         match node:
             case ast.Assign(targets=targets, value=value):
                 options = self.evaluate(value, scope)
@@ -129,10 +91,10 @@ class Walk:
             case ast.AugAssign(target=target, value=value):
                 current, other = self.evaluate(target, scope), self.evaluate(value, scope)
                 lists = [each for each in current if isinstance(each, list)]
-                self.calls.store(lists, elements(other))
-                self.calls.write([each for each in current if not isinstance(each, list)])
+                self.store(lists, elements(other))
+                self.write([each for each in current if not isinstance(each, list)])
                 if not tensors_among(current) and not lists:  # a number, which is replaced
-                    self._assign(target, self.calls.new("add", other), scope)
+                    self._assign(target, self.new("add", other), scope)
             case ast.Return(value=ast.expr() as value):
                 scope.results += self.evaluate(value, scope)
             case ast.If(test=test, body=body, orelse=orelse):
@@ -159,37 +121,37 @@ class Walk:
             case _:
                 self.block(list(ast.iter_child_nodes(node)), scope)
 
-    def _iterate(self, node: ast.For | ast.AsyncFor | ast.comprehension, scope: Scope) -> None:
-        self._assign(node.target, self.calls.items(self.evaluate(node.iter, scope)), scope)
+    def _iterate(self, node: ast.For | ast.AsyncFor | ast.comprehension, scope: WalkScope) -> None:
+        self._assign(node.target, self.items(self.evaluate(node.iter, scope)), scope)
 
-    def _assign(self, target: ast.expr, options: Options, scope: Scope) -> None:
+    def _assign(self, target: ast.expr, options: Options, scope: WalkScope) -> None:
         match target:
             case ast.Name(id=name):
                 scope.variables[name] = options
                 self.kept += options if name in scope.shared else ()
             case ast.Tuple(elts=parts) | ast.List(elts=parts):
                 rows = [each for each in options if type(each) is tuple and len(each) == len(parts)]
-                rest = self.calls.items([each for each in options if not any(each is row for row in rows)])
+                rest = self.items([each for each in options if not any(each is row for row in rows)])
                 for position, part in enumerate(parts):
                     self._assign(part, [*spread(row[position] for row in rows), *rest], scope)
             case ast.Starred(value=inner):
                 self._assign(inner, [Items(options)], scope)
             case ast.Attribute(value=owner, attr=name):
-                self.calls.set_attribute(self._owner(owner, scope), private_name(name, scope.frame), options)
+                self.set_attribute(self._owner(owner, scope), private_name(name, scope.frame.class_name), options)
             case ast.Subscript(value=owner, slice=index):
                 self.evaluate(index, scope)
                 owners = self.evaluate(owner, scope)
-                self.calls.write([each for each in owners if tensor_of(each, is_sure=False)])
-                self.calls.store([each for each in owners if not _is_surely_tensor(each)], options)
+                self.write([each for each in owners if tensor_of(each, is_sure=False)])
+                self.store([each for each in owners if not _is_tensor(each)], options)
 
-    def _closure(self, node: ast.AST, scope: Scope) -> Options:
+    def _closure(self, node: ast.AST, scope: WalkScope) -> Options:
         """It can be called at any time, with all that it mentions."""
         for part in ast.walk(node):
             if isinstance(part, ast.Name) and isinstance(part.ctx, ast.Load):
                 self.kept += scope.variables.get(part.id) or scope.outer(part.id)
-        return self.calls.foreign()
+        return self.foreign()
 
-    def _owner(self, node: ast.expr, scope: Scope) -> Options:
+    def _owner(self, node: ast.expr, scope: WalkScope) -> Options:
         """Taking an attribute of something does not read all of it."""
         return scope.get(node.id) if isinstance(node, ast.Name) else self.evaluate(node, scope)
 
@@ -197,14 +159,14 @@ class Walk:
         held = [
             part
             for each in options
-            if isinstance(each, Thing) and not isinstance(each, Instance)
+            if isinstance(each, Object) and not isinstance(each, Instance)
             for part in each.parts()
         ]
         tensors = tensors_among([*options, *held])  # a closure, a partial or a bound method reads what it holds
         self.read.update(self.ledger.value(each) for each in tensors if each not in self.made)
         return distinct(options)
 
-    def evaluate(self, node: ast.expr, scope: Scope) -> Options:
+    def evaluate(self, node: ast.expr, scope: WalkScope) -> Options:
         def each_of(nodes: Iterable[ast.AST | None]) -> Options:
             return [option for part in nodes if isinstance(part, ast.expr) for option in self.evaluate(part, scope)]
 
@@ -218,20 +180,22 @@ class Walk:
             case ast.Attribute(value=owner, attr=name):
                 owners = self._owner(owner, scope)
                 return (
-                    [] if name in _FACTS else self._noted(self.calls.attribute(owners, private_name(name, scope.frame)))
+                    []
+                    if name in _FACTS
+                    else self._noted(self.attribute(owners, private_name(name, scope.frame.class_name)))
                 )
             case ast.Call():
-                return self._call(node, scope)
+                return self._evaluate_call(node, scope)
             case ast.Subscript(value=owner, slice=index):
                 self.evaluate(index, scope)
                 owners = self.evaluate(owner, scope)
-                return owners if isinstance(index, ast.Slice) else self.calls.items(owners)
+                return owners if isinstance(index, ast.Slice) else self.items(owners)
             case ast.Tuple(elts=parts) if not any(isinstance(part, ast.Starred) for part in parts):
                 return [tuple(Either.of(self.evaluate(part, scope)) for part in parts)]
             case ast.Tuple() | ast.List() | ast.Set() | ast.Dict():
                 return [Items(each_of(ast.iter_child_nodes(node)))]
             case ast.Starred(value=inner):
-                return self.calls.items(self.evaluate(inner, scope))
+                return self.items(self.evaluate(inner, scope))
             case ast.ListComp() | ast.SetComp() | ast.GeneratorExp() | ast.DictComp():
                 if isinstance(node, ast.GeneratorExp) and node not in self._arguments:
                     self._closure(node, scope)  # it runs later
@@ -248,12 +212,12 @@ class Walk:
                 operands = each_of(ast.iter_child_nodes(node))
                 lists = [each for each in operands if isinstance(each, (list, tuple))]
                 op = "eq" if isinstance(node, ast.Compare) else "pow" if _is_power(node) else "add"
-                return [Items(elements(lists))] if lists else self.calls.new(op, operands)
+                return [Items(elements(lists))] if lists else self.new(op, operands)
             case ast.NamedExpr(target=target, value=value):
                 self._assign(target, options := self.evaluate(value, scope), scope)
                 return options
             case ast.Lambda(body=ast.Name(id=name)) if name in [each.arg for each in node.args.args]:
-                return [Function(node, scope.frame.namespace, None)]
+                return [Function(node, scope.frame, None)]
             case ast.Lambda():
                 return self._closure(node, scope)
             case ast.Yield() | ast.YieldFrom():
@@ -265,7 +229,7 @@ class Walk:
                 return []
         return each_of(ast.iter_child_nodes(node))
 
-    def _call(self, node: ast.Call, scope: Scope) -> Options:
+    def _evaluate_call(self, node: ast.Call, scope: WalkScope) -> Options:
         self._arguments.update(node.args)
         args = [self.evaluate(part, scope) for part in node.args]
         kwargs = {part.arg or "**": self.evaluate(part.value, scope) for part in node.keywords}
@@ -273,7 +237,7 @@ class Walk:
             args, kwargs = [], kwargs | {"*": [option for options in args for option in options]}
         match node.func:
             case ast.Attribute(value=ast.Call(func=ast.Name(id="super")), attr=name):
-                return self.calls.inherited(scope.receiver, scope.frame.function, name, args, kwargs)
+                return self.inherited(scope.receiver, function_of(scope.frame), name, args, kwargs)
             case ast.Attribute(value=owner, attr=name):
                 owners = self._owner(owner, scope)
                 if name.endswith("_hook"):
@@ -282,13 +246,15 @@ class Walk:
                 if name not in _FACTS:
                     self._noted([each for each in owners if tensor_of(each, is_sure=False) or type(each) is list])
                 return (
-                    [] if name in _FACTS else self.calls.method(owners, private_name(name, scope.frame), args, kwargs)
+                    []
+                    if name in _FACTS
+                    else self.method(owners, private_name(name, scope.frame.class_name), args, kwargs)
                 )
-        return self.calls.call(self.evaluate(node.func, scope), args, kwargs)
+        return self.call(self.evaluate(node.func, scope), args, kwargs)
 
 
-def _is_surely_tensor(value: Value) -> bool:
-    return (type(value) is Tensor and value.storage.is_sure) or getattr(value, "is_sure", False)
+def _is_tensor(value: Value) -> bool:
+    return value.storage.is_sure if isinstance(value, Tensor) else is_sure_tensor(value)
 
 
 def _is_power(node: ast.expr) -> bool:

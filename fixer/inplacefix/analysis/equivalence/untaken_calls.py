@@ -2,34 +2,37 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
-from dataclasses import dataclass, field
-from typing import TYPE_CHECKING
+import ast
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
 
-from inplacefix.analysis.machine.classes import Class, Instance
-from inplacefix.analysis.machine.functions import Function
-from inplacefix.analysis.machine.library import External, only_reads
-from inplacefix.analysis.machine.namespaces import Namespace
-from inplacefix.analysis.machine.unknowns import Setting
-from inplacefix.analysis.machine.values import MISSING, SCALARS, Bound, Native, Value
-from inplacefix.analysis.tensors import dtypes, table
-from inplacefix.analysis.tensors.formats import words
-from inplacefix.analysis.tensors.graph import Root, Storage
-from inplacefix.analysis.tensors.module_containers import CONTAINERS, SEQUENTIAL
-from inplacefix.analysis.tensors.modules import MODULE, Module
-from inplacefix.analysis.tensors.opaque import Opaque, tensor_of
-from inplacefix.analysis.tensors.tensor import Tensor, tensors_in
-
-if TYPE_CHECKING:
-    from inplacefix.analysis.equivalence.memory import DTypeName
-    from inplacefix.analysis.equivalence.untaken import Walk
-    from inplacefix.analysis.machine.run import Frame
-
-Options = list[Value]
-"""All that an expression may be."""
-Keywords = dict[str, Options]
-Blueprints = dict[Class, "Unbuilt"]
-
+from inplacefix.analysis.equivalence.ledger import Ledger
+from inplacefix.analysis.equivalence.memory import DTypeName
+from inplacefix.analysis.equivalence.options import (
+    Blueprints,
+    Items,
+    Keywords,
+    Options,
+    Unbuilt,
+    distinct,
+    is_record,
+    spread,
+    tensors_among,
+)
+from inplacefix.analysis.interpreter.classes import Class, Instance, after
+from inplacefix.analysis.interpreter.constants import MISSING, SCALARS
+from inplacefix.analysis.interpreter.core import Frame, Object, Value, attributes_of
+from inplacefix.analysis.interpreter.functions import Function
+from inplacefix.analysis.interpreter.library import External, only_reads
+from inplacefix.analysis.interpreter.namespaces import SourceModule
+from inplacefix.analysis.interpreter.natives import Bound, Native
+from inplacefix.analysis.interpreter.unknowns import Setting
+from inplacefix.analysis.torch_model import dtypes, table
+from inplacefix.analysis.torch_model.formats import words
+from inplacefix.analysis.torch_model.module_containers import CONTAINERS, SEQUENTIAL
+from inplacefix.analysis.torch_model.modules import MODULE, Module
+from inplacefix.analysis.torch_model.opaque import Opaque, tensor_of
+from inplacefix.analysis.torch_model.tensor import Root, Storage, Tensor, tensors_in
 
 _HAND_BACK = words("list tuple dict set zip enumerate reversed sorted iter filter OrderedDict tqdm")
 _PICK = words("next min max sum abs")
@@ -40,80 +43,48 @@ _MAKE = words(
 _CONVERT = words("to type type_as float double half bfloat16 long int short byte char bool")
 _ALIAS = words("detach cpu cuda pin_memory unfold einsum items values keys get pop copy")
 _MEASURE = words("item tolist nelement is_floating_point backward")
-_MOST_DEPTH, _MOST_CALLS, _MOST_OPTIONS, _MOST_DTYPES = 6, 30, 24, 8
-
-
-class Items(list[Value]):
-    """A container that the walk has made, with all that it may hold."""
-
-
-class Either(Items):
-    """One place of a tuple, where it has several options."""
-
-    @classmethod
-    def of(cls, options: Options) -> Value:
-        return options[0] if len(options) == 1 else cls(options)
-
-
-def spread(values: Iterable[Value]) -> Options:
-    return [option for value in values for option in (value if type(value) is Either else [value])]
-
-
-@dataclass(eq=False)
-class Unbuilt:
-    """An object that the walk has made."""
-
-    cls: Class
-    attributes: dict[str, Options] = field(default_factory=dict)
-    children: list[Options] = field(default_factory=list)  # of a container, in order; None where one may be absent
-    writes: bool = False  # one of torch's layers, whose `inplace` may be on
-
-
+_MOST_DEPTH, _MOST_CALLS, _MOST_DTYPES = 6, 30, 8
+_ANY_CALLEE = Object()
 _CALLABLE = (Unbuilt, Function, Native)
 
 
-def distinct(options: Iterable[Value]) -> Options:
-    """Past a limit, only the tensors among them."""
-    found = list({id(option): option for option in options}.values())
-    return found[:_MOST_OPTIONS] + tensors_among(found[_MOST_OPTIONS:])
+class CallEffects(ABC):
+    """What a walk has read, written and kept so far, and what each kind of call adds to that."""
 
-
-def elements(options: Options) -> Options:
-    return [item for each in options if isinstance(each, (list, tuple)) for item in each]
-
-
-def tensors_among(options: Iterable[Value]) -> list[Tensor]:
-    """Each once. The walk's own containers may hold one another."""
-    found: dict[Tensor, None] = {}
-    pending = list(options)
-    seen = set(map(id, pending))
-    for option in pending:
-        if isinstance(option, (list, tuple)) or _is_record(option):
-            for part in option if isinstance(option, (list, tuple)) else option.attributes.values():
-                if id(part) not in seen and type(part) not in SCALARS:
-                    seen.add(id(part))
-                    pending.append(part)
-        else:
-            found.update(dict.fromkeys(tensors_in(option)))
-    return list(found)
-
-
-def _is_record(value: Value) -> bool:
-    return isinstance(value, Unbuilt) and MODULE not in value.cls.mro
-
-
-class Calls:
-    def __init__(self, walk: Walk, frame: Frame, blueprints: Blueprints) -> None:
+    def __init__(self, ledger: Ledger, frame: Frame, blueprints: Blueprints) -> None:
+        self.ledger = ledger
         self.frame = frame
-        self._walk, self._ledger, self._blueprints = walk, walk.ledger, blueprints
+        self.made: dict[Tensor, DTypeName | None] = {}  # each with its dtype, unless other code may hold it
+        self.read: set[int] = set()
+        self.written: dict[Tensor, None] = {}
+        self.kept: Options = []
+        self._arguments: set[ast.expr] = set()
+        self._blueprints = blueprints
         self._entered: list[Function] = []
         self._count = 0
 
+    @abstractmethod
+    def enter(self, function: Function, variables: Keywords, receiver: Options) -> Options:
+        """What a call of the function may return."""
+
+    def conclude(self) -> None:
+        """Let the pass go on as if all of that had happened."""
+        if self.read:
+            self.ledger.used(sorted(self.read))
+        written = [tensor for tensor in self.written if tensor not in self.made]
+        if any(gaps := self.ledger.gaps(written)):  # they decide whether a `reshape` on the way gave a view
+            self.ledger.used(gaps)
+        self.ledger.disturb(written)
+        for value in {id(value): value for value in self.kept}.values():
+            if type(value) not in SCALARS:
+                self.ledger.trail.hand_over(value)
+                (self.ledger.escaped if isinstance(value, Instance) else self.ledger.watch)(value)
+
     def foreign(self) -> Options:
         """Something that other code may hold."""
-        if None not in self._walk.made.values():
-            self._ledger.foreign.append(self._made(None, self._ledger.unknown_dtype("foreign")))
-        return [tensor for tensor, dtype in self._walk.made.items() if dtype is None]
+        if None not in self.made.values():
+            self.ledger.foreign.append(self._made(None, self.ledger.unknown_dtype("foreign")))
+        return [tensor for tensor, dtype in self.made.items() if dtype is None]
 
     def new(self, op: str, operands: Options, dtype: DTypeName | None = None) -> Options:
         """Nothing else holds it, so one stands for all of its dtype."""
@@ -121,40 +92,40 @@ class Calls:
         if not tensors and not dtype:
             return []
         if op in dtypes.LOW_PRECISION:  # it has the dtype of its weights; and not being run, it tells nothing more
-            tensors = [Tensor(0, Root(), Storage())]
-        dtype = dtype or ("bool" if op == "eq" else self._ledger.result_dtype(op, tensors, False)) or "int64"
-        if len(self._walk.made) > _MOST_DTYPES and dtype not in self._walk.made.values():
-            dtype = self._ledger.unknown_dtype("any")
-        return [tensor for tensor, known in self._walk.made.items() if known == dtype] or [self._made(dtype, dtype)]
+            tensors = [Tensor.make(0, Root(), Storage())]
+        dtype = dtype or ("bool" if op == "eq" else self.ledger.result_dtype(op, tensors, False)) or "int64"
+        if len(self.made) > _MOST_DTYPES and dtype not in self.made.values():
+            dtype = self.ledger.unknown_dtype("any")
+        return [tensor for tensor, known in self.made.items() if known == dtype] or [self._made(dtype, dtype)]
 
     def _made(self, kind: DTypeName | None, dtype: DTypeName) -> Tensor:
-        tensor = Tensor(0, Root(), Storage(is_sure=kind is not None), str(dtype) if dtype in dtypes.INTEGRAL else None)
-        self._ledger.created(tensor, 0, dtype)
-        self._walk.made[tensor] = kind
+        tensor = Tensor.make(
+            0, Root(), Storage(is_sure=kind is not None), str(dtype) if dtype in dtypes.INTEGRAL else None
+        )
+        self.ledger.created(tensor, 0, dtype)
+        self.made[tensor] = kind
         return tensor
 
     def write(self, options: Options) -> None:
-        self._walk.written.update(dict.fromkeys(tensors_among(options)))
+        self.written.update(dict.fromkeys(tensors_among(options)))
 
-    def store(self, containers: Options, options: Options) -> None:
+    def store(self, containers: Sequence[Value], options: Options) -> None:
         for container in containers:
             if type(container) is Items:
                 container[:] = distinct(each for each in (*container, *options) if each is not container)
             elif isinstance(container, Unbuilt):
                 container.children.append([*options, None])
             else:
-                self._walk.kept += options
+                self.kept += options
                 for held in tensors_in(container):
-                    self._ledger.may_be(
-                        held, [each for each in tensors_among(options) if not self._walk.made.get(each)]
-                    )
+                    self.ledger.may_be(held, [each for each in tensors_among(options) if not self.made.get(each)])
 
     def set_attribute(self, owners: Options, name: str, options: Options) -> None:
         for owner in owners:
             if isinstance(owner, Unbuilt):
-                owner.attributes[name] = distinct((*owner.attributes.get(name, ()), *options))
+                owner.options[name] = distinct((*owner.options.get(name, ()), *options))
             else:
-                self._walk.kept += [*options, *tensors_in(owner, 0)]
+                self.kept += [*options, *tensors_in(owner, 0)]
 
     def items(self, options: Options) -> Options:
         found: Options = []
@@ -166,7 +137,7 @@ class Calls:
             elif isinstance(option, Module):
                 found += [child for _, child in option.members()]
             elif isinstance(option, (Tensor, Opaque, Unbuilt)):
-                found += [option, *([] if getattr(option, "is_sure", type(option) is Tensor) else self.foreign())]
+                found += [option, *([] if getattr(option, "is_sure", isinstance(option, Tensor)) else self.foreign())]
             else:
                 found += tensors_in(option)
         return distinct(found)
@@ -176,7 +147,7 @@ class Calls:
         for owner in owners:
             if isinstance(owner, (Instance, Unbuilt)):
                 found += self._of_object(owner, name)
-            elif isinstance(owner, (Namespace, External)):
+            elif isinstance(owner, (SourceModule, External)):
                 found.append(owner.get(self.frame, name))
             elif isinstance(owner, Class):
                 found.append(owner.members.get(name, owner))
@@ -188,8 +159,8 @@ class Calls:
 
     def _of_object(self, owner: Instance | Unbuilt, name: str) -> Options:
         if isinstance(owner, Unbuilt):
-            held = owner.attributes.get(name, [])
-            options = self.foreign() if tensors_among(held) and not _is_record(owner) else held
+            held = owner.options.get(name, [])
+            options = self.foreign() if tensors_among(held) and not is_record(owner) else held
         else:
             actual = owner.attributes.get(name)
             options = [] if name not in owner.attributes else [actual]
@@ -209,30 +180,35 @@ class Calls:
             initialiser = owner.cls.find(self.frame, "__init__")
             if isinstance(initialiser, Function) and initialiser.namespace.is_users:
                 given: Keywords = {name: [] for name in initialiser.parameters}
-                walk = type(self._walk)(self._ledger, self.frame, self._blueprints)
-                handed_over = set(self._ledger.trail.handed_over)  # the pass has run this constructor itself
+                walk = type(self)(self.ledger, self.frame, self._blueprints)
+                handed_over = set(self.ledger.trail.handed_over)  # the pass has run this constructor itself
                 walk.enter(initialiser, given | {name: [blueprint] for name in initialiser.positional[:1]}, [blueprint])
-                self._ledger.trail.handed_over = handed_over
+                self.ledger.trail.handed_over = handed_over
         actual = owner.attributes.get(name)
-        options = [each for each in self._blueprints[owner.cls].attributes.get(name, ()) if isinstance(each, _CALLABLE)]
+        options = [each for each in self._blueprints[owner.cls].options.get(name, ()) if isinstance(each, _CALLABLE)]
         if isinstance(actual, Module) and (len(options) < 2 or actual.cls is not SEQUENTIAL):
             return [each for each in options if getattr(each, "cls", None) is not actual.cls]
-        return options
+        return [*options]
 
-    def inherited(self, receivers: Options, function: Function | None, name: str, *given: Value) -> Options:
+    def inherited(
+        self, receivers: Options, function: Function | None, name: str, args: list[Options], kwargs: Keywords
+    ) -> Options:
         found: Options = []
         for receiver in receivers:
-            mro = list(getattr(getattr(receiver, "cls", None), "mro", ()))
-            later = mro[mro.index(function.owner) + 1 :] if function and function.owner in mro else []
+            later = (
+                after(function and function.owner, receiver.cls.mro)
+                if isinstance(receiver, (Instance, Unbuilt))
+                else []
+            )
             method = next((cls.members[name] for cls in later if name in cls.members), None)
             if isinstance(method, Function):
-                found += self.call([Bound(method, receiver)], *given)
-            elif name == "forward" and method is not None:
-                found += self._torch_layer(receiver, *given)
+                found += self.call([Bound(method, receiver)], args, kwargs)
+            elif name == "forward" and method is not None and isinstance(receiver, (Instance, Unbuilt)):
+                found += self._torch_layer(receiver, args, kwargs)
             elif name == "__init__" and isinstance(receiver, Unbuilt):
-                self._build_torch_layer(receiver, *given)
+                self._build_torch_layer(receiver, args, kwargs)
             else:
-                found += self._unread(*given)
+                found += self._unread(args, kwargs)
         return found
 
     def method(self, owners: Options, name: str, args: list[Options], kwargs: Keywords) -> Options:
@@ -249,11 +225,11 @@ class Calls:
             elif isinstance(owner, (Module, Unbuilt)) and name in MODULE.members and name != "apply":
                 found += self.call([owner], args, kwargs) if name == "__call__" else [owner]
             elif type(owner) is not str and not _is_none(owner):
-                found += self.call(self.attribute([owner], name) or [MISSING], args, kwargs)
+                found += self.call(self.attribute([owner], name) or [_ANY_CALLEE], args, kwargs)
         return distinct(found)
 
     def call(self, callees: Options, args: list[Options], kwargs: Keywords) -> Options:
-        callees = [each for each in callees if not _is_none(each)] or [MISSING]
+        callees = [each for each in callees if not _is_none(each)] or [_ANY_CALLEE]
         return distinct(option for callee in distinct(callees) for option in self._call(callee, args, kwargs))
 
     def _call(self, callee: Value, args: list[Options], kwargs: Keywords) -> Options:
@@ -286,9 +262,9 @@ class Calls:
 
     def _function(self, function: Function, args: list[Options], kwargs: Keywords) -> Options:
         self._count += 1
-        self._ledger.trail.hand_over(function)
+        self.ledger.trail.hand_over(function)
         is_too_much = function in self._entered or len(self._entered) > _MOST_DEPTH or self._count > _MOST_CALLS
-        if is_too_much or function.is_wrapped(self.frame):
+        if is_too_much or self.ledger.is_wrapped(self.frame, function):
             return self._unread(args, kwargs)
         variables = dict(zip(function.positional, args, strict=False))
         variables |= {name: options for name, options in kwargs.items() if name in function.parameters}
@@ -299,21 +275,21 @@ class Calls:
         variables |= {each.arg: [Items(rest)] for each in (spec.vararg, spec.kwarg) if each}
         self._entered.append(function)
         try:
-            return self._walk.enter(function, variables, args[0] if function.owner and args else [])
+            return self.enter(function, variables, args[0] if function.owner and args else [])
         finally:
             self._entered.pop()
 
     def _object(self, callee: Instance | Unbuilt, args: list[Options], kwargs: Keywords) -> Options:
-        self._ledger.trail.handed_over.add(callee.cls.name)
-        hooks = self._ledger.premises.hooks
-        if hooks.keep_inputs or hooks.keep_outputs or (isinstance(callee, Module) and callee.hooks + callee.pre_hooks):
+        self.ledger.trail.handed_over.add(callee.cls.name)
+        hooks = self.ledger.premises.hooks
+        if hooks.keep_inputs or hooks.keep_outputs or (isinstance(callee, Module) and callee.hooks):
             return self._unread(args, kwargs)
         method = callee.cls.find(self.frame, "__call__")
         if MODULE in callee.cls.mro and not isinstance(method, Function):
-            method = getattr(callee, "attributes", {}).get("forward") or callee.cls.find(self.frame, "forward")
+            method = attributes_of(callee).get("forward") or callee.cls.find(self.frame, "forward")
             if isinstance(method, Native):
                 return self._torch_layer(callee, args, kwargs)
-        return self._call(Bound(method, callee) if isinstance(method, Function) else MISSING, args, kwargs)
+        return self._call(Bound(method, callee) if isinstance(method, Function) else _ANY_CALLEE, args, kwargs)
 
     def _build_torch_layer(self, made: Unbuilt, args: list[Options], kwargs: Keywords) -> None:
         if any(cls in made.cls.mro for cls in CONTAINERS.values()):
@@ -324,10 +300,10 @@ class Calls:
             given = dict(zip(parameters, args, strict=False)) | kwargs
             made.writes = given.get("inplace", [False]) != [False] or "**" in given or "*" in given
 
-    def _torch_layer(self, layer: Value, args: list[Options], kwargs: Keywords) -> Options:
+    def _torch_layer(self, layer: Instance | Unbuilt, args: list[Options], kwargs: Keywords) -> Options:
         given = _flat(args, kwargs)
         if SEQUENTIAL in layer.cls.mro:
-            for children in layer.children if isinstance(layer, Unbuilt) else [[each] for _, each in layer.members()]:
+            for children in layer.children if isinstance(layer, Unbuilt) else [[each] for each in self.items([layer])]:
                 results = self.call(children, [given], {})
                 given = distinct(results + (given if None in children else []))
             return given
@@ -355,19 +331,19 @@ class Calls:
             return []
         if name in _CONVERT:
             wanted = [each.exact for each in operands if isinstance(each, dtypes.DType)] or [None]
-            made = [one for each in wanted for one in self.new(name, first, each or self._ledger.unknown_dtype(name))]
-            return [*made, *(each for each in tensors_among(first) if not self._walk.made.get(each))]
-        if name in _ALIAS or op.returns in ("view", "split") or "dropout" in name:
+            made = [one for each in wanted for one in self.new(name, first, each or self.ledger.unknown_dtype(name))]
+            return [*made, *(each for each in tensors_among(first) if not self.made.get(each))]
+        if name in _ALIAS or op.gives_views or "dropout" in name:
             return operands if name == "einsum" else [*first, *self.new(op.name, first)]
         if name in _MAKE or name.endswith("_like") or name.startswith("new_") or op.is_probed:
             is_typed = "dtype" in kwargs or not tensors_among(operands)
-            return self.new(op.name, operands, self._ledger.unknown_dtype(name) if is_typed else None)
+            return self.new(op.name, operands, self.ledger.unknown_dtype(name) if is_typed else None)
         return self._unread(args, kwargs)
 
     def _unread(self, args: list[Options], kwargs: Keywords) -> Options:
         given = _flat(args, kwargs)
         self.write(given)
-        self._walk.kept += given
+        self.kept += given
         return self.foreign()
 
 

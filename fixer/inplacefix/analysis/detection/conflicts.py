@@ -1,0 +1,76 @@
+"""Describes the violations of a pass as conflicts."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from inplacefix.analysis.detection import locating, recipes
+from inplacefix.analysis.detection.passes import Pass
+from inplacefix.analysis.results import WriteKey, merged, write_key
+from inplacefix.analysis.torch_model.dtypes import SPELLINGS
+from inplacefix.analysis.torch_model.tape import Violation
+from inplacefix.analysis.torch_model.tensor import Grad, node_at
+from inplacefix.findings import Conflict, Evidence, Harm, Role, TensorFacts, Write
+
+_REPEATED = "it is called twice with the same labels before one backward"
+
+
+def conflicts_of(done: Pass) -> list[Conflict]:
+    return merged(_described(done))
+
+
+def _described(done: Pass) -> Iterator[Conflict]:
+    seen: set[object] = set()
+    with_subjects: set[tuple[WriteKey, Evidence]] = set()
+    for violation in done.violations:
+        saved = violation.saved
+        identity = (
+            violation.mutation,
+            saved and node_at(saved.place),
+            saved and saved.place[0].called_at and saved.place[0].called_at[0],
+            violation.grad,
+        )
+        write = None if identity in seen else locating.write_of(violation.mutation)
+        seen.add(identity)
+        if write is not None:
+            key = (write_key(write), _evidence(done, violation))
+            yield _conflict(done, violation, write, key not in with_subjects)
+            with_subjects.add(key)
+
+
+def _evidence(done: Pass, violation: Violation) -> Evidence:
+    if violation.mutation.is_suspected:
+        return Evidence.SUSPECTED
+    is_trained = done.entry.is_trained and not violation.mutation.tensor.storage.is_cache
+    is_trained &= not (violation.mutation.is_postponed and violation.harm is Harm.SAVED and violation.backward)
+    return Evidence.CERTAIN if violation.grad == Grad.CERTAIN and is_trained else Evidence.ASSUMED
+
+
+def _conflict(done: Pass, violation: Violation, write: Write, with_subjects: bool) -> Conflict:
+    saved = violation.saved
+    save = saved and locating.save_of(saved)
+    tensor = saved.tensor if saved else violation.mutation.tensor
+    role = tensor.role or (Role.ACTIVATION if tensor.root.grad else Role.DATA)
+    backward = locating.spans_of(violation.backward)
+    conditions = [
+        *done.state.decisions.conditions.values(),
+        saved and saved.condition,
+        violation in done.needs_repeat and _REPEATED,
+    ]
+    return Conflict(
+        write,
+        violation.harm,
+        _evidence(done, violation),
+        saves=(save,) if save else (),
+        backward_at=backward[-1] if backward else None,
+        tensor=TensorFacts(role, SPELLINGS.get(tensor.dtype or ""), tensor.shape, tensor.sizes),
+        conditions=tuple(each for each in conditions if isinstance(each, str) and not _is_missing_key(each)),
+        subjects=recipes.subjects_of(violation) if with_subjects else (),
+        only_compiled=violation.only_compiled,
+        backward_callers=backward[:-1],
+    )
+
+
+def _is_missing_key(condition: str) -> bool:
+    """`cfg.get('x')=False` is what a configuration gives without being asked, so it tells the user nothing."""
+    return condition.endswith(")=False")

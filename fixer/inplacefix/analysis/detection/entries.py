@@ -1,0 +1,168 @@
+"""The places from which a file is followed: its script, its modules' forwards, its training steps and losses."""
+
+from __future__ import annotations
+
+import ast
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from inplacefix.analysis.detection.reach import leading_to_writes, writes_tensor
+from inplacefix.analysis.interpreter.classes import Class
+from inplacefix.analysis.interpreter.core import Frame
+from inplacefix.analysis.interpreter.functions import Function, decorator_names
+from inplacefix.analysis.interpreter.makers import is_main_guard
+from inplacefix.analysis.interpreter.namespaces import SourceModule
+from inplacefix.analysis.torch_model.module_containers import SEQUENTIAL
+from inplacefix.analysis.torch_model.modules import MODULE
+from inplacefix.index.spellings import TRAINING
+from inplacefix.sources.roots import is_package
+
+_LOSS_NAME = re.compile(r"loss|criterion|penalty", re.IGNORECASE)
+_INNER_LAYER = re.compile(
+    r"(Act|Activation|LU|[SM]w?ish|Block|Bottleneck|Attention|Attn|Gate|Unit|Cell|Mlp|MLP|FFN)(\d[dD])?$"
+)
+_TRAINING_NAME = re.compile(r"forward_train|train_forward|train_step|^loss$")
+_NOT_FOR_TRAINING = re.compile(
+    r"infer|predict|generat|sampl|eval|test|valid|val_|post_?process|visual|plot|show|export|onnx|init|reset|load|save"
+    r"|fuse|merge|param|deploy|convert|prune|resize|update|set_|decod|search|stream|cache|detect|bbox|result|weight"
+    r"|prepare|tie_|freeze",
+    re.IGNORECASE,
+)
+_MAX_FACTORIES = 3
+_NEVER_CALLED_DIRECTLY = frozenset({"property", "setter", "overload", "abstractmethod", "fixture", "contextmanager"})
+
+
+@dataclass(frozen=True)
+class Entry:
+    """A script has no `name`, and a function no `method`, unless it is a factory, whose result is called."""
+
+    path: Path
+    name: str | None = None
+    method: str | None = None
+    is_trained: bool = True  # a backward is to be expected, so that its violations are certain
+
+    @property
+    def follows_layers(self) -> bool:
+        """Going by its name it is a loss or an inner layer, so that what it is given needs a gradient."""
+        is_inner = self.method == "forward" and _INNER_LAYER.search(self.name or "")
+        return self.is_trained and bool(is_inner or _LOSS_NAME.search(str(self)))
+
+    def __str__(self) -> str:
+        return ".".join(filter(None, (self.name, self.method))) or "the script"
+
+
+def entries_of(frame: Frame, namespace: SourceModule, is_thorough: bool) -> Iterator[Entry]:
+    """Unless it is thorough, only those that can lead to a write in their own file."""
+    file = _File(namespace)
+    wanted = None if is_thorough else leading_to_writes(namespace)
+    if file.is_script() and (is_thorough or TRAINING.search(namespace.text)):
+        yield Entry(namespace.path)
+    for node in _definitions(namespace.body):
+        if wanted is not None and node.name not in wanted:
+            continue
+        if isinstance(node, ast.FunctionDef):
+            yield from file.function_entries(node)
+        elif file.may_be_entered(node) and isinstance(cls := namespace.get(frame, node.name), Class):
+            yield from file.class_entries(node, cls)
+
+
+def factory_entries(namespace: SourceModule) -> list[Entry]:
+    """Functions such as `resnet18()`, which know the blocks that a class leaves open. Look-alikes count once."""
+    classes = {node.name for node in namespace.body if isinstance(node, ast.ClassDef)}
+    lines = namespace.text.splitlines()
+    found: dict[frozenset[str], Entry] = {}
+    writing = leading_to_writes(namespace)
+    for node in namespace.body:
+        if (
+            not isinstance(node, ast.FunctionDef)
+            or not isinstance(node.body[-1], ast.Return)
+            or node.name.startswith("_")
+        ):
+            continue
+        text = " ".join(lines[node.body[0].lineno - 1 : node.end_lineno])
+        mentioned = frozenset(classes.intersection(re.findall(r"\w+", text)))
+        if node.name in writing and (mentioned or len(node.args.defaults) == len(node.args.args)):
+            found.setdefault(mentioned, Entry(namespace.path, node.name, "forward"))
+    return list(found.values())[:_MAX_FACTORIES]
+
+
+def _definitions(body: Sequence[ast.stmt]) -> Iterator[ast.FunctionDef | ast.ClassDef]:
+    for node in body:
+        if isinstance(node, (ast.FunctionDef, ast.ClassDef)):
+            yield node
+        elif isinstance(node, (ast.If, ast.Try)) and not is_main_guard(node):
+            yield from _definitions(node.body)
+
+
+class _File:
+    def __init__(self, namespace: SourceModule) -> None:
+        self._namespace = namespace
+        text = namespace.text
+        self._backward_lines = [text.count("\n", 0, match.start()) + 1 for match in TRAINING.finditer(text)]
+
+    def is_script(self) -> bool:
+        namespace = self._namespace
+        in_package = is_package(namespace.path.parent)
+        for node in namespace.body:
+            if isinstance(node, (ast.FunctionDef, ast.ClassDef)):
+                continue
+            is_call = isinstance(node, ast.Expr) and isinstance(node.value, ast.Call)
+            does_work = is_call or isinstance(node, (ast.For, ast.While, ast.With, ast.AugAssign))
+            if is_main_guard(node) or self._runs_backward(node) or (does_work and not in_package):
+                return True
+        return namespace.path.suffix == ".ipynb"
+
+    def may_be_entered(self, node: ast.ClassDef) -> bool:
+        return bool(node.bases) or self._runs_backward(node) or self._namespace.writes_within(node)
+
+    def function_entries(self, node: ast.FunctionDef) -> Iterator[Entry]:
+        is_helper = node.name.startswith("_") and self._is_used(node.name)
+        takes_arguments = bool(node.args.args or node.args.posonlyargs or node.args.vararg)
+        if node.name.startswith("test_") or not decorator_names(node).isdisjoint(_NEVER_CALLED_DIRECTLY):
+            return
+        if self._runs_backward(node):
+            yield Entry(self._namespace.path, node.name)
+        elif takes_arguments and not is_helper and writes_tensor(self._namespace, node):
+            yield Entry(
+                self._namespace.path, node.name, is_trained=_is_loss(node.name) and not self._is_used(node.name)
+            )
+
+    def class_entries(self, node: ast.ClassDef, cls: Class) -> Iterator[Entry]:
+        path, is_module = self._namespace.path, MODULE in cls.mro
+        if any(base.name in ("Function", "Optimizer") and base.node is None for base in cls.mro):
+            return
+        forward = cls.owner_of("forward")
+        if is_module and forward and (forward.node or SEQUENTIAL in cls.mro):
+            is_trained = not re.search(r"post_?process|generator?Mixin|inference", node.name, re.IGNORECASE)
+            yield Entry(path, node.name, "forward", is_trained)
+        for name, method in cls.members.items():
+            if not isinstance(method, Function) or not method.decorators.isdisjoint(_NEVER_CALLED_DIRECTLY):
+                continue
+            if name == "__init__" or name.startswith("test_") or (name == "forward" and is_module):
+                continue
+            is_called = name != "__call__" and self._is_used(name, "self.")
+            if name == "training_step" or (self._runs_backward(method.node) and name != "backward"):
+                yield Entry(path, node.name, name)
+            elif is_called or (name.startswith("_") and name != "__call__"):
+                continue
+            elif (is_module and _TRAINING_NAME.search(name)) or writes_tensor(self._namespace, method.node):
+                is_loss = _is_loss(name) or (name in ("__call__", "forward") and _is_loss(node.name))
+                yield Entry(path, node.name, name, is_loss or (is_module and not _NOT_FOR_TRAINING.search(name)))
+
+    def _runs_backward(self, node: ast.stmt | ast.expr) -> bool:
+        return any(
+            node.lineno < line + isinstance(node, (ast.Expr, ast.Assign)) and line <= (node.end_lineno or 0)
+            for line in self._backward_lines
+        )
+
+    def _is_used(self, name: str, prefix: str = "") -> bool:
+        """Code that this file calls is judged with the arguments that it gets there."""
+        return self._namespace.text.count(f"{prefix}{name}(") > (not prefix)
+
+
+def _is_loss(name: str) -> bool:
+    return bool(_LOSS_NAME.search(name)) and not re.search(
+        r"plot|log_|print|save|eval|test|meter|_np|numpy", name, re.IGNORECASE
+    )

@@ -1,0 +1,206 @@
+"""One pass through an entry, under one set of answers."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from enum import Enum, auto
+
+from inplacefix.analysis.detection import inventing
+from inplacefix.analysis.detection.entries import Entry
+from inplacefix.analysis.interpreter import access, protocol
+from inplacefix.analysis.interpreter.classes import Class, Instance
+from inplacefix.analysis.interpreter.constants import Missing, Raised
+from inplacefix.analysis.interpreter.core import Args, Frame, Kwargs, Value
+from inplacefix.analysis.interpreter.decisions import Choices, Decisions
+from inplacefix.analysis.interpreter.functions import Function
+from inplacefix.analysis.interpreter.project import Project
+from inplacefix.analysis.torch_model.modules import Module
+from inplacefix.analysis.torch_model.observer import TensorObserver, observer_of
+from inplacefix.analysis.torch_model.state import TorchState
+from inplacefix.analysis.torch_model.tape import Tape, Violation, tape_of
+from inplacefix.analysis.torch_model.tensor import Grad, Saved, Storage, Tensor, node_at, tensors_in
+
+_SCRIPT_BUDGET = 20_000  # in calls and loop rounds
+
+
+class Aim(Enum):
+    """What a pass is for. It decides how often an entry is called."""
+
+    FIND = auto()  # conflicts, as the project is configured
+    FIND_AGAIN = auto()  # after an edit: a conflict that the first call no longer shows may still show in the second
+    COVER = auto()  # what holds under any configuration: it reads none, and always makes a second call
+
+
+@dataclass(eq=False)
+class Pass:
+    """One way through an entry, as it ended."""
+
+    entry: Entry
+    state: TorchState
+    raised: bool = False
+    receiver: Value = None
+    arguments: list[Value] = field(default_factory=list)
+    results: list[Value] = field(default_factory=list)
+    built_after: int = 0  # the number of writes that the constructor made
+    needs_repeat: frozenset[Violation] = frozenset()  # violations that only a second call with the same arguments shows
+
+    @property
+    def tape(self) -> Tape:
+        return self.state.tape
+
+    @property
+    def violations(self) -> list[Violation]:
+        """Settings that the program refuses prove nothing."""
+        if self.raised and self.state.decisions.conditions:
+            return []
+        return [
+            violation
+            for violation in self.tape.violations
+            if violation.grad and violation.mutation.tensor.storage.is_sure
+        ]
+
+
+def start(
+    project: Project,
+    choices: Choices | None = None,
+    observer: TensorObserver = TorchState.unwatched,
+    is_general: bool = False,
+) -> Frame:
+    """A frame that belongs to no file, from which an entry is called."""
+    state = TorchState(project, Decisions(choices or {}), observer, is_general)
+    state.tape = Tape()
+    return Frame(state, project.nowhere, {}, None)
+
+
+def run_pass(
+    project: Project,
+    entry: Entry,
+    choices: Choices,
+    *,
+    observer: TensorObserver = TorchState.unwatched,
+    aim: Aim = Aim.FIND,
+    suspects: bool = False,
+    training: bool = True,
+    budget: int | None = None,
+) -> Pass:
+    frame = start(project, choices, observer, is_general=aim is Aim.COVER)
+    state, namespace = frame.state, project.namespace(entry.path)
+    assert isinstance(state, TorchState)
+    state.tape.suspects, state.home, state.is_invented = suspects, entry.path, entry.name is not None
+    state.budget = budget or (state.budget if entry.name else _SCRIPT_BUDGET)
+    state.files.add(entry.path)
+    done = Pass(entry, state)
+    try:
+        if entry.name is None:
+            namespace.run_as_script(frame)
+        else:
+            _call(frame, done, namespace.get(frame, entry.name), training, aim)
+    except Raised:
+        done.raised = True
+    return done
+
+
+def _call(frame: Frame, done: Pass, target: Value, training: bool, aim: Aim) -> None:
+    entry, state, tape = done.entry, frame.state, tape_of(frame)
+    function: Value | Missing = target
+    callee, is_edited = target, aim is Aim.FIND_AGAIN
+    if entry.method is not None:
+        done.receiver = receiver = _construct(frame, target)
+        if not isinstance(receiver, Instance) or not (isinstance(target, Class) or isinstance(receiver, Module)):
+            return
+        state.work, done.built_after = min(state.work, state.budget // 4), len(tape.mutations)
+        function = receiver.cls.find(frame, entry.method)
+        is_forward = isinstance(receiver, Module) and entry.method == "forward"
+        callee = receiver if is_forward else receiver.get(frame, entry.method)
+        if isinstance(receiver, Module) and not training:
+            access.call_method(frame, receiver, "eval")
+
+    def invent() -> tuple[Args, Kwargs]:
+        if not isinstance(function, Function):
+            return [inventing.data("input", Grad.ASSUMED)], {}
+        is_bound = done.receiver is not None and "staticmethod" not in function.decorators
+        return inventing.call_arguments(frame, function, is_bound, entry.follows_layers)
+
+    def call(args: Args, kwargs: Kwargs) -> None:
+        done.arguments += (*args, *kwargs.values())
+        observer_of(frame).calling_entry(done.receiver, done.arguments)
+        done.results.append(protocol.call(frame, callee, args, kwargs))
+        roots = [tensor.root for tensor in tensors_in(done.results[-1])]
+        tape.check(roots, Grad.CERTAIN)
+
+    arguments = invent()
+    call(*arguments)
+    if aim is not Aim.COVER and any(map(_are_overwritten, tape.label_saves)):
+        known = len(tape.violations)
+        call(*arguments)
+        tape.check([tensor.root for tensor in tensors_in(done.results[0])], Grad.CERTAIN)
+        done.needs_repeat = frozenset(tape.violations[known:])
+    elif tape.retains_graph or aim is Aim.COVER:  # the next step meets what this one left behind
+        state.work = min(state.work, state.budget // 4)
+        call(*invent())
+    elif (tape.violations or is_edited) and (lasting := _written_state(done)):
+        known, faulty = len(tape.violations), {node_at(violation.mutation.place) for violation in tape.violations}
+        states = {name: value for name, value in arguments[1].items() if _is_among(value, lasting)}
+        args, kwargs = invent()
+        call(args, kwargs | states)
+        if len(states) == 1 and (results := list(tensors_in(done.results[-1]))):  # or the caller hands back the result
+            args, kwargs = invent()
+            call(args, kwargs | dict.fromkeys(states, results[-1]))
+            lasting.add(results[-1].storage)
+        tape.check([tensor.root for tensor in tensors_in(done.results)], Grad.CERTAIN)
+        tape.violations[known:] = [
+            violation
+            for violation in tape.violations[known:]
+            if violation.mutation.tensor.storage in lasting
+            and (is_edited or node_at(violation.mutation.place) in faulty)
+        ]
+
+
+def _written_state(done: Pass) -> set[Storage]:
+    """What the call writes and the next one gets again: the object's tensors, and a state beside the input."""
+    given = [tensor for value in done.arguments for tensor in tensors_in(value)]
+    held = held_by(done.receiver) if isinstance(done.receiver, Instance) else []
+    written = {mutation.tensor.storage for mutation in done.tape.mutations[done.built_after :]}
+    return written & {tensor.storage for tensor in (*[each for each in given[1:] if each.root.grad], *held)}
+
+
+def _is_among(value: Value, storages: set[Storage]) -> bool:
+    return any(tensor.storage in storages for tensor in tensors_in(value))
+
+
+def held_by(receiver: Instance) -> list[Tensor]:
+    """Its other methods may have handed any of these out, so a write to one must stay a write."""
+    holders = [module for _, module in receiver.walk()] if isinstance(receiver, Module) else [receiver]
+    values = (value for holder in holders for value in holder.attributes.values())
+    plain = [value for value in values if isinstance(value, (Tensor, Instance, list, tuple, dict))]
+    state = [tensor for _, tensor in receiver.tensors(None)] if isinstance(receiver, Module) else []
+    return [*state, *tensors_in(plain)]
+
+
+def _are_overwritten(labels: Saved) -> bool:
+    """A `squeeze_` does not count: the second call finds the labels squeezed, and skips it."""
+    write = labels.tensor.storage.last_write
+    return labels.tensor.is_foreign and write is not None and "squeeze" not in write.op
+
+
+def _construct(frame: Frame, cls: Value) -> Value:
+    if isinstance(cls, Function):
+        return cls.call(frame, *inventing.constructor_arguments(frame, cls))
+    if not isinstance(cls, Class):
+        return None
+    initialiser = cls.find(frame, "__init__")
+    args, kwargs = (
+        inventing.constructor_arguments(frame, initialiser) if isinstance(initialiser, Function) else ((), {})
+    )
+    if isinstance(initialiser, Function) and initialiser.node.args.kwarg and not kwargs:
+        kwargs = _for_base(frame, cls, initialiser)
+    return cls.call(frame, args, kwargs)
+
+
+def _for_base(frame: Frame, cls: Class, initialiser: Function) -> Kwargs:
+    """A constructor that only passes its keywords on needs those that its base cannot do without."""
+    for base in cls.mro:
+        inherited = base.members.get("__init__")
+        if isinstance(inherited, Function) and inherited is not initialiser and "config" in inherited.parameters:
+            return {"config": inventing.constructor_arguments(frame, inherited)[1]["config"]}
+    return {}

@@ -1,0 +1,1 @@
+"""An abstract interpreter for Python that follows one path at a time. Start with `core.py`."""

@@ -1,0 +1,197 @@
+"""The user's functions. Decorators are recognised by name where they matter here, and otherwise left out."""
+
+from __future__ import annotations
+
+import ast
+import re
+from collections.abc import Callable, Iterable
+from functools import cached_property
+
+from inplacefix.analysis.interpreter.classes import Class
+from inplacefix.analysis.interpreter.constants import Raised
+from inplacefix.analysis.interpreter.core import Args, Frame, Kwargs, Object, Value, key_of, name_of
+from inplacefix.analysis.interpreter.natives import Bound, Cursor
+
+PROPERTIES = frozenset({"property", "cached_property", "lazy_property", "abstractproperty"})
+_MAX_DEPTH = 30
+_MAX_RECURSION = 3
+# These cost much to follow and build no graph. The entries of their own file look at them.
+_NOT_FOLLOWED = re.compile(
+    r"_?(init|initiali[sz]e|reset)_(weights?|parameters)|post_init|_?is_\w+_available|get_logger|_log_api_usage_once"
+    r"|_check_and_adjust_\w+|\w*_pytree_node"
+)
+_NOT_FOLLOWED_METHODS = (("GenerationConfig", "from_model_config"), ("PreTrainedModel", "can_generate"))
+
+
+def decorator_name(decorator: ast.expr) -> str:
+    """The last part of it."""
+    named = decorator.func if isinstance(decorator, ast.Call) else decorator
+    return named.attr if isinstance(named, ast.Attribute) else named.id if isinstance(named, ast.Name) else ""
+
+
+def decorator_names(node: ast.AST) -> frozenset[str]:
+    return frozenset(map(decorator_name, getattr(node, "decorator_list", ())))
+
+
+class Function(Object):
+    """`frame` is the one that defines it, and `closure` the one whose variables it sees."""
+
+    def __init__(
+        self, node: ast.FunctionDef | ast.Lambda, frame: Frame, closure: Frame | None, owner: Class | None = None
+    ) -> None:
+        self.node = node
+        self.namespace = frame.namespace
+        self.closure = closure
+        self.owner = owner
+        self.name = getattr(node, "name", "<lambda>")
+        self.key = hash((owner.key, self.name)) if owner else frame.identity(self.name, is_nested=closure is not None)
+        self.shared = closure is None
+        self.decorators = decorator_names(node)
+        self._is_left_out = (
+            bool(_NOT_FOLLOWED.fullmatch(self.name)) or (owner and owner.name, self.name) in _NOT_FOLLOWED_METHODS
+        )
+        self.is_property = not self.decorators.isdisjoint(PROPERTIES)
+        self.class_name = owner.name if owner else closure.class_name if closure else None
+        spec = node.args
+        self.positional = [parameter.arg for parameter in (*spec.posonlyargs, *spec.args)]
+        self.parameters = dict.fromkeys([*self.positional, *(parameter.arg for parameter in spec.kwonlyargs)])
+        self.defaults = dict(zip(self.positional[::-1], spec.defaults[::-1], strict=False))
+        self.defaults.update((p.arg, node) for p, node in zip(spec.kwonlyargs, spec.kw_defaults, strict=True) if node)
+        self._constants: Kwargs = {
+            name: node.value for name, node in self.defaults.items() if type(node) is ast.Constant
+        }
+        self._calls = 0  # under way
+        self._captured: dict[str, Value] = {}
+        if closure is not None and owner is None:  # `lambda x, i=i:` keeps the value of its own round
+            self._captured = {name: self.namespace.evaluate(value, closure) for name, value in self.defaults.items()}
+
+    def bind(self, frame: Frame, instance: Object | None, cls: Object) -> Value:
+        if not self.decorators:
+            return self if instance is None else Bound(self, instance)
+        if "classmethod" in self.decorators:
+            return Bound(self, cls)
+        if instance is None or "staticmethod" in self.decorators:
+            return self
+        return self.call(frame, (instance,), {}) if self.is_property else Bound(self, instance)
+
+    def get(self, frame: Frame, name: str) -> Value:
+        return self.name if name in ("__name__", "__qualname__") else super().get(frame, name)
+
+    def has(self, frame: Frame, name: str) -> Value:
+        return name in ("__call__", "__name__")
+
+    def is_instance(self, frame: Frame, cls: Value) -> Value:
+        return name_of(cls).endswith(("Callable", "FunctionType"))
+
+    def call(self, frame: Frame, args: Args, kwargs: Kwargs) -> Value:
+        if not self.decorators:
+            return self.run(frame, args, kwargs)
+        if "contextmanager" in self.decorators:
+            return _Manager(self, args, kwargs)
+        with frame.state.modes(self):
+            return self.run(frame, args, kwargs)
+
+    def parts(self) -> Iterable[Value]:
+        """The variables around it that it mentions."""
+        yield from self._captured.values()
+        outer = self.closure
+        while outer is not None:
+            yield from (outer.variables[name] for name in self._mentioned if name in outer.variables)
+            outer = outer.closure
+
+    @cached_property
+    def _mentioned(self) -> list[str]:
+        return sorted({node.id for node in ast.walk(self.node) if type(node) is ast.Name} - self.parameters.keys())
+
+    def run(self, caller: Frame, args: Args, kwargs: Kwargs, on_yield: Callable[[Value], None] | None = None) -> Value:
+        state = caller.state
+        if self._is_left_out and self.namespace.path != state.home:
+            caller.observer.called_unread(caller, (args[self.owner is not None :], kwargs))
+            return state.unknown(self.key, key_of(args))
+        receiver = args[0] if self.owner and args else None
+        if (
+            state.depth >= _MAX_DEPTH
+            or state.work > state.budget
+            or (self._calls and self._is_too_deep(caller, receiver))
+        ):
+            caller.observer.escaped(self)
+            return state.opaque(self.key, "not followed").call(caller, args, kwargs)
+        state.work += 1
+        state.entered.add(self)
+        frame = Frame(state, self.namespace, {}, caller)
+        frame.function, frame.receiver, frame.given = self, receiver, (args, kwargs)
+        frame.closure, frame.class_name, frame.on_yield = self.closure, self.class_name, on_yield
+        frame.variables = self._variables(frame, args, kwargs)
+        state.depth += 1
+        self._calls += 1
+        try:
+            frame.observer.entered(frame)
+            if isinstance(self.node, ast.Lambda):
+                frame.result = self.namespace.evaluate(self.node.body, frame)
+            else:
+                self.namespace.execute(self.node.body, frame)
+            frame.observer.left(frame)
+        except Raised:
+            if state.guarded or state.decisions.conditions:
+                raise
+            return state.opaque(self.key, "raised").call(caller, args, kwargs)
+        finally:
+            state.depth -= 1
+            self._calls -= 1
+        return frame.result if frame.yielded is None else Cursor(frame.yielded)
+
+    def named_arguments(self, args: Args, kwargs: Kwargs) -> Kwargs:
+        """What a call passes, by parameter name; "*" holds the positional arguments left over."""
+        named = dict(zip(self.positional, args, strict=False)) | kwargs
+        return named | {"*": tuple(args[len(self.positional) :])} if len(args) > len(self.positional) else named
+
+    def default(self, frame: Frame, name: str) -> Value:
+        if name in self._constants:
+            return self._constants[name]
+        if name in self._captured:
+            return self._captured[name]
+        if frame.function is not self:
+            frame = Frame(frame.state, self.namespace, {}, frame)
+        made = frame.state.scopes.setdefault(self, {})  # every call gets the same list
+        if name not in made:
+            made[name] = self.namespace.evaluate(self.defaults[name], frame)
+        return made[name]
+
+    def _variables(self, frame: Frame, args: Args, kwargs: Kwargs) -> dict[str, Value]:
+        spec = self.node.args
+        variables = self._constants.copy()
+        variables.update(zip(self.positional, args))  # noqa: B905 (the keyword makes every call slower)
+        if spec.kwarg is None:
+            variables.update(kwargs)
+        else:
+            rest: Kwargs = {}
+            variables[spec.kwarg.arg] = rest
+            for name, value in kwargs.items():
+                (variables if name in self.parameters else rest)[name] = value
+        if spec.vararg is not None:
+            variables[spec.vararg.arg] = tuple(args[len(self.positional) :])
+        for name in self.parameters:
+            if name not in variables:
+                is_optional = name in self.defaults
+                variables[name] = self.default(frame, name) if is_optional else frame.state.opaque(self.key, name)
+        return variables
+
+    def _is_too_deep(self, caller: Frame, receiver: Value) -> bool:
+        receivers = [frame.receiver for frame in caller.stack() if frame.function is self]
+        return sum(each is receiver for each in receivers) >= _MAX_RECURSION or len(receivers) >= 2 * _MAX_RECURSION
+
+
+class _Manager(Object):
+    """A call of a `@contextmanager` function. The body of the `with` runs at its `yield`."""
+
+    def __init__(self, function: Function, args: Args, kwargs: Kwargs) -> None:
+        self._call = (function, args, kwargs)
+
+    def within(self, frame: Frame, body: Callable[[Value], None]) -> None:
+        function, args, kwargs = self._call
+        with frame.state.modes(function):
+            function.run(frame, args, kwargs, body)
+
+
+def function_of(frame: Frame) -> Function | None:
+    return frame.function if isinstance(frame.function, Function) else None

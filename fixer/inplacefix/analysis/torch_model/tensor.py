@@ -1,0 +1,152 @@
+"""Tensors as data: their storages, their places in the graph, and their saves and writes."""
+
+from __future__ import annotations
+
+import ast
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from enum import IntEnum
+from typing import ClassVar, TypeAlias
+
+from inplacefix.analysis.interpreter.classes import Instance
+from inplacefix.analysis.interpreter.core import Frame, Object, Point, Value
+from inplacefix.findings import Form, Harm, Role
+
+ModuleChain: TypeAlias = "tuple[Instance, ModuleChain] | None"
+"""The modules being called, innermost first."""
+
+
+class Grad(IntEnum):
+    """How sure it is that a tensor needs a gradient."""
+
+    NONE = 0
+    ASSUMED = 1
+    CERTAIN = 2
+
+
+def node_at(place: Point | None) -> ast.AST | None:
+    return place[1][0] if place and place[1] else None
+
+
+class Storage:
+    """One version counter, shared by a tensor's views."""
+
+    __slots__ = ("is_cache", "is_sure", "last_write", "saves")
+
+    def __init__(self, is_sure: bool = True) -> None:
+        self.saves: list[Saved] = []
+        self.last_write: Mutation | None = None
+        self.is_cache = False  # an invented argument that is named like a decoder's cache, which few train through
+        self.is_sure = is_sure  # there is evidence that this is a tensor
+
+
+class Node:
+    """An operation in the graph."""
+
+    __slots__ = ("custom_backward", "inputs", "saves")
+
+    def __init__(self, inputs: list[Node | Root]) -> None:
+        self.inputs = inputs
+        self.saves: list[Saved] = []
+        self.custom_backward: Callable[[Frame], None] | None = None
+
+
+class Root:
+    """A tensor's place in the graph, shared by its views. Without a node it is a leaf, unless it is an argument."""
+
+    __slots__ = ("grad", "gradient", "is_leaf", "node")
+
+    def __init__(self, grad: Grad = Grad.NONE, node: Node | None = None, is_leaf: bool = False) -> None:
+        self.grad = grad
+        self.node = node
+        self.is_leaf = is_leaf  # it needs a gradient, and is not computed
+        self.gradient: Tensor | bool = False  # True until `.grad` is first read
+
+
+class Tensor(Object):
+    """`key` stands for the shape: elementwise operations and copies pass it on."""
+
+    make: ClassVar[type[Tensor]]  # the subclass in `methods.py`, which gives it its attributes and operators
+    role: Role | None = None  # for parameters and buffers
+    refusal: tuple[Harm, Saved, Mutation | None] | None = None  # why torch refuses writes to this view, and since when
+    is_view = False
+    is_foreign = False  # code that cannot be followed made it, and may hold it still
+    is_scrambled = False  # its strides are permuted, so that reshaping it copies
+    is_permuted = False  # it is laid out like a transposed tensor, as what is computed from one elementwise is
+    is_strided = False  # it is a slice, so that reshaping it may copy
+    shape: tuple[int, ...] | None = None
+    sizes: tuple[int, ...] = ()
+    extras: dict[str, Value] | None = None
+
+    def __init__(self, key: int, root: Root, storage: Storage, dtype: str | None = None) -> None:
+        self.key = key
+        self.root = root
+        self.storage = storage
+        self.dtype = dtype
+
+    def size(self, frame: Frame) -> Object:
+        return frame.state.unknown(self.key, "shape")
+
+
+class Carrier(Object):
+    """It stands for tensors, or holds some, and is no container of Python's."""
+
+    def carried(self) -> Iterator[Tensor]:
+        raise NotImplementedError
+
+
+@dataclass(eq=False, slots=True)
+class Saved:
+    """An operation keeps a tensor for backward."""
+
+    tensor: Tensor
+    op: str
+    is_output: bool
+    grad: Grad
+    place: Point
+    module: ModuleChain
+    spoiled_by: tuple[Mutation, ...] = ()
+    is_freed: bool = False
+    condition: str | None = None
+
+
+@dataclass(eq=False, slots=True)
+class Mutation:
+    """An in-place write."""
+
+    tensor: Tensor
+    form: Form
+    op: str
+    place: Point
+    module: ModuleChain
+    grad_enabled: bool
+    flag_place: Point | None = None
+    is_postponed: bool = False  # in a generator that has yielded, so it really comes later than the pass has it
+    is_suspected: bool = False  # code that cannot be read received the tensor
+
+
+def is_module(value: object) -> bool:
+    """Whether it is a module. The class for those is defined above the operations that need to know."""
+    return isinstance(value, Instance) and "training" in value.attributes
+
+
+def fresh(key: int, dtype: str | None = None, role: Role | None = None) -> Tensor:
+    """A tensor that no operation made."""
+    is_parameter = role is Role.PARAMETER
+    tensor = Tensor.make(key, Root(Grad.CERTAIN if is_parameter else Grad.NONE, None, is_parameter), Storage(), dtype)
+    tensor.role = role
+    return tensor
+
+
+def tensors_in(value: Value, depth: int = 4) -> Iterator[Tensor]:
+    """The tensors that a result or an argument carries. Modules carry none."""
+    if isinstance(value, Tensor):
+        yield value
+    elif isinstance(value, Object):
+        if depth and isinstance(value, Instance) and not is_module(value):
+            yield from tensors_in((*value.attributes.values(), value.payload), depth)
+        elif isinstance(value, Carrier):
+            yield from value.carried()
+    elif depth and isinstance(value, (tuple, list, dict)):
+        for item in value.values() if isinstance(value, dict) else value:
+            yield from tensors_in(item, depth - 1)
