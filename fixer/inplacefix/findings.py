@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from enum import StrEnum
 from pathlib import Path
-from typing import Any
+from typing import TypeAlias
 
 
 @dataclass(frozen=True, order=True)
@@ -104,7 +105,7 @@ class Write:
     grad_enabled: bool = True
 
 
-Recipe = Any
+Recipe: TypeAlias = "bool | int | float | str | Sequence[Recipe] | Mapping[str, Recipe] | None"
 """A value as the analysis saw it, in JSON form, from which the smoke test builds the real one.
 
 None, booleans, numbers and strings stand for themselves. Everything else is a dict with one of these keys:
