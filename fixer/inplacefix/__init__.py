@@ -1,20 +1,16 @@
-"""Find and repair the in-place writes that break PyTorch's backward pass. `trace` is the whole public API."""
-
-from __future__ import annotations
+"""Find and repair the in-place writes that break PyTorch's backward pass. The public names are those of `api`."""
 
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from inplacefix.tracing import Trace
+    from inplacefix.api import trace
 
 __all__ = ["trace"]
 
 
-def trace(*, quiet: bool = False) -> Trace:
-    """Name every write in a `with` block that spoils a backward. The report is printed unless `quiet` is set.
+def __getattr__(name: str) -> object:
+    if name not in __all__:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    from inplacefix import api  # not at the top: every command would pay for it
 
-    Torch's own error is not raised inside the block, so a test asserts that `findings` is empty.
-    """
-    from inplacefix.tracing import Trace  # not at the top: every command would pay for it
-
-    return Trace(quiet)
+    return getattr(api, name)

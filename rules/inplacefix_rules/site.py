@@ -2,13 +2,12 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, field
 from enum import Enum, IntEnum, auto
 
 from inplacefix_rules.syntax.edits import Edit
 from inplacefix_rules.syntax.place import Place
-
-__all__ = ["Candidate", "Edit", "Fault", "Holder", "Kind", "SaveSite", "WriteSite"]
 
 
 class Fault(Enum):
@@ -78,3 +77,27 @@ class Candidate:
     save: int | None = None  # it protects this one of the site's saves alone
     is_guess: bool = False  # what it copies may not be the tensor
     needs_run: bool = False  # no analysis can vouch for it
+    parts: tuple[Candidate, ...] = field(default=(), compare=False)  # what it was combined from
+
+    @property
+    def changes_training(self) -> bool:
+        """Whether any part of it is an edit to the training loop."""
+        return self.kind is Kind.TRAINING or any(part.changes_training for part in self.parts)
+
+
+def combined(parts: Sequence[Candidate]) -> Candidate:
+    """Several as one. It has the lowest of their kinds, because that one asks the most of a proof."""
+    titles = list(dict.fromkeys(part.title for part in parts))
+    lead = titles[0].partition("`")[0]
+    if all(title.startswith(lead) and title.endswith("`") for title in titles):
+        title = lead + " and ".join(title.removeprefix(lead) for title in titles)
+    else:
+        title = ". ".join(titles)
+    return Candidate(
+        kind=min(part.kind for part in parts),
+        title=title,
+        edits=tuple(dict.fromkeys(edit for part in parts for edit in part.edits)),
+        is_guess=any(part.is_guess for part in parts),
+        needs_run=any(part.needs_run for part in parts),
+        parts=tuple(parts),
+    )

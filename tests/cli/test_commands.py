@@ -179,30 +179,31 @@ def test_bash_completes_commands_flags_and_codes(tmp_path, words, expected):
         echo "${{COMPREPLY[@]}}"
     """
     env = os.environ | {"PATH": os.path.dirname(sys.executable) + os.pathsep + os.environ["PATH"]}
-    env |= {"HOME": str(tmp_path), "XDG_DATA_HOME": str(tmp_path / "my data")}
+    env |= {"HOME": str(tmp_path / "my home")}
     assert subprocess.check_output(["bash", "-c", script], cwd=tmp_path, env=env, text=True).split() == expected
 
 
 def test_installing_completion_twice_adds_one_line_and_keeps_the_rest(tmp_path):
-    own = b"alias caf\xe9=true\r\n# no final newline"
-    (tmp_path / ".bashrc").write_bytes(own)
+    own = "alias café=true\n# no final newline"
+    (tmp_path / ".bashrc").write_text(own)
     install = f"{sys.executable} -m inplacefix --install-completion"
-    env = os.environ | {"HOME": str(tmp_path), "XDG_DATA_HOME": str(tmp_path)}
-    subprocess.run(["bash", "-c", f"{install} && {install} && true"], env=env, check=True)
-    assert (tmp_path / ".bashrc").read_bytes() == own + f"\nsource {tmp_path}/inplacefix/completion.bash\n".encode()
+    subprocess.run(
+        ["bash", "-c", f"{install} && {install} && true"], env=os.environ | {"HOME": str(tmp_path)}, check=True
+    )
+    assert (tmp_path / ".bashrc").read_text().rstrip() == f"{own}\nsource '{tmp_path}/.bash_completions/inplacefix.sh'"
 
 
 @pytest.mark.parametrize(
     ("arguments", "code", "unwanted"),
     [
-        ("--help", "", "torch libcst pygls rich inplacefix.pipeline inplacefix.findings"),
-        ("check", REPAIRED, "torch libcst pygls rich inplacefix.runner"),
-        ("apply . --no-verify", BROKEN, "torch pygls"),
+        ("--help", "", "torch libcst pygls rich pydantic inplacefix.pipeline inplacefix.findings"),
+        ("check net.py --format json --select IPF", REPAIRED, "torch libcst pygls rich pydantic inplacefix.runner"),
+        ("apply . --no-verify", BROKEN, "torch pygls pydantic"),
     ],
     ids=["help", "check", "no-verify"],
 )
 def test_a_command_imports_only_what_it_needs(project, cli, arguments, code, unwanted):
     result = cli(*arguments.split(), cwd=project({"net.py": code}), env={"PYTHONPROFILEIMPORTTIME": "1"})
     imported = {line.rpartition("|")[2].strip() for line in result.stderr.splitlines()}
-    assert (result.returncode, "click" in imported) == (0, True)
+    assert (result.returncode, "typer" in imported) == (0, True)
     assert not imported.intersection(unwanted.split())

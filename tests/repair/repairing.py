@@ -5,29 +5,29 @@ import sys
 from contextlib import chdir
 from unittest import mock
 
-from inplacefix import pipeline
+from inplacefix.pipeline.apply import apply
+from inplacefix.pipeline.options import Options
 from inplacefix.sources.workspace import Workspace
 from inplacefix.verify.command import CommandTrial
 from tests.runner.forked import ForkedTrial
 
 
 def repair_statically(folder, paths=(".",), **options):
-    return _repair(folder, paths, pipeline.Options(verify=False, cache=False, **options))
+    return _repair(folder, paths, Options(verify=False, cache=False, **options))
 
 
 def repair_by_running(folder, paths=(".",), **options):
     """As `apply --run 'python main.py'`. The report's last note says how many runs that took."""
-    options = pipeline.Options(run=f"{sys.executable} main.py", cache=False, **options)
+    options = Options(run=f"{sys.executable} main.py", cache=False, **options)
     is_special = any(word in text for text in sources(folder).values() for word in (b"torch.compile", b"gloo"))
     trial = CommandTrial if is_special else lambda *given: ForkedTrial(folder, options.steps)
-    with mock.patch("inplacefix.verify.command.CommandTrial", trial):
+    with mock.patch("inplacefix.pipeline.runs.CommandTrial", trial):
         return _repair(folder, paths, options)
 
 
 def _repair(folder, paths, options):
     with chdir(folder):
-        workspace = Workspace.discover(paths)
-        report = pipeline.apply(workspace, options, pipeline.repair(workspace, options))
+        report, _ = apply(Workspace.discover(paths), options)
     assert report.coverage.internal_errors == ()
     return report
 

@@ -177,5 +177,5 @@ def test_of_two_batches_whose_edits_overlap_the_repair_stays(project):
         harmless._Batch([SimpleNamespace(edits=[TextEdit(path, *edit)])], frozenset(), writes)
         for edit, writes in (((4, 7, "5"), ["a write"]), ((5, 8, "6"), ()), ((0, 1, "b"), ["a write"]))
     )
-    prover = SimpleNamespace(proposer=SimpleNamespace(workspace=Workspace.discover([path])))
+    prover = SimpleNamespace(workspace=Workspace.discover([path]))
     assert harmless._fitting(prover, [rewrite, repair, apart]) == [repair, apart]

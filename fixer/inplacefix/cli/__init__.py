@@ -1,1 +1,1 @@
-"""The command line: one module for each command."""
+"""The command line: it turns flags into a call of the pipeline, and prints what comes back."""

@@ -1,15 +1,16 @@
-"""From a command's arguments and the project's settings to a workspace and the pipeline's options."""
+"""Opens what a command's arguments name: code on disk or on stdin, and a pasted error."""
 
 from __future__ import annotations
 
 import os
 import sys
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
+from typing import BinaryIO
 
+from inplacefix.cli.terminal import tell
 from inplacefix.errors import UsageError
-from inplacefix.pipeline import Options
-from inplacefix.sources.settings import Settings, expand_codes
 from inplacefix.sources.workspace import Workspace
 
 _STDIN = Path("-")
@@ -27,44 +28,22 @@ def open_workspace(paths: Sequence[Path], stdin_filename: Path | None = None, fo
     return Workspace.discover([name], overlay={name: data}, force_exclude=force_exclude)
 
 
-def merged_options(
-    settings: Settings,
-    *,
-    select: Sequence[str] | None = None,
-    ignore: Sequence[str] | None = None,
-    assumed: bool = False,
-    no_cache: bool = False,
-    python: Path | None = None,
-    device: str | None = None,
-    steps: int | None = None,
-    timeout: float | None = None,
-    runs: bool = True,
-) -> Options:
-    """Flags win over settings. As in Ruff, `--select` sets aside the settings' `ignore`, and `--ignore` adds to it."""
-    if python:
-        python = _interpreter(python, "--python")
-    elif settings.python:
-        # Only a run needs it, and a checkout for CI or a hook often lacks the environment.
-        python = _interpreter(settings.python, f"{settings.file}: python =") if runs else _find(settings.python)
-    return Options(
-        select=expand_codes(select) if select else settings.select,
-        ignore=expand_codes(ignore or ()) + (() if select else settings.ignore),
-        assumed=assumed or settings.assumed,
-        cache=not no_cache,
-        python=python,
-        device=str(device or settings.device),
-        steps=steps or settings.steps,
-        timeout=timeout or settings.timeout,
-    )
-
-
-def _interpreter(name: Path, origin: str) -> Path:
-    if (found := _find(name)) is None:
-        raise UsageError(f"{origin} {name}: no such interpreter or environment")
-    return found
-
-
-def _find(name: Path) -> Path | None:
-    from inplacefix.runner.interpreter import named_python  # few checks name one
-
-    return named_python(name)
+@contextmanager
+def open_error(file: Path, output: Path | None) -> Iterator[tuple[BinaryIO, str]]:
+    """The stream that holds the error, and its name for messages."""
+    if file == _STDIN:
+        if sys.stdin is None:
+            raise UsageError("stdin is closed")
+        if sys.stdin.isatty():
+            tell(f"Paste the error, then press {'Ctrl-Z and Enter' if os.name == 'nt' else 'Ctrl-D'} on a new line.")
+        yield sys.stdin.buffer, "stdin"
+        return
+    if os.path.isdir(file):
+        raise UsageError(f"{file}: is a folder; the file with the error comes first: inplacefix explain error.txt .")
+    if output and os.path.realpath(output) == os.path.realpath(file):
+        raise UsageError(f"--output {output}: the report would overwrite the error")
+    try:
+        with file.open("rb") as stream:
+            yield stream, str(file)
+    except OSError as error:
+        raise UsageError(f"{file}: {(error.strerror or 'cannot be read').lower()}") from None

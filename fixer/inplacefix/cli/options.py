@@ -1,19 +1,11 @@
-"""The options that several commands share."""
-
-from __future__ import annotations
+"""The options that several commands share, and how their values are read."""
 
 import os
-from collections.abc import Callable
 from enum import StrEnum
-from functools import partial
 from pathlib import Path
+from typing import Annotated, Any
 
-import click
-
-# Whoever opens a path reports on it, in the same words wherever it came from.
-PATH = click.Path(path_type=Path, readable=False)
-
-flag = partial(click.option, is_flag=True)
+from typer import BadParameter, Option
 
 
 class ReportFormat(StrEnum):
@@ -23,60 +15,56 @@ class ReportFormat(StrEnum):
     GITHUB = "github"
 
 
-def _report_file(context: click.Context, option: click.Parameter, path: Path | None) -> Path | None:
+def rule_codes(incomplete: str) -> list[str]:
+    from inplacefix_rules.catalog import RULES
+
+    return list(RULES)
+
+
+def _report_format(name: str) -> ReportFormat:
+    if name.lower() not in list(ReportFormat):
+        raise BadParameter(f"{name!r} is not one of {', '.join(ReportFormat)}")
+    return ReportFormat(name.lower())
+
+
+def _report_file(name: str) -> Path | None:
     """Checked before the work starts, so that a long run is not wasted."""
-    if path is None or str(path) == "-":
+    path = Path(name)
+    if name == "-":
         return None
     if os.path.isdir(path):
-        raise click.BadParameter(f"{path} is a folder")
+        raise BadParameter(f"{path} is a folder")
     if not os.path.isdir(path.parent):
-        raise click.BadParameter(f"the folder {path.parent} does not exist")
+        raise BadParameter(f"the folder {path.parent} does not exist")
     if path.suffix in (".py", ".pyw", ".ipynb", ".toml") and os.path.exists(path):
-        raise click.BadParameter(f"the report would overwrite {path}")
+        raise BadParameter(f"the report would overwrite {path}")
     return path
 
 
-def _seconds(context: click.Context, option: click.Parameter, value: float | None) -> float | None:
+def _seconds(value: float | None) -> float | None:
     if value is not None and not 0 < value < float("inf"):
-        raise click.BadParameter("expected a number of seconds above 0")
+        raise BadParameter("expected a number of seconds above 0")
     return value
 
 
-def rule_codes(context: click.Context, option: click.Parameter, incomplete: str) -> list[str]:
-    from inplacefix_rules.catalog import RULES
+_CODES: dict[str, Any] = {"metavar": "CODES", "parser": str, "autocompletion": rule_codes}
 
-    return [code for code in RULES if code.startswith(incomplete.upper())]
-
-
-_codes = partial(click.option, metavar="CODES", multiple=True, shell_complete=rule_codes)
-
-_format = click.option(
-    "--format",
-    type=click.Choice(ReportFormat, case_sensitive=False),
-    default="text",
-    help="The form of the report. By default, text.",
-)
-_output = click.option(
-    "--output", "-o", type=PATH, metavar="FILE", callback=_report_file, help="Write the report to this file."
-)
-_select = _codes("--select", help="Only these rules: IPF001,IPF002.")
-_ignore = _codes("--ignore", help="Not these rules.")
-assumed = flag("--assumed", help="Include writes that fail only if an argument needs a gradient.")
-no_cache = flag("--no-cache", help="Neither read nor write cached results.")
-force_exclude = flag("--force-exclude", help="Apply the excludes also to files named on the command line.")
-stdin_filename = click.option(
-    "--stdin-filename", type=PATH, metavar="FILE", help="The file that the code on stdin belongs to."
-)
-python = click.option("--python", type=PATH, metavar="EXE", help="The interpreter that has the project's torch.")
-device = click.option(
-    "--device",
-    type=click.Choice(["auto", "cpu", "cuda"], case_sensitive=False),
-    help="Where to run. By default, CUDA if there is one.",
-)
-steps = click.option("--steps", type=click.IntRange(min=1), metavar="N", help="Stop each run after this many steps.")
-timeout = click.option("--timeout", type=float, metavar="S", callback=_seconds, help="Stop each run after this long.")
-
-
-def reporting(command: Callable[..., int]) -> Callable[..., int]:
-    """`--select`, `--ignore`, `--format` and `--output`, which every command that reports findings takes."""
-    return _select(_ignore(_format(_output(command))))
+Select = Annotated[list[str] | None, Option(help="Only these rules: IPF001,IPF002.", **_CODES)]
+Ignore = Annotated[list[str] | None, Option(help="Not these rules.", **_CODES)]
+Format = Annotated[ReportFormat, Option(parser=_report_format, help="The form of the report.")]
+Output = Annotated[
+    Path | None, Option("--output", "-o", metavar="FILE", parser=_report_file, help="Write the report to this file.")
+]
+Assumed = Annotated[bool, Option("--assumed", help="Include writes that fail only if an argument needs a gradient.")]
+NoCache = Annotated[bool, Option("--no-cache", help="Neither read nor write cached results.")]
+ForceExclude = Annotated[
+    bool, Option("--force-exclude", help="Apply the excludes also to files named on the command line.")
+]
+StdinFilename = Annotated[
+    Path | None, Option(metavar="FILE", parser=Path, help="The file that the code on stdin belongs to.")
+]
+Python = Annotated[
+    Path | None, Option(metavar="EXE", parser=Path, help="The interpreter that has the project's torch.")
+]
+Steps = Annotated[int | None, Option(min=1, metavar="N", help="Stop each run after this many steps.")]
+Timeout = Annotated[float | None, Option(metavar="S", callback=_seconds, help="Stop each run after this long.")]

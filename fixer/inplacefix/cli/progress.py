@@ -18,8 +18,8 @@ _CLEAR_LINE = "\r\x1b[K"
 class TerminalProgress:
     """Draws by hand: rich's live display takes over the standard streams, which forked workers would inherit."""
 
-    def __init__(self, *, status_line: bool = True) -> None:
-        self._enabled = status_line and sys.stderr.isatty() and os.environ.get("TERM") != "dumb"
+    def __init__(self) -> None:
+        self._enabled = sys.stderr.isatty() and os.environ.get("TERM") != "dumb"
         self._started = time.monotonic()
         self._fraction: tuple[int, int] | None = None
         self._drawn = False

@@ -8,7 +8,7 @@ import sys
 from collections.abc import Iterable
 from typing import TextIO
 
-import click
+import typer
 
 from inplacefix.report.escaping import printable_lines
 from inplacefix.report.styles import plain
@@ -35,7 +35,7 @@ def width_of(stream: TextIO) -> int | None:
 def write_lines(lines: Iterable[str], stream: TextIO) -> None:
     text = "".join(f"{line}\n" for line in lines)
     if has_colour(stream):
-        click.echo(text, stream, nl=False, color=True)
+        typer.echo(text, stream, nl=False, color=True)
     else:
         stream.write(plain(text))
     stream.flush()
@@ -46,7 +46,18 @@ def tell(text: str) -> None:
     print(printable_lines(text), file=sys.stderr, flush=True)
 
 
-def write_bytes(data: bytes) -> None:
-    sys.stdout.flush()
-    sys.stdout.buffer.write(data)
-    sys.stdout.buffer.flush()
+def write_bytes(data: bytes, stream: TextIO) -> None:
+    stream.flush()
+    stream.buffer.write(data)
+    stream.buffer.flush()
+
+
+def show_markdown(page: str) -> None:
+    if not sys.stdout.isatty():
+        print(page)
+        return
+    from rich.console import Console  # slow to import
+    from rich.markdown import Markdown
+
+    markdown = Markdown(page, code_theme="ansi_dark", inline_code_theme="ansi_dark")
+    Console(color_system="auto" if has_colour(sys.stdout) else None, width=width_of(sys.stdout)).print(markdown)

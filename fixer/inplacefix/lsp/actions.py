@@ -4,11 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
+from functools import partial
 
 from lsprotocol import types
 
 from inplacefix.findings import Finding, Repair
-from inplacefix.lsp.checks import Check
+from inplacefix.lsp.checks import Analysed
 from inplacefix.lsp.presenting import NAME
 from inplacefix.lsp.session import Session, Shown
 from inplacefix.sources.source_file import UneditableSource
@@ -23,71 +24,57 @@ _FIX_ALL_TITLE = "Repair all in-place writes in this file"
 _VERIFY_TITLE = "Verify with a smoke test (runs your code)"
 
 
-class Actions:
-    def __init__(self, session: Session) -> None:
-        self._session = session
+async def offer(session: Session, params: types.CodeActionParams) -> list[types.CodeAction]:
+    uri, only = params.text_document.uri, params.context.only
+    analysed = await session.analysed(uri)
+    if analysed is None or not analysed.file.findings:
+        return []
+    here, is_alone = session.shown(analysed, uri, params.range), len(analysed.file.findings) == 1
+    actions: list[types.CodeAction] = []
+    if here and _is_wanted(QUICK_FIX, only):
+        for shown in here:
+            repairs = await session.scheduler.compute(partial(analysed.file.repairs, shown.finding))
+            for rank, repair in enumerate(repairs):
+                actions += _quick_fix(session, analysed, shown, repair, preferred=rank == 0)
+        if not is_alone:  # few editors list source actions beside the quick-fixes
+            actions += await _fix_all(session, analysed, uri, QUICK_FIX)
+        for shown in here:
+            actions += _quick_fix(session, analysed, shown, _suppressing(analysed.file.workspace, shown.finding))
+        if session.trusted:
+            command = types.Command(_VERIFY_TITLE, VERIFY_COMMAND, arguments=[uri])
+            actions.append(types.CodeAction(_VERIFY_TITLE, QUICK_FIX, command=command))
+    if _is_wanted(FIX_ALL, only) and (only or (here and is_alone)):
+        actions += await _fix_all(session, analysed, uri, FIX_ALL)
+    return actions
 
-    async def offer(self, params: types.CodeActionParams) -> list[types.CodeAction]:
-        uri, only = params.text_document.uri, params.context.only
-        check = await self._session.check_of(uri)
-        if check is None or not check.findings:
-            return []
-        here = self._session.shown(check, uri, params.range)
-        actions: list[types.CodeAction] = []
-        if here and _is_wanted(QUICK_FIX, only):
-            for shown in here:
-                actions += await self._repairs(check, shown)
-            if len(check.findings) > 1:  # few editors list source actions beside the quick-fixes
-                actions += await self._fix_all(check, uri, QUICK_FIX)
-            for shown in here:
-                actions += self._suppression(check, shown)
-            if self._session.trusted:
-                command = types.Command(_VERIFY_TITLE, VERIFY_COMMAND, arguments=[uri])
-                actions.append(types.CodeAction(_VERIFY_TITLE, QUICK_FIX, command=command))
-        if _is_wanted(FIX_ALL, only) and (only or (here and len(check.findings) == 1)):
-            actions += await self._fix_all(check, uri, FIX_ALL)
-        return actions
 
-    async def resolve(self, action: types.CodeAction) -> types.CodeAction:
-        """Repairing a whole file takes a while, so that is done only once it is chosen."""
-        check = await self._session.check_of(action.data) if isinstance(action.data, str) else None
-        if check and check.findings:
-            action.edit = self._session.edit(check, await self._session.scheduler.compute(check.all_repaired))
-        return action
+async def resolve(session: Session, action: types.CodeAction) -> types.CodeAction:
+    """Repairing a whole file takes a while, so that is done only once it is chosen."""
+    analysed = await session.analysed(action.data) if isinstance(action.data, str) else None
+    if analysed and analysed.file.findings:
+        action.edit = session.edit(analysed, await session.scheduler.compute(analysed.file.all_repaired))
+    return action
 
-    async def _repairs(self, check: Check, shown: Shown) -> list[types.CodeAction]:
-        repairs = await self._session.scheduler.compute(lambda: check.candidates(shown.finding))
-        return [
-            action
-            for rank, repair in enumerate(repairs)
-            for action in self._quick_fix(check, shown, repair, preferred=rank == 0)
-        ]
 
-    def _suppression(self, check: Check, shown: Shown) -> Iterator[types.CodeAction]:
-        repair = _suppressing(self._session.places(check).workspace, shown.finding)
-        return self._quick_fix(check, shown, repair, preferred=False)
+def _quick_fix(
+    session: Session, analysed: Analysed, shown: Shown, repair: Repair, preferred: bool = False
+) -> Iterator[types.CodeAction]:
+    with suppress(UneditableSource):
+        if edit := session.edit(analysed, analysed.file.workspace.with_edits(repair.edits)):
+            yield types.CodeAction(repair.title, QUICK_FIX, [shown.diagnostic], is_preferred=preferred, edit=edit)
 
-    def _quick_fix(self, check: Check, shown: Shown, repair: Repair, preferred: bool) -> Iterator[types.CodeAction]:
-        with suppress(UneditableSource):
-            if edit := self._session.edit(check, self._session.places(check).workspace.with_edits(repair.edits)):
-                yield types.CodeAction(repair.title, QUICK_FIX, [shown.diagnostic], is_preferred=preferred, edit=edit)
 
-    async def _fix_all(self, check: Check, uri: str, kind: str) -> list[types.CodeAction]:
-        lazy = self._session.client_has("text_document.code_action.resolve_support")
-        action = types.CodeAction(_FIX_ALL_TITLE, kind, data=uri)
-        if lazy and "edit" in lazy.properties and self._session.client_has("text_document.code_action.data_support"):
-            has_repair = await self._session.scheduler.compute(lambda: any(map(check.candidates, check.findings)))
-            return [action] if has_repair else []
-        await self.resolve(action)
-        return [action] if action.edit else []
+async def _fix_all(session: Session, analysed: Analysed, uri: str, kind: str) -> list[types.CodeAction]:
+    lazy, file = session.client_has("text_document.code_action.resolve_support"), analysed.file
+    action = types.CodeAction(_FIX_ALL_TITLE, kind, data=uri)
+    if lazy and "edit" in lazy.properties and session.client_has("text_document.code_action.data_support"):
+        return [action] if await session.scheduler.compute(lambda: any(map(file.repairs, file.findings))) else []
+    return [action] if (await resolve(session, action)).edit else []
 
 
 def _is_wanted(kind: str, only: Sequence[str] | None) -> bool:
-    return not only or any(not prefix or f"{kind}.".startswith(f"{_plain(prefix)}.") for prefix in only)
-
-
-def _plain(kind: str) -> str:
-    return kind.value if isinstance(kind, types.CodeActionKind) else kind
+    prefixes = [prefix.value if isinstance(prefix, types.CodeActionKind) else prefix for prefix in only or [""]]
+    return any(not prefix or f"{kind}.".startswith(f"{prefix}.") for prefix in prefixes)
 
 
 def _suppressing(workspace: Workspace, finding: Finding) -> Repair:

@@ -1,26 +1,22 @@
-"""One file's findings, from the pipeline. Everything here but `Check`'s fields is for the analysis thread."""
+"""Checks one open file, with as many of its importers as there is time for. Used by the analysis thread alone."""
 
 from __future__ import annotations
 
 import traceback
-from collections.abc import Callable, Iterable, Mapping
-from dataclasses import dataclass, field, replace
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, replace
 from enum import Enum, auto
 from itertools import islice
 from pathlib import Path
 
-from inplacefix import pipeline
-from inplacefix.analysis.finder import Analysis, Cancelled
+from inplacefix.analysis.finder import Cancelled
 from inplacefix.errors import UsageError
-from inplacefix.findings import Conflict, Finding, Repair, Verdict, Write
 from inplacefix.lsp import disk
 from inplacefix.lsp.documents import Document
 from inplacefix.lsp.projects import Projects, Snapshot, settings_stamps
+from inplacefix.pipeline.editor import FileFindings
+from inplacefix.pipeline.options import Options
 from inplacefix.sources.settings import Settings
-from inplacefix.sources.workspace import Workspace
-
-OptionsFor = Callable[[Settings, bool], pipeline.Options]
-"""The options for a project's settings; the flag says whether code is going to be run."""
 
 _MOST_IMPORTERS = 24
 _SMALL_PROJECT_FILES = 100
@@ -34,75 +30,33 @@ class Reach(Enum):
     IMPORTERS = auto()
 
 
-@dataclass
+@dataclass(frozen=True)
 class Analysed:
     snapshot: Snapshot
-    options: pipeline.Options
-    analysis: Analysis
-    importers: tuple[Path, ...] | None  # None where they were left for later
+    file: FileFindings
 
 
-@dataclass
+@dataclass(frozen=True)
 class Check:
     path: Path
     stamps: dict[Path, disk.Stamp]  # of the files that it depends on
     analysed: Analysed | None = None  # None for a file that is excluded or has never parsed
-    findings: tuple[Finding, ...] = ()
     problem: str | None = None
     importers_matter: bool = False
-    _candidates: dict[Write, list[Repair]] = field(default_factory=dict)
-    _verdicts: dict[Write, Finding] = field(default_factory=dict)
 
     @property
     def is_complete(self) -> bool:
-        return self.analysed is None or self.analysed.importers is not None
-
-    @property
-    def conflicts(self) -> list[Conflict]:
-        return [finding.conflict for finding in self.findings if finding.conflict]
-
-    def candidates(self, finding: Finding) -> list[Repair]:
-        """The safe repairs, best first. What a smoke test has shown outranks the analysis."""
-        assert self.analysed and finding.conflict
-        if finding.write not in self._candidates:
-            workspace, analysis = self.analysed.snapshot.workspace, self.analysed.analysis
-            self._candidates[finding.write] = pipeline.candidates(workspace, finding.conflict, analysis)
-        repairs, tried = self._candidates[finding.write], self._verdicts.get(finding.write)
-        if tried and tried.verdict is Verdict.REJECTED:
-            return []
-        if tried and tried.repair and tried.verdict is Verdict.VERIFIED:
-            return [tried.repair, *(repair for repair in repairs if repair.edits != tried.repair.edits)]
-        return repairs
-
-    def explained(self, finding: Finding) -> Finding:
-        if finding.write in self._verdicts:
-            return self._verdicts[finding.write]
-        repairs = self.candidates(finding)
-        return replace(finding, repair=repairs[0], advice=()) if repairs else finding
-
-    def all_repaired(self) -> Workspace:
-        assert self.analysed
-        workspace, options = self.analysed.snapshot.workspace, replace(self.analysed.options, verify=False)
-        rejected = {write for write, tried in self._verdicts.items() if tried.verdict is Verdict.REJECTED}
-        conflicts = [conflict for conflict in self.conflicts if conflict.write not in rejected]
-        report = pipeline.repair(workspace, options, conflicts=conflicts, analysis=self.analysed.analysis)
-        return pipeline.patched(workspace, [finding for finding in report.findings if finding.accepted])
-
-    def note_verdicts(self, tried: Iterable[Finding]) -> None:
-        by_place = {(finding.write.at, finding.write.flag_at): finding for finding in tried}
-        writes = (finding.write for finding in self.findings)
-        self._verdicts = {write: by_place[key] for write in writes if (key := (write.at, write.flag_at)) in by_place}
+        return self.analysed is None or self.analysed.file.importers is not None
 
 
 class Checker:
-    def __init__(self, options_for: OptionsFor, python: Path | None) -> None:
-        self._options_for = options_for
+    def __init__(self, python: Path | None) -> None:
         self._python = python
         self._projects = Projects()
 
-    def options(self, settings: Settings, runs: bool) -> pipeline.Options:
+    def options(self, settings: Settings, verify: bool) -> Options:
         """The project's own choice of interpreter wins over the editor's."""
-        return self._options_for(replace(settings, python=settings.python or self._python), runs)
+        return Options(cache=False, verify=verify).over(replace(settings, python=settings.python or self._python))
 
     def check(
         self,
@@ -132,19 +86,13 @@ class Checker:
         matter = previous is not None and previous.importers_matter
         importers = _importers(path, snapshot) if matter or reach is Reach.IMPORTERS else _few_importers(path, snapshot)
         earlier = previous.analysed if previous and reach is Reach.IMPORTERS else None
-        if earlier and importers == earlier.importers:
+        if earlier and importers == earlier.file.importers:
             return previous
-        workspace = snapshot.workspace
-        options = self.options(workspace.settings, runs=False)
-        analysis = pipeline.analyse(
-            workspace, options, only=[path, *(importers or ())], hurried=importers is None, cancelled=abandoned
-        )
-        here = [conflict for conflict in analysis.conflicts if conflict.write.at.path == path]
-        findings = pipeline.findings(workspace, here, options).findings
+        options = self.options(snapshot.workspace.settings, verify=False)
+        analysed = Analysed(snapshot, FileFindings(snapshot.workspace, options, path, importers, abandoned))
         if reach is Reach.IMPORTERS and previous:
-            matter = matter or _places(findings) != _places(previous.findings)
-        analysed = Analysed(snapshot, options, analysis, importers)
-        return Check(path, snapshot.stamps, analysed, findings, importers_matter=matter)
+            matter = matter or _places(analysed) != _places(earlier)
+        return Check(path, snapshot.stamps, analysed, importers_matter=matter)
 
 
 def _importers(path: Path, snapshot: Snapshot) -> tuple[Path, ...]:
@@ -160,5 +108,5 @@ def _few_importers(path: Path, snapshot: Snapshot) -> tuple[Path, ...] | None:
     return importers if size <= _SMALL_IMPORTERS_BYTES else None
 
 
-def _places(findings: Iterable[Finding]) -> set[object]:
-    return {(finding.write.at, finding.write.flag_at) for finding in findings}
+def _places(analysed: Analysed | None) -> set[object]:
+    return {(finding.write.at, finding.write.flag_at) for finding in analysed.file.findings} if analysed else set()

@@ -12,6 +12,7 @@ from inplacefix.lsp.places import Places
 from inplacefix.report import wording
 from inplacefix.report.locations import locate, source_of
 from inplacefix.report.outcome import severity
+from inplacefix.sources.workspace import Workspace
 
 NAME = "inplacefix"
 
@@ -36,9 +37,8 @@ def diagnostic(finding: Finding, at: types.Range, places: Places) -> types.Diagn
     )
 
 
-def hover(findings: Sequence[Finding], places: Places, markdown: bool) -> types.MarkupContent:
-    style = _Markdown() if markdown else _Plain()
-    text = "\n\n".join(paragraph for finding in findings for paragraph in _explanation(finding, places, style))
+def hover(findings: Sequence[Finding], workspace: Workspace, markdown: bool) -> types.MarkupContent:
+    text = "\n\n".join(paragraph for finding in findings for paragraph in _explanation(finding, workspace, markdown))
     return types.MarkupContent(types.MarkupKind.Markdown if markdown else types.MarkupKind.PlainText, text)
 
 
@@ -52,47 +52,29 @@ def verdict(finding: Finding) -> str:
     return f"{(finding.verdict or 'advice').title()}. {text}".strip()
 
 
-class _Plain:
-    def text(self, text: str) -> str:
-        return text
-
-    def heading(self, text: str) -> str:
-        return text
-
-    def code(self, code: str) -> str:
-        return f"    {code}"
-
-
-class _Markdown(_Plain):
-    """Users' code stays text: it cannot close a fence, or become a link or an image."""
-
-    def text(self, text: str) -> str:
-        parts = re.split(r"(`[^`]+`)", text) if text.count("`") % 2 == 0 and "``" not in text else [text]
-        return "".join(part if index % 2 else _MARKUP.sub(r"\\\g<0>", part) for index, part in enumerate(parts))
-
-    def heading(self, text: str) -> str:
-        return f"**{text}**"
-
-    def code(self, code: str) -> str:
-        fence = "`" * max([3, *(len(run) + 1 for run in re.findall("`+", code))])
-        return f"{fence}python\n{code}\n{fence}"
-
-
-def _explanation(finding: Finding, places: Places, style: _Plain) -> Iterator[str]:
-    workspace = places.workspace
-    yield f"{style.heading(finding.code)}: {style.text(wording.message(finding, workspace))}"
+def _explanation(finding: Finding, workspace: Workspace, markdown: bool) -> Iterator[str]:
+    text = _escaped if markdown else str
+    yield f"{f'**{finding.code}**' if markdown else finding.code}: {text(wording.message(finding, workspace))}"
     for span, label in _story(finding):
-        yield style.text(f"{locate(span, workspace)}: {label}")
+        yield text(f"{locate(span, workspace)}: {label}")
         if source := source_of(span, workspace):
-            yield style.code(source.line_text(span.line).strip())
+            code = source.line_text(span.line).strip()
+            fence = "`" * max([3, *(len(run) + 1 for run in re.findall("`+", code))])  # which the code cannot close
+            yield f"{fence}python\n{code}\n{fence}" if markdown else f"    {code}"
     if finding.verdict and (finding.training or finding.hint):
-        yield style.text(verdict(finding))
+        yield text(verdict(finding))
     elif finding.repair:
-        yield style.text(f"Repair: {finding.repair.title}")
+        yield text(f"Repair: {finding.repair.title}")
     elif finding.reason:
-        yield style.text(f"No quick-fix: {finding.reason}")
+        yield text(f"No quick-fix: {finding.reason}")
     if finding.advice:
-        yield "\n".join(f"- {style.text(choice)}" for choice in finding.advice)
+        yield "\n".join(f"- {text(choice)}" for choice in finding.advice)
+
+
+def _escaped(text: str) -> str:
+    """Users' code stays text in Markdown: it cannot become a link or an image."""
+    parts = re.split(r"(`[^`]+`)", text) if text.count("`") % 2 == 0 and "``" not in text else [text]
+    return "".join(part if index % 2 else _MARKUP.sub(r"\\\g<0>", part) for index, part in enumerate(parts))
 
 
 def _story(finding: Finding) -> list[tuple[Span, str]]:

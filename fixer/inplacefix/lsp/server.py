@@ -8,8 +8,7 @@ from typing import Any
 from lsprotocol import types
 from pygls.lsp.server import LanguageServer
 
-from inplacefix.lsp.actions import FIX_ALL, QUICK_FIX, VERIFY_COMMAND, Actions
-from inplacefix.lsp.checks import OptionsFor
+from inplacefix.lsp import actions
 from inplacefix.lsp.documents import path_of
 from inplacefix.lsp.presenting import NAME
 from inplacefix.lsp.scheduler import DEBOUNCE_S
@@ -22,12 +21,10 @@ _NOTEBOOKS = types.NotebookDocumentSyncOptions([types.NotebookDocumentFilterWith
 
 class Server(LanguageServer):
     session: Session
-    actions: Actions
     verifier: Verifier
 
-    def __init__(self, options_for: OptionsFor) -> None:
+    def __init__(self) -> None:
         super().__init__(NAME, version(NAME), notebook_document_sync=_NOTEBOOKS)
-        self.options_for = options_for
         self.was_shut_down = False
         # `Documents` holds the text instead: pygls misplaces an edit that comes after a form feed.
         for method in _follow_documents(self):
@@ -41,10 +38,10 @@ class Server(LanguageServer):
             self.session.stop()
 
 
-def serve(options_for: OptionsFor) -> int:
+def serve() -> int:
     """Talk on stdin and stdout until the editor leaves. Returns the exit status that the protocol asks for."""
     with private_stdout() as channel:
-        server = Server(options_for)
+        server = Server()
         try:
             server.start_io(stdout=channel)
         finally:
@@ -55,9 +52,8 @@ def serve(options_for: OptionsFor) -> int:
 def _follow_life_cycle(server: Server) -> None:
     @server.feature(types.INITIALIZE)
     def initialize(params: types.InitializeParams) -> None:
-        server.session = Session(server, params, server.options_for)
-        server.verifier = Verifier(server, server.session)
-        server.actions = Actions(server.session)
+        server.session = Session(server, params)
+        server.verifier = Verifier(server.session)
 
     @server.feature(types.INITIALIZED)
     def initialized(params: types.InitializedParams) -> None:
@@ -129,16 +125,16 @@ def _answer_requests(server: Server) -> None:
     async def hover(params: types.HoverParams) -> types.Hover | None:
         return await server.session.hover(params.text_document.uri, params.position)
 
-    kinds = types.CodeActionOptions(code_action_kinds=[QUICK_FIX, FIX_ALL], resolve_provider=True)
+    kinds = types.CodeActionOptions(code_action_kinds=[actions.QUICK_FIX, actions.FIX_ALL], resolve_provider=True)
 
     @server.feature(types.TEXT_DOCUMENT_CODE_ACTION, kinds)
     async def code_actions(params: types.CodeActionParams) -> list[types.CodeAction]:
-        return await server.actions.offer(params)
+        return await actions.offer(server.session, params)
 
     @server.feature(types.CODE_ACTION_RESOLVE)
     async def resolve(action: types.CodeAction) -> types.CodeAction:
-        return await server.actions.resolve(action)
+        return await actions.resolve(server.session, action)
 
-    @server.command(VERIFY_COMMAND)
+    @server.command(actions.VERIFY_COMMAND)
     async def verify(*arguments: Any) -> dict[str, Any] | None:
         return await server.verifier.verify(arguments)

@@ -12,7 +12,7 @@ from pygls.lsp.server import LanguageServer
 
 from inplacefix.findings import Finding
 from inplacefix.lsp import presenting
-from inplacefix.lsp.checks import Check, Checker, OptionsFor
+from inplacefix.lsp.checks import Analysed, Check, Checker
 from inplacefix.lsp.documents import Document, Documents, path_of
 from inplacefix.lsp.places import Places
 from inplacefix.lsp.scheduler import Scheduler
@@ -31,16 +31,16 @@ class Shown:
 
 
 class Session:
-    def __init__(self, server: LanguageServer, params: types.InitializeParams, options_for: OptionsFor) -> None:
+    def __init__(self, server: LanguageServer, params: types.InitializeParams) -> None:
         given = params.initialization_options if isinstance(params.initialization_options, dict) else {}
         python = given.get("python")
         folders = [*(folder.uri for folder in params.workspace_folders or ()), params.root_uri or ""]
         encoding = types.PositionEncodingKind(server.workspace.position_encoding).value
         self.trusted = given.get("trusted") is not False
         self.documents = Documents(encoding, path_of(folders[0]) or Path.cwd())
-        self.checker = Checker(options_for, Path(python) if python and isinstance(python, str) else None)
+        self.checker = Checker(Path(python) if python and isinstance(python, str) else None)
         self.scheduler = Scheduler(self.documents, self.checker, self._deliver)
-        self._server = server
+        self.server = server
         self._capabilities = params.capabilities
         self._delivered: dict[Path, dict[str, list[types.Diagnostic]]] = {}
         self._problems: dict[Path, str] = {}
@@ -56,7 +56,7 @@ class Session:
         if self.client_has("workspace.did_change_watched_files.dynamic_registration"):
             watchers = types.DidChangeWatchedFilesRegistrationOptions([*map(types.FileSystemWatcher, _WATCHED)])
             registration = types.Registration("files", types.WORKSPACE_DID_CHANGE_WATCHED_FILES, watchers)
-            self._server.client_register_capability(types.RegistrationParams([registration]))
+            self.server.client_register_capability(types.RegistrationParams([registration]))
         self._look_at_disk()
 
     def changed(self, path: Path | None, delay: float = 0) -> None:
@@ -81,51 +81,50 @@ class Session:
         self.scheduler.look_at_disk()
         return await self.scheduler.check_of(document.path) if document else None
 
-    def places(self, check: Check) -> Places:
-        assert check.analysed
-        return Places(check.analysed.snapshot, self.documents)
+    async def analysed(self, uri: str) -> Analysed | None:
+        check = await self.check_of(uri)
+        return check.analysed if check else None
 
-    def edit(self, check: Check, patched: Workspace) -> types.WorkspaceEdit | None:
+    def edit(self, analysed: Analysed, patched: Workspace) -> types.WorkspaceEdit | None:
         """None if there is nothing to change, or the text has moved on since the check."""
-        edits = self.places(check).edits(patched)
+        edits = Places(analysed.snapshot, self.documents).edits(patched)
         if not edits:
             return None
         if self.client_has("workspace.workspace_edit.document_changes"):
             return types.WorkspaceEdit(document_changes=edits)
-        return types.WorkspaceEdit(
-            changes={
-                edit.text_document.uri: [change for change in edit.edits if isinstance(change, types.TextEdit)]
-                for edit in edits
-            }
-        )
+        changes = {each.text_document.uri: [e for e in each.edits if isinstance(e, types.TextEdit)] for each in edits}
+        return types.WorkspaceEdit(changes=changes)
 
-    def shown(self, check: Check | None, uri: str, within: types.Range | None = None) -> list[Shown]:
+    def shown(self, analysed: Analysed | None, uri: str, within: types.Range | None = None) -> list[Shown]:
         """The findings in a buffer; with `within`, those on its lines."""
-        if check is None or not check.findings:
+        if analysed is None:
             return []
-        result, places = [], self.places(check)
-        for finding in check.findings:
+        result, places = [], Places(analysed.snapshot, self.documents)
+        for finding in analysed.file.findings:
             location = places.location(finding.write.at)
             if location and location.uri == uri and (within is None or _share_a_line(location.range, within)):
                 result.append(Shown(finding, presenting.diagnostic(finding, location.range, places)))
         return result
 
     async def pull(self, uri: str) -> list[types.Diagnostic]:
-        check, document = await self.check_of(uri), self.documents.find(uri)
-        return [] if document and document.is_notebook else [shown.diagnostic for shown in self.shown(check, uri)]
+        analysed, document = await self.analysed(uri), self.documents.find(uri)
+        return [] if document and document.is_notebook else self._diagnostics(analysed, uri)
 
     async def hover(self, uri: str, position: types.Position) -> types.Hover | None:
-        check = await self.check_of(uri)
-        on_line = self.shown(check, uri, types.Range(position, position))
+        analysed = await self.analysed(uri)
+        on_line = self.shown(analysed, uri, types.Range(position, position))
         here = [shown for shown in on_line if shown.diagnostic.range.start <= position <= shown.diagnostic.range.end]
-        if check is None or not here:
+        if analysed is None or not here:
             return None
-        findings = await self.scheduler.compute(lambda: [check.explained(shown.finding) for shown in here])
+        findings = await self.scheduler.compute(lambda: [analysed.file.explained(shown.finding) for shown in here])
         markdown = types.MarkupKind.Markdown in (self.client_has("text_document.hover.content_format") or ())
-        return types.Hover(presenting.hover(findings, self.places(check), markdown), here[0].diagnostic.range)
+        return types.Hover(presenting.hover(findings, analysed.file.workspace, markdown), here[0].diagnostic.range)
 
     def tell(self, message: str, kind: types.MessageType) -> None:
-        self._server.window_show_message(types.ShowMessageParams(kind, f"{presenting.NAME}: {message}"))
+        self.server.window_show_message(types.ShowMessageParams(kind, f"{presenting.NAME}: {message}"))
+
+    def _diagnostics(self, analysed: Analysed | None, uri: str) -> list[types.Diagnostic]:
+        return [shown.diagnostic for shown in self.shown(analysed, uri)]
 
     def _look_at_disk(self) -> None:
         """Not every editor watches files, and none watches those outside its folders."""
@@ -141,7 +140,7 @@ class Session:
         self._report_problem(check)
         document = self.documents.by_path[check.path]
         before = self._delivered.get(check.path, {})
-        now = {buffer.uri: [shown.diagnostic for shown in self.shown(check, buffer.uri)] for buffer in document.buffers}
+        now = {buffer.uri: self._diagnostics(check.analysed, buffer.uri) for buffer in document.buffers}
         self._delivered[check.path] = now
         if self._is_pushed(document):
             for uri in before.keys() - now.keys():
@@ -151,10 +150,10 @@ class Session:
                 if is_news or (awaited and (now[buffer.uri] or not document.is_notebook)):
                     self._publish(buffer.uri, now[buffer.uri], buffer.version)
         elif now != before and not awaited and self.client_has("workspace.diagnostics.refresh_support"):
-            self._server.workspace_diagnostic_refresh(None)
+            self.server.workspace_diagnostic_refresh(None)
 
     def _publish(self, uri: str, diagnostics: list[types.Diagnostic], version: int | None) -> None:
-        self._server.text_document_publish_diagnostics(types.PublishDiagnosticsParams(uri, diagnostics, version))
+        self.server.text_document_publish_diagnostics(types.PublishDiagnosticsParams(uri, diagnostics, version))
 
     def _report_problem(self, check: Check) -> None:
         """Once, however many files and keystrokes it concerns."""

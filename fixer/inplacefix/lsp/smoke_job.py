@@ -1,4 +1,4 @@
-"""The process of one smoke test. It reads a pickled Job, and writes announcements and then a Report or an error."""
+"""The process of one smoke test. It reads a pickled job, and writes announcements and then a Report or an error."""
 
 from __future__ import annotations
 
@@ -8,21 +8,23 @@ import signal
 import sys
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 from typing import BinaryIO
 
-from inplacefix import pipeline
 from inplacefix.errors import UsageError
 from inplacefix.findings import Conflict, Report
 from inplacefix.lsp.projects import project_of
+from inplacefix.pipeline.editor import FileFindings
+from inplacefix.pipeline.options import Options
 
 
 @dataclass(frozen=True)
-class Job:
-    starts: Sequence[Path]  # the file, and then the importers that its check followed
+class SmokeJob:
+    path: Path
+    importers: Sequence[Path]  # those that its check followed
     overlay: Mapping[Path, str | bytes]
-    options: pipeline.Options
+    options: Options
     conflicts: Sequence[Conflict]
 
 
@@ -59,10 +61,8 @@ def main() -> None:
             channel.send(error)
 
 
-def _verify(job: Job, channel: _Channel) -> Report:
-    workspace = project_of(job.starts[0], job.overlay)
+def _verify(job: SmokeJob, channel: _Channel) -> Report:
+    workspace = project_of(job.path, job.overlay)
     if workspace is None:
-        raise UsageError(f"the settings now exclude {job.starts[0].name}")
-    options = replace(job.options, verify=True)
-    analysis = pipeline.analyse(workspace, options, only=job.starts)
-    return pipeline.repair(workspace, options, channel, conflicts=job.conflicts, analysis=analysis)
+        raise UsageError(f"the settings now exclude {job.path.name}")
+    return FileFindings(workspace, job.options, job.path, job.importers).smoke_test(job.conflicts, channel)

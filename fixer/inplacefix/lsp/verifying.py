@@ -14,14 +14,13 @@ from typing import Any
 
 from lsprotocol import types
 from pygls.exceptions import JsonRpcException, JsonRpcInvalidParams
-from pygls.lsp.server import LanguageServer
 
-from inplacefix import pipeline
 from inplacefix.errors import UsageError
 from inplacefix.findings import Report, Verdict
 from inplacefix.lsp import presenting, smoke_job
-from inplacefix.lsp.checks import Check
+from inplacefix.lsp.checks import Analysed, Check
 from inplacefix.lsp.session import Session
+from inplacefix.pipeline.apply import patched
 from inplacefix.report.json_report import json_report
 from inplacefix.report.locations import locate
 
@@ -31,8 +30,8 @@ _NOT_APPLIED = "the code has changed since the smoke test, or a file to repair h
 
 
 class Verifier:
-    def __init__(self, server: LanguageServer, session: Session) -> None:
-        self._server = server
+    def __init__(self, session: Session) -> None:
+        self._server = session.server
         self._session = session
         self._process: subprocess.Popen[bytes] | None = None
         self._busy = False
@@ -44,16 +43,16 @@ class Verifier:
         if len(arguments) != 1 or not isinstance(arguments[0], str) or not self._session.documents.find(arguments[0]):
             raise JsonRpcInvalidParams("the one argument is the URI of an open Python file")
         try:
-            check = self._verifiable(await self._session.check_of(arguments[0]))
-            report = await self._run_alone(check)
+            analysed = self._verifiable(await self._session.check_of(arguments[0]))
+            report = await self._run_alone(analysed)
         except UsageError as error:
             self._session.tell(str(error), types.MessageType.Warning)
             return None
         if report is None:
             return None
-        check.note_verdicts(report.findings)
-        self._offer = asyncio.ensure_future(self._show(check, report))
-        return json_report(report, self._session.places(check).workspace)
+        analysed.file.note_verdicts(report.findings)
+        self._offer = asyncio.ensure_future(self._show(analysed, report))
+        return json_report(report, analysed.file.workspace)
 
     def stop(self) -> None:
         """As Ctrl-C does on the command line, so that the run removes what it started."""
@@ -61,24 +60,23 @@ class Verifier:
         if self._process and self._process.poll() is None:
             self._process.send_signal(signal.SIGTERM if sys.platform == "win32" else signal.SIGINT)
 
-    def _verifiable(self, check: Check | None) -> Check:
+    def _verifiable(self, check: Check | None) -> Analysed:
         if not self._session.trusted:
             raise UsageError("the smoke test runs your code, so it is off until you trust this workspace")
         if self._busy:
             raise UsageError("a smoke test is running already")
-        if check is None or check.analysed is None or not check.findings:
+        if check is None or check.analysed is None or not check.analysed.file.findings:
             raise UsageError((check and check.problem) or "this file has no finding to verify")
         for path, read in check.analysed.snapshot.documents.items():
             now = self._session.documents.by_path.get(path)
             if path in check.stamps and now and now.content != read.content:
                 raise UsageError(f"{path.name} has a syntax error; mend that first")
-        return check
+        return check.analysed
 
-    async def _run_alone(self, check: Check) -> Report | None:
-        assert check.analysed
-        workspace, starts = check.analysed.snapshot.workspace, (check.path, *(check.analysed.importers or ()))
-        options = self._session.checker.options(workspace.settings, runs=True)
-        job = smoke_job.Job(starts, dict(workspace.overlay), options, check.conflicts)
+    async def _run_alone(self, analysed: Analysed) -> Report | None:
+        file = analysed.file
+        options = self._session.checker.options(file.workspace.settings, verify=True)
+        job = smoke_job.SmokeJob(file.path, file.importers or (), dict(file.workspace.overlay), options, file.conflicts)
         self._busy, self._stopped = True, False
         try:
             async with self._progress() as announce:
@@ -87,7 +85,7 @@ class Verifier:
             self.stop()
             self._busy = False
 
-    async def _run(self, job: smoke_job.Job, announce: Callable[[str], None]) -> Report | None:
+    async def _run(self, job: smoke_job.SmokeJob, announce: Callable[[str], None]) -> Report | None:
         """In a process of its own: it can be interrupted, and diagnostics go on meanwhile."""
         command = [sys.executable, "-P", "-c", f"from {smoke_job.__name__} import main; main()"]
         self._process = process = subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE)
@@ -126,15 +124,14 @@ class Verifier:
                 progress.end(token, types.WorkDoneProgressEnd())
                 progress.tokens.pop(token, None)
 
-    async def _show(self, check: Check, report: Report) -> None:
-        workspace = self._session.places(check).workspace
+    async def _show(self, analysed: Analysed, report: Report) -> None:
+        workspace = analysed.file.workspace
         lines = [f"{locate(found.write.at, workspace)}: {presenting.verdict(found)}" for found in report.findings]
         self._log("\n".join([*lines, *report.notes]))
         more = [f"The log has {len(lines) - _MOST_LISTED} more."] if len(lines) > _MOST_LISTED else []
         text = "\n".join(lines[:_MOST_LISTED] + more)
         verified = [finding for finding in report.findings if finding.verdict is Verdict.VERIFIED]
         kind = types.MessageType.Info if len(verified) == len(lines) else types.MessageType.Warning
-        accepted = [finding for finding in report.findings if finding.accepted]
         if not (verified and self._session.client_has("workspace.apply_edit")):
             self._session.tell(text, kind)
             return
@@ -142,7 +139,7 @@ class Verifier:
             question = types.ShowMessageRequestParams(kind, f"{presenting.NAME}: {text}", [_APPLY])
             if await self._server.window_show_message_request_async(question) != _APPLY:
                 return
-            if edit := self._session.edit(check, pipeline.patched(workspace, accepted)):
+            if edit := self._session.edit(analysed, patched(workspace, report.findings)):
                 await self._server.workspace_apply_edit_async(types.ApplyWorkspaceEditParams(edit, "Repair"))
             else:
                 self._session.tell(_NOT_APPLIED, types.MessageType.Warning)

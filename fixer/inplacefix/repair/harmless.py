@@ -10,9 +10,11 @@ from typing import TypeVar
 
 from inplacefix.findings import Form, TextEdit, Write
 from inplacefix.parallel import Advance, spread, worker_count
-from inplacefix.repair.merging import Patch
-from inplacefix.repair.proposing import Proposer, edits_of
+from inplacefix.repair.candidates import rungs
+from inplacefix.repair.cases import Cases, verified_repairs
+from inplacefix.repair.merging import Patch, edits_of, fit_together
 from inplacefix.repair.proving import Prover
+from inplacefix.repair.resolve import Resolver
 from inplacefix_rules.site import Candidate
 
 _Rewrite = tuple[Write, Candidate]
@@ -33,10 +35,11 @@ class _Batch:
         return any(edit.path in other.reads for candidate in self.candidates for edit in candidate.edits)
 
 
-def rewrite_harmless(
-    prover: Prover, writes: Sequence[Write], repairs: Sequence[Candidate], progress: Advance | None = None
-) -> list[_Rewrite]:
-    """`repairs` are made anyway. The code is followed file by file: the whole project may not fit in memory."""
+def rewrite_harmless(prover: Prover, cases: Cases, writes: Sequence[Write], progress: Advance | None) -> list[_Rewrite]:
+    """Beside the cases' repairs. The code is followed file by file: the whole project may not fit in memory."""
+    verified = verified_repairs(cases)
+    proved = [case.proved for case in cases.values() if case.is_open and case.proved]
+    repairs = [candidate for candidate in (*verified, *proved) if not candidate.needs_run]
     # What runs with gradients off is out of the way of every backward hook.
     wanted = sorted((write for write in writes if write.grad_enabled or write.form is Form.FLAG), key=lambda w: w.at)
     files = [list(group) for _, group in groupby(wanted, lambda write: write.at.path)]
@@ -51,7 +54,8 @@ def rewrite_harmless(
     for path in sorted({edit.path for repair in repairs for edit in repair.edits}) if batches else ():
         batches.append(_Batch(nearby := _editing(path, repairs), prover.examine(nearby).files))
     kept = _holding_together(prover, _fitting(prover, batches), progress)
-    return [pair for batch in kept if batch.writes for pair in zip(batch.writes, batch.candidates, strict=True)]
+    rewrites = (pair for batch in kept if batch.writes for pair in zip(batch.writes, batch.candidates, strict=True))
+    return [(write, candidate) for write, candidate in rewrites if fit_together(prover.workspace, verified, candidate)]
 
 
 def _fitting(prover: Prover, batches: list[_Batch]) -> list[_Batch]:
@@ -62,7 +66,7 @@ def _fitting(prover: Prover, batches: list[_Batch]) -> list[_Batch]:
         edits = edits_of(batch.candidates)
         paths = {edit.path for edit in edits}
         earlier = frozenset(edit for path in paths for edit in taken.get(path, ()))
-        if earlier and Patch.of(prover.proposer.workspace, edits | earlier) is None:
+        if earlier and Patch.of(prover.workspace, edits | earlier) is None:
             left_out.add(batch)
         else:
             taken |= {path: frozenset(edit for edit in edits | earlier if edit.path == path) for path in paths}
@@ -109,8 +113,8 @@ def _editing(path: Path, candidates: Sequence[Candidate]) -> list[Candidate]:
 
 
 def _rewrite_file(prover: Prover, writes: list[Write], context: Sequence[Candidate]) -> list[_Rewrite]:
-    proposer = Proposer(prover.proposer.workspace)  # of its own, so that the syntax trees go with it
-    options = {write: _options(proposer, write) for write in writes}
+    resolver = Resolver(prover.workspace)  # of its own, so that the syntax trees go with it
+    options = {write: _options(resolver, write) for write in writes}
     accepted: list[_Rewrite] = []
     for rank in range(max(map(len, options.values()))):
         done = {write for write, _ in accepted}
@@ -122,9 +126,8 @@ def _rewrite_file(prover: Prover, writes: list[Write], context: Sequence[Candida
     return accepted
 
 
-def _options(proposer: Proposer, write: Write) -> list[Candidate]:
-    rungs = proposer.rungs(write, None)
-    return [rung for rung in rungs if isinstance(rung, Candidate) and not rung.is_guess]
+def _options(resolver: Resolver, write: Write) -> list[Candidate]:
+    return [rung for rung in rungs(resolver, write, None) if isinstance(rung, Candidate) and not rung.is_guess]
 
 
 def _safe_part(

@@ -2,13 +2,27 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from dataclasses import replace
 from itertools import groupby
 
-from inplacefix.findings import Conflict, Span, TextEdit
+from inplacefix.findings import Conflict, Repair, Span, TextEdit
 from inplacefix.sources.source_file import UnreadableSource
 from inplacefix.sources.workspace import Workspace
+from inplacefix_rules.site import Candidate
+
+
+def edits_of(candidates: Iterable[Candidate]) -> frozenset[TextEdit]:
+    return frozenset(TextEdit(e.path, e.start, e.end, e.text) for candidate in candidates for e in candidate.edits)
+
+
+def as_repair(candidate: Candidate) -> Repair:
+    return Repair(candidate.title, tuple(merged(edits_of([candidate]))))
+
+
+def fit_together(workspace: Workspace, taken: Collection[Candidate], candidate: Candidate) -> bool:
+    """Whether a candidate, which is valid by itself, can be written beside those that are taken."""
+    return not taken or Patch.of(workspace, edits_of([*taken, candidate])) is not None
 
 
 def merged(edits: Iterable[TextEdit]) -> list[TextEdit]:

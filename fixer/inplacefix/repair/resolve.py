@@ -31,17 +31,14 @@ Key = tuple[Place | Span, tuple[Path, int] | None]
 
 
 class Resolver:
+    """Remembers what it has looked up, and has no other state."""
+
     def __init__(self, workspace: Workspace) -> None:
+        self.editable = frozenset(workspace.files)
         self._workspace = workspace
         self._sources: dict[Path, Source | None] = {}
         self._by_line: dict[Path, dict[int, list[ast.stmt | ast.expr]]] = {}
         self._keys: dict[Write, Key] = {}
-        self._leaf_writes: frozenset[Place] = frozenset()
-
-    def note(self, conflicts: Iterable[Conflict]) -> None:
-        """Let each site know of its neighbours."""
-        places = (self._write(conflict.write) for conflict in conflicts if conflict.harm is Harm.LEAF)
-        self._leaf_writes |= {place.statement for place in places if place}
 
     def key(self, write: Write) -> Key:
         key = self._keys.get(write)
@@ -56,13 +53,14 @@ class Resolver:
     def save_key(self, save: Save) -> tuple[Place | Span, Place | None]:
         return self._place(save.at, save.op) or save.at, self._exact(save.operand)
 
-    def site(self, write: Write, conflict: Conflict | None) -> WriteSite | None:
-        """None where the write is in code that cannot be read."""
+    def site(self, write: Write, conflict: Conflict | None, neighbours: Iterable[Conflict] = ()) -> WriteSite | None:
+        """None where the write is in code that cannot be read. One edit may cover `neighbours` too."""
         at = self._write(write)
         if at is None:
             return None
         saves = filter(None, map(self._save, conflict.saves)) if conflict else ()
         backward = (*conflict.backward_callers, conflict.backward_at) if conflict and conflict.backward_at else ()
+        leaves = (self.key(other.write)[0] for other in neighbours if other.harm is Harm.LEAF)
         return WriteSite(
             frames=(*self._frames(write.callers), at),
             op=write.op,
@@ -72,12 +70,12 @@ class Resolver:
             flag=self._flag(write.flag_at, write.op) if write.flag_at else None,
             saves=tuple(saves),
             backward=self._frames(backward, "backward"),
-            leaf_writes=self._leaf_writes,
+            leaf_writes=frozenset(place.statement for place in leaves if isinstance(place, Place)),
         )
 
     def _save(self, save: Save) -> SaveSite | None:
         layer = (save.module_path or "").rpartition(".")[2]
-        found = self._candidates(save.at, save.op, layer)
+        found = self._nodes(save.at, save.op, layer)
         if not found:
             return None
         best, *others = found
@@ -87,7 +85,7 @@ class Resolver:
         )
 
     def _write(self, write: Write) -> Place | None:
-        found = self._candidates(write.at, write.op, (write.module_path or "").rpartition(".")[2])
+        found = self._nodes(write.at, write.op, (write.module_path or "").rpartition(".")[2])
         if write.form in (Form.AUGMENTED, Form.ITEM):
             statements = [place.statement for place in found]
             return next((place for place in statements if isinstance(place.node, _ASSIGNMENTS)), None)
@@ -96,7 +94,7 @@ class Resolver:
         return next(map(_unwrapped, found), None)
 
     def _flag(self, span: Span, op: str) -> Place | None:
-        found = self._candidates(span, op)
+        found = self._nodes(span, op)
         if span.column < 0:
             found.sort(key=lambda place: not _has_keyword(place, Form.FLAG))
         if not found:
@@ -109,17 +107,17 @@ class Resolver:
         return tuple(filter(None, (self._place(span, op) for span in spans)))
 
     def _place(self, span: Span, op: str = "") -> Place | None:
-        return next(map(_unwrapped, self._candidates(span, op)), None)
+        return next(map(_unwrapped, self._nodes(span, op)), None)
 
     def _exact(self, span: Span | None) -> Place | None:
         if span is None or span.column < 0:
             return None
-        for place in self._candidates(span):
+        for place in self._nodes(span):
             if isinstance(place.node, ast.expr) and _extent(place.node) == _span_extent(span):
                 return place
         return None
 
-    def _candidates(self, span: Span, op: str = "", layer: str = "") -> list[Place]:
+    def _nodes(self, span: Span, op: str = "", layer: str = "") -> list[Place]:
         """The nodes that a span could mean, likeliest first."""
         source = self._source(span.path)
         if source is None:

@@ -2,18 +2,14 @@
 
 import re
 
-import click
-
 _ANSI = re.compile(r"\x1b\[\d*m")
+_CODES = {"red": 31, "green": 32, "yellow": 33, "cyan": 36, "bold": 1, "dim": 2}
 
 
 def styled(text: str, style: str) -> str:
     """`style` is any of "bold", "dim" and one colour, such as "bold red"."""
-    if not (text and style):
-        return text
-    words = style.split()
-    colour = next((word for word in words if word not in ("bold", "dim")), None)
-    return click.style(text, fg=colour, bold="bold" in words or None, dim="dim" in words or None)
+    codes = "".join(f"\x1b[{code}m" for word, code in _CODES.items() if word in style.split())
+    return f"{codes}{text}\x1b[0m" if text and style else text
 
 
 def plain(line: str) -> str:

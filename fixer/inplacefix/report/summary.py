@@ -6,7 +6,7 @@ import shlex
 from collections import Counter
 from collections.abc import Iterator, Sequence
 
-from inplacefix.findings import Coverage, Finding, Report, Verdict
+from inplacefix.findings import Coverage, Evidence, Finding, Report, Verdict
 from inplacefix.report.locations import relative
 from inplacefix.report.outcome import is_applied
 from inplacefix.report.wording import count
@@ -64,6 +64,15 @@ def notebook_warnings(report: Report, workspace: Workspace) -> Iterator[str]:
         notebook = workspace.source(path).notebook
         if notebook and not notebook.ran_in_order:
             yield f"The cells of {relative(path)} were last run out of order; they were read from top to bottom."
+
+
+def next_step(finding: Finding, workspace: Workspace) -> tuple[str, str]:
+    """A label and a command, for the write that `explain` has located."""
+    assumed = finding.conflict is not None and finding.conflict.evidence is Evidence.ASSUMED
+    command = f"inplacefix apply {shlex.quote(relative(workspace.root))}"
+    if finding.repair:
+        return "To repair and verify it: ", f"`{command}{' --assumed' if assumed else ''}`"
+    return "To try the repairs that only a run can prove: ", f"`{command} --run 'YOUR TRAINING COMMAND'`"
 
 
 def _unfollowed(coverage: Coverage) -> str:

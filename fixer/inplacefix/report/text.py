@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 import re
+import shlex
 import textwrap
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from pathlib import Path
 
 from inplacefix.findings import Conflict, Finding, Harm, Report, Verdict
 from inplacefix.report import summary, wording
@@ -17,6 +19,7 @@ from inplacefix.sources.workspace import Workspace
 
 _VERDICT_STYLES = {Verdict.VERIFIED: "green", Verdict.UNVERIFIED: "yellow", Verdict.REJECTED: "red"}
 _MOST_RELATED = 5
+_MOST_PATHS_REPEATED = 3
 _CODE = re.compile(r"`[^`]*`")
 
 
@@ -29,14 +32,43 @@ class TextReport:
         self._width = width
 
     def lines(self) -> Iterator[str]:
-        yield from self.findings()
-        yield from self.remarks()
-        yield from self.conclusion()
-
-    def findings(self) -> Iterator[str]:
         for finding in self._report.findings:
             yield from self.finding(finding)
             yield ""
+        yield from self.closing()
+
+    def with_next_step(self, paths: Sequence[Path], assumed: bool) -> Iterator[str]:
+        """The report of `check`, which was given these paths."""
+        yield from self.lines()
+        if self._report.findings and not self._workspace.overlay:
+            named = list(map(str, paths)) if 0 < len(paths) <= _MOST_PATHS_REPEATED else ["."]
+            command = shlex.join(["inplacefix", "apply", *named, *["--assumed"] * assumed])
+            yield from self.paragraph("", f"To repair and verify: `{command}`")
+
+    def explanation(self) -> Iterator[str]:
+        """The report of `explain`."""
+        findings, diagnosis = self._report.findings, self._report.diagnosis
+        assert diagnosis
+        yield from self.paragraph("Error: ", diagnosis.error)
+        yield ""
+        if not diagnosis.located:
+            yield from self.paragraph("Not located: ", f"{diagnosis.reason}.", "bold yellow")
+            yield ""
+            yield from self.paragraph("Causes that are known to give this signature:", "")
+            for cause in diagnosis.causes:
+                yield from self.paragraph("  - ", cause, "")
+            yield ""
+        for rank, finding in enumerate(findings, 1):
+            if len(findings) > 1 or not diagnosis.located:
+                yield from self.paragraph(f"{'Candidate' if diagnosis.located else 'Guess'} {rank}", "")
+            yield from self.finding(finding)
+            yield ""
+        yield from self.remarks()
+        if diagnosis.located:
+            yield from self.paragraph("Most likely: ", str(locate(findings[0].write.at, self._workspace)))
+            yield from self.paragraph(*summary.next_step(findings[0], self._workspace), wrap=False)
+        if diagnosis.command:
+            yield from self.paragraph("To name the line for certain: ", f"`{diagnosis.command}`", wrap=False)
 
     def finding(self, finding: Finding) -> Iterator[str]:
         at = locate(finding.write.at, self._workspace)
@@ -64,7 +96,9 @@ class TextReport:
         for note in (*report.notes, *summary.notebook_warnings(report, self._workspace)):
             yield from self.paragraph("", note)
 
-    def conclusion(self) -> Iterator[str]:
+    def closing(self) -> Iterator[str]:
+        """All that follows the findings."""
+        yield from self.remarks()
         style = "bold" if exit_status(self._report) or self._report.stopped_early else "bold green"
         yield from (styled(plain(line), style) for line in self.paragraph("", summary.headline(self._report)))
         for sentence in summary.blind_spots(self._report, self._workspace):

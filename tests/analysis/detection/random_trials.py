@@ -7,7 +7,8 @@ from pathlib import Path
 
 import torch
 
-from inplacefix import pipeline
+from inplacefix.pipeline import apply as pipeline
+from inplacefix.pipeline.options import Options
 from inplacefix.sources.workspace import Workspace
 from tests.analysis.detection.random_programs import program, run
 
@@ -23,7 +24,7 @@ def trial(seed, folder, rewrite_all=False):
     path = folder / "main.py"
     path.write_text(text)
     workspace = Workspace.discover([path])
-    report = pipeline.repair(workspace, pipeline.Options(verify=False, cache=False, all=rewrite_all))
+    report = pipeline.repair(workspace, Options(verify=False, cache=False, all=rewrite_all))
     if report.coverage.internal_errors:
         return "internal error"
     is_found = any(finding.conflict for finding in report.findings)

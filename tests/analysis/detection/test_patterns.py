@@ -3,8 +3,9 @@ import contextlib
 import pytest
 import torch
 
-from inplacefix import pipeline
 from inplacefix.findings import Form, Harm
+from inplacefix.pipeline import apply as pipeline
+from inplacefix.pipeline.options import Options
 from inplacefix.sources.workspace import Workspace
 from tests.analysis.detection.patterns import BROKEN, HEAD, HEALTHY
 
@@ -22,7 +23,7 @@ def numbers(definitions, driver, copy_on_save=False):
 def repaired(project, definitions, **options):
     folder = project({"model.py": definitions})
     workspace = Workspace.discover([folder])
-    report = pipeline.repair(workspace, pipeline.Options(verify=False, cache=False, **options))
+    report = pipeline.repair(workspace, Options(verify=False, cache=False, **options))
     assert report.coverage.internal_errors == ()
     accepted = [finding for finding in report.findings if finding.accepted]
     return report, pipeline.patched(workspace, accepted).source(folder / "model.py").text

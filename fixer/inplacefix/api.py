@@ -1,21 +1,29 @@
-"""`with inplacefix.trace():`, the tracer for notebooks and tests."""
+"""The public Python names: `with inplacefix.trace():`, the tracer for notebooks and tests."""
 
 from __future__ import annotations
 
 import linecache
 import sys
-from dataclasses import replace
 from pathlib import Path
 from typing import Any, ClassVar, Self
 
-from inplacefix import pipeline
 from inplacefix.errors import UsageError
 from inplacefix.findings import Finding, Report
+from inplacefix.pipeline.check import findings
+from inplacefix.pipeline.options import Options
 from inplacefix.probe.wire.codec import Message, of_kind
 from inplacefix.probe.wire.events import TracedConflict
 from inplacefix.report.text import TextReport
 from inplacefix.sources.workspace import Workspace
 from inplacefix.verify.conflicts import read_conflicts, unlocated
+
+
+def trace(*, quiet: bool = False) -> Trace:
+    """Name every write in a `with` block that spoils a backward. The report is printed unless `quiet` is set.
+
+    Torch's own error is not raised inside the block, so a test asserts that `findings` is empty.
+    """
+    return Trace(quiet)
 
 
 class Trace:
@@ -50,8 +58,8 @@ class Trace:
         del self._tracer
         seen = of_kind(self._messages, TracedConflict)
         workspace = _workspace_of(seen)
-        report = pipeline.findings(workspace, read_conflicts(seen, workspace), pipeline.Options())
-        self.report = replace(report, notes=(*report.notes, *unlocated(seen)))
+        found = findings(workspace, Options(), read_conflicts(seen, workspace))
+        self.report = Report(found, notes=tuple(unlocated(seen)))
         self._text = "\n".join(TextReport(self.report, workspace).lines())
         if not self._quiet and (seen or kind is None):
             print(self._text, file=sys.stderr)

@@ -1,0 +1,35 @@
+"""`trace`: from one run under the tracer to findings."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+
+from inplacefix.findings import Report
+from inplacefix.pipeline.apply import with_repairs
+from inplacefix.pipeline.check import analyse, findings
+from inplacefix.pipeline.options import Options
+from inplacefix.pipeline.runs import run_options
+from inplacefix.repair.proving import Prover
+from inplacefix.sources.workspace import Workspace
+from inplacefix.verify.command import CommandTrial
+from inplacefix.verify.trace_notes import notes_on, why_inconclusive
+
+
+def trace(
+    command: Sequence[str],
+    workspace: Workspace,
+    options: Options,
+    announce: Callable[[str], None],
+    echo: Callable[[bytes], None] | None,
+) -> tuple[Report, str | None]:
+    """The report, and why the run shows nothing, if so. `echo` gets the command's output as it comes."""
+    with CommandTrial(workspace, command, run_options(options, announce), echo=echo) as trial:
+        conflicts, recording = trial.trace()
+    found, stops = findings(workspace, options, conflicts), trial.early_stops
+    notes = tuple(notes_on(recording, trial.subject, stops, found=bool(found)))
+    if found:
+        prover = Prover(workspace, analyse(workspace, options))
+        found = with_repairs(prover, found)
+        notes += tuple(f"Internal error (a bug in inplacefix): {error}" for error in prover.errors)
+    report = Report(found, notes=notes, stopped_early=bool(stops) or recording.was_cut)
+    return report, None if conflicts else why_inconclusive(recording)
