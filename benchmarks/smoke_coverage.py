@@ -7,7 +7,7 @@ from pathlib import Path
 from inplacefix.sources.workspace import Workspace
 from inplacefix.verify.smoke.bench import Bench
 from inplacefix.verify.smoke.subjects import requests_for_class
-from inplacefix.verify.smoke.sweep import DISCOVER
+from inplacefix.verify.smoke.sweep import DISCOVER, own_models
 from inplacefix.verify.trial import RunOptions
 
 _GUESSING_S, _ONE_GUESS_S = 8.0, 12.0  # as much as the test of a finding gets
@@ -23,9 +23,8 @@ def main() -> None:
     bench = Bench(Workspace.discover([options.folder]), RunOptions(options.python, "cpu"))
     tally: Counter[bool] = Counter()
     try:
-        for model in sorted(bench.catalogue.outline.models, key=lambda each: (each.path, each.name))[
-            options.start :: options.every
-        ]:
+        models = sorted(own_models(bench), key=lambda each: (each.path, each.name))
+        for model in models[options.start :: options.every]:
             for request in requests_for_class(model.path, model.name, bench.catalogue):
                 found = bench.search(request, DISCOVER, _GUESSING_S, _ONE_GUESS_S)
                 if found.merit:

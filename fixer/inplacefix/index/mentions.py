@@ -4,25 +4,19 @@ from __future__ import annotations
 
 import ast
 import contextlib
-import re
+from collections.abc import Callable, Iterator
 from enum import IntEnum
 from functools import cached_property
 from pathlib import Path
 
-from inplacefix.index.scanning import HOOK, MAY_REACH, HookSite, Mention, ScannedFile, Use, Way
-from inplacefix.index.spellings import TRAINED_ELSEWHERE
+from inplacefix.index.dtypes import may_autocast, may_mix_dtypes, spells_autocast
+from inplacefix.index.scanning import HOOKS, WAY_SPELLINGS, HookSite, Mention, ScannedFile, Use, Way
+from inplacefix.index.summary import spells_training, summary_of
+from inplacefix.index.syntax import has_word, tree_of
 from inplacefix.sources.roots import is_package, is_published
 from inplacefix.sources.source_file import UnreadableSource
 from inplacefix.sources.workspace import Workspace
 
-# Who switches autocast on, and every spelling from which a tensor can get another dtype than float32, int64 or bool.
-_AUTOCAST = re.compile(r"autocast|\bamp\b|lightning|accelerate|deepspeed|mmcv|mmengine|fairseq|TrainingArguments")
-_OTHER_DTYPES = re.compile(
-    r"(?i)double|half|float(16|64)|u?int(8|16|32)|byte|short|complex|\.int\(|fft|loads?\(|getattr\(torch|default_dtype"
-    r"|tensor_type|\bnp\.(?!random\.seed)|numpy\.|from.numpy|pandas|scipy|sklearn|h5py|cv2|\.(to|type)\((float|int)\b"
-    r"|dtype *= *(?! |torch\.(float32|float|long|int64|bool)\b|[\w.]+\.dtype)"
-)
-_PROSE = re.compile(r'''(?s:""".*?""")|^\s*#.*|  #.*''', re.MULTILINE)
 _MOST_USERS = 300
 
 
@@ -55,14 +49,21 @@ class Mentions:
                     texts[path] = path.read_text("latin-1") if path.is_file() else ""
         return texts
 
-    def _file(self, path: Path) -> ScannedFile | None:
-        if path not in self._parsed:
-            self._parsed[path] = None
-            with contextlib.suppress(UnreadableSource, SyntaxError, ValueError, RecursionError):
-                notebook = self._workspace.source(path).notebook
-                if not (notebook and notebook.left_out):
-                    self._parsed[path] = ScannedFile(path, ast.parse(self._texts[path]), self._own_modules)
-        return self._parsed[path]
+    def _tree(self, path: Path) -> ast.Module | None:
+        """None unless all of the file is understood."""
+        try:
+            source = self._workspace.source(path)
+            return None if source.notebook and source.notebook.left_out else tree_of(source)
+        except UnreadableSource:
+            return None
+
+    def _files(self, may_matter: Callable[[str], bool]) -> Iterator[tuple[Path, ScannedFile | None]]:
+        """Those whose text passes the test. One that cannot be parsed comes as None."""
+        for path in (path for path, text in self._texts.items() if may_matter(text)):
+            if path not in self._parsed:
+                tree = self._tree(path)
+                self._parsed[path] = ScannedFile(path, tree, self._own_modules) if tree else None
+            yield path, self._parsed[path]
 
     @cached_property
     def _own_modules(self) -> frozenset[str]:
@@ -71,32 +72,34 @@ class Mentions:
 
     def of(self, name: str) -> list[Mention]:
         if name not in self._named:
-            word = re.compile(rf"\b{re.escape(name)}\b")
             found = self._named[name] = []
-            for path in (path for path, text in self._texts.items() if name in text and word.search(text)):
-                file = self._file(path)
+            for path, file in self._files(lambda text: has_word(text, name)):
                 found += file.names.get(name, ()) if file else [Mention(path, 0)]
         return self._named[name]
 
     def replacing(self, name: str) -> list[Mention]:
         """The lines that set this attribute on some object other than `self`."""
+
+        def may_set(text: str) -> bool:
+            return any(text.count(target) > text.count(f"self{target}") for target in (f".{name} ", f".{name}="))
+
         if name not in self._replacing:
-            setting = re.compile(rf"\.{re.escape(name)}(?<!self\.{re.escape(name)}) *=(?!=)")
-            files = (self._file(path) for path, text in self._texts.items() if setting.search(text))
-            found = (mention for file in files if file for mention in file.names.get(name, ()))
-            self._replacing[name] = [mention for mention in found if mention.use is Use.REPLACE]
+            found = self._replacing[name] = []
+            for path, file in self._files(may_set):
+                mentions = file.names.get(name, ()) if file else [Mention(path, 0, Use.REPLACE)]
+                found += (mention for mention in mentions if mention.use is Use.REPLACE)
         return self._replacing[name]
 
     @cached_property
     def ways(self) -> list[tuple[Way, Mention]]:
-        files = (self._file(path) for path, text in self._texts.items() if MAY_REACH.search(text))
-        return [way for file in files if file for way in file.ways]
+        """The lines that can get hold of code without naming it."""
+        files = self._files(lambda text: any(part in text for part in WAY_SPELLINGS))
+        return [way for _, file in files if file for way in file.ways]
 
     @cached_property
     def hooks(self) -> list[HookSite]:
         found: list[HookSite] = []
-        for path in (path for path, text in self._texts.items() if HOOK.search(text)):
-            file = self._file(path)
+        for path, file in self._files(lambda text: any(name in text for name in HOOKS)):
             found += file.hooks if file else [HookSite(Mention(path, 0), "*", [], False)]
         return found
 
@@ -121,7 +124,11 @@ class Mentions:
         return self._known_users[used]
 
     def trains(self, path: Path) -> bool:
-        return TRAINED_ELSEWHERE.search(self._texts.get(path, "")) is not None
+        """Whether the file is seen to name a backward, an optimizer or a trainer."""
+        with contextlib.suppress(UnreadableSource):
+            source = self._workspace.source(path)
+            return spells_training(source.text) and summary_of(source).mentions_training
+        return False
 
     def precision(self, path: Path) -> Precision:
         """For the code in this file. A library's users may run it any way that they like."""
@@ -135,8 +142,7 @@ class Mentions:
 
     @cached_property
     def _precision(self) -> Precision:
-        code = [_PROSE.sub("", text) for text in self._texts.values()]
-        if any(map(_AUTOCAST.search, code)):
+        if any(may_autocast(self._tree(path)) for path, text in self._texts.items() if spells_autocast(text)):
             return Precision.AUTOCAST
-        is_single = self._trains_anything and not any(map(_OTHER_DTYPES.search, code))
+        is_single = self._trains_anything and not any(may_mix_dtypes(self._tree(path)) for path in self._texts)
         return Precision.SINGLE if is_single else Precision.MIXED

@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 import ast
-import re
 from collections.abc import Iterator
 from enum import Enum, auto
 from pathlib import Path
 from typing import NamedTuple
 
+from inplacefix.index.syntax import last_name, root_name
 from inplacefix.sources.roots import is_package
 
 _FINDS_DEFINITIONS = frozenset({
@@ -18,10 +18,10 @@ _FINDS_DEFINITIONS = frozenset({
 })  # fmt: skip
 _FINDS_LAYERS = frozenset({"children", "named_children", "modules", "named_modules", "_modules", "get_submodule"})
 _USES_AS_MODEL = frozenset({"train", "eval", "parameters", "forward"})
-HOOK = re.compile(r"register_(module_)?forward_(pre_)?hook")
-# These only pick the files that are worth parsing.
-MAY_REACH = re.compile("|".join((*_FINDS_DEFINITIONS, *_FINDS_LAYERS, "getattr", "__dict__", r"vars\(", r"loads?\(")))
-_MAY_MATTER = re.compile("|".join((*_FINDS_DEFINITIONS, *_FINDS_LAYERS, "getattr|__dict__|vars|loads?", HOOK.pattern)))
+HOOKS = frozenset(f"register_{scope}forward_{time}hook" for scope in ("", "module_") for time in ("", "pre_"))
+_MAY_REACH = _FINDS_DEFINITIONS | _FINDS_LAYERS | {"getattr", "__dict__"}
+WAY_SPELLINGS = (*_MAY_REACH, "vars(", "load(", "loads(")  # a file with none of these is not worth parsing
+_MAY_MATTER = _MAY_REACH | HOOKS | {"vars", "load", "loads"}
 _NAMING = frozenset({ast.Name, ast.Attribute, ast.Call, ast.alias})
 _SCOPES = (ast.FunctionDef, ast.AsyncFunctionDef, ast.Lambda, ast.Module)
 
@@ -75,7 +75,7 @@ class ScannedFile:
             for node in ast.walk(statement):
                 if type(node) in _NAMING and (named := reader.mention(node)):
                     self.names.setdefault(named[0], []).append(named[1]._replace(within=within))
-                if type(node) in (ast.Call, ast.Attribute) and _MAY_MATTER.fullmatch(_last_name(node)):
+                if type(node) in (ast.Call, ast.Attribute) and last_name(node) in _MAY_MATTER:
                     self.ways += ((way, at._replace(within=within)) for way, at in reader.ways(node))
                     self.hooks += (site._replace(at=site.at._replace(within=within)) for site in reader.hook(node))
 
@@ -98,10 +98,10 @@ class _Reader:
             case ast.alias(name=name, asname=str()):
                 return name, Mention(self._path, 0)
             case ast.Name(id=name) | ast.Attribute(attr=name) if node in getattr(self.parents[node], "bases", ()):
-                return name, Mention(self._path, node.lineno, Use.BASE, own_class=_last_name(self.parents[node]))
+                return name, Mention(self._path, node.lineno, Use.BASE, own_class=last_name(self.parents[node]))
             case ast.Attribute(value=owner, attr=name, ctx=ast.Store()) if getattr(owner, "id", "") != "self":
                 value = getattr(self.parents[node], "value", None)
-                is_plain = isinstance(value, ast.Call) and _root_name(value.func) in ("nn", "torch")
+                is_plain = isinstance(value, ast.Call) and root_name(value.func) in ("nn", "torch")
                 is_plain = isinstance(value, ast.Constant) or (
                     is_plain and "Identity" not in ast.dump(self.parents[node])
                 )
@@ -121,7 +121,7 @@ class _Reader:
         match parent := self.parents[node]:
             case ast.Call(func=function) if function is node:
                 return Use.CALL
-            case ast.Call() if HOOK.match(_last_name(parent)):
+            case ast.Call() if last_name(parent) in HOOKS:
                 return Use.HOOK
             case ast.Call(func=ast.Name(id="super" | "isinstance" | "issubclass" | "len" | "print")):
                 return None
@@ -132,7 +132,7 @@ class _Reader:
         return Use.OTHER
 
     def ways(self, node: ast.AST) -> Iterator[tuple[Way, Mention]]:
-        name = _last_name(node)
+        name = last_name(node)
         subject: ast.expr | None = None
         match node:
             case ast.Call(func=ast.Name(id="getattr"), args=[subject, key, *_]) if not isinstance(key, ast.Constant):
@@ -146,17 +146,13 @@ class _Reader:
                 if name != "eval" or isinstance(function, ast.Name):
                     yield Way.DEFINITION, Mention(self._path, node.lineno)
             case ast.Call(func=ast.Attribute(value=owner)) if name in ("load", "loads"):
-                if _last_name(owner) not in ("json", "yaml", "hub") and self._is_used_as(node, _USES_AS_MODEL):
+                if last_name(owner) not in ("json", "yaml", "hub") and self._is_used_as(node, _USES_AS_MODEL):
                     yield Way.PICKLE, Mention(self._path, node.lineno)
         if subject is not None:
             at = Mention(self._path, subject.lineno, own_class=self._own_class(subject))
-            is_own = self._is_own_import.get(_root_name(subject))
+            is_own = self._is_own_import.get(root_name(subject))
             is_called = is_own is None and self._is_used_as(node, frozenset())
-            if (
-                is_own
-                or _last_name(getattr(subject, "value", subject)) == "modules"
-                or (is_called and not at.own_class)
-            ):
+            if is_own or last_name(getattr(subject, "value", subject)) == "modules" or (is_called and not at.own_class):
                 yield Way.DEFINITION, at
             if is_called and name == "getattr":
                 yield Way.LAYER, at
@@ -198,19 +194,20 @@ class _Reader:
             node = parent
 
     def hook(self, node: ast.AST) -> Iterator[HookSite]:
-        if not isinstance(node, ast.Call) or not (kind := HOOK.match(_last_name(node))):
+        if not isinstance(node, ast.Call) or (kind := last_name(node)) not in HOOKS:
             return
         layer = getattr(node.func, "value", None)
         while isinstance(layer, ast.Subscript):
             layer = layer.value
-        attribute = layer.attr if isinstance(layer, ast.Attribute) and not kind[1] and layer.attr[0] != "_" else "*"
+        is_global = "module" in kind
+        attribute = layer.attr if isinstance(layer, ast.Attribute) and not is_global and layer.attr[0] != "_" else "*"
         if any(
-            self._takes_any_layer(each) for each in self.parents if _is_stored(each) and _last_name(each) == attribute
+            self._takes_any_layer(each) for each in self.parents if _is_stored(each) and last_name(each) == attribute
         ):
             attribute = "*"
         given = next(iter((*node.args, *(keyword.value for keyword in node.keywords))), None)
         defined = [each for each in self.parents if isinstance(each, ast.FunctionDef)]
-        named = [each for each in defined if given and each.name == _last_name(given)]
+        named = [each for each in defined if given and each.name == last_name(given)]
         functions: list[ast.FunctionDef | ast.Lambda]
         match given:
             case ast.Lambda():
@@ -218,18 +215,18 @@ class _Reader:
             case ast.Call():  # a factory
                 functions = [each for one in named for each in one.body if isinstance(each, ast.FunctionDef)]
             case ast.Subscript(value=ast.Name(id=table)):
-                stores = (each for each in self.parents if _is_stored(each) and _last_name(each) == table)
-                listed = {_last_name(part) for each in stores for part in ast.walk(self.parents[each])}
+                stores = (each for each in self.parents if _is_stored(each) and last_name(each) == table)
+                listed = {last_name(part) for each in stores for part in ast.walk(self.parents[each])}
                 functions = [each for each in defined if each.name in listed]
             case _:
                 functions = [*named]
         is_in_loop = any(isinstance(each, (ast.For, ast.While, ast.ListComp)) for each in self._around(node))
-        yield HookSite(Mention(self._path, node.lineno), attribute, functions, bool(kind[2]), is_in_loop)
+        yield HookSite(Mention(self._path, node.lineno), attribute, functions, "pre" in kind, is_in_loop)
 
     def _takes_any_layer(self, target: ast.AST) -> bool:
         """Unless it is assigned a new one, which then has this name in its model."""
         value = getattr(self.parents[target], "value", None)
-        return not (isinstance(value, ast.Call) and _last_name(value)[:1].isupper())
+        return not (isinstance(value, ast.Call) and last_name(value)[:1].isupper())
 
     def _around(self, node: ast.AST) -> Iterator[ast.AST]:
         while node in self.parents:
@@ -251,7 +248,7 @@ class _Reader:
         """Attributes and methods begin with a dot."""
         if scope not in self._bound:
             self._bound[scope] = {
-                node.arg if isinstance(node, ast.arg) else "." * (type(node) is not ast.Name) + _last_name(node)
+                node.arg if isinstance(node, ast.arg) else "." * (type(node) is not ast.Name) + last_name(node)
                 for node in ast.walk(scope)
                 if isinstance(node, (ast.arg, ast.FunctionDef)) or _is_stored(node)
             }
@@ -264,17 +261,6 @@ def _defined_by(statement: ast.stmt, path: Path) -> tuple[str | Path, ...]:
     targets = [statement.target] if isinstance(statement, ast.AnnAssign) else getattr(statement, "targets", ())
     names = [target.id for target in targets if isinstance(target, ast.Name)]
     return (*names,) if names and is_package(path.parent) else (*names, path)
-
-
-def _last_name(node: ast.AST) -> str:
-    node = node.func if isinstance(node, ast.Call) else node
-    return str(getattr(node, "attr", None) or getattr(node, "id", None) or getattr(node, "name", ""))
-
-
-def _root_name(node: ast.AST) -> str:
-    while isinstance(node, ast.Attribute):
-        node = node.value
-    return getattr(node, "id", "")
 
 
 def _is_stored(node: ast.AST) -> bool:

@@ -4,19 +4,17 @@ from __future__ import annotations
 
 import operator
 import os
-import re
 from collections.abc import Iterable, Iterator
 from functools import lru_cache
 from pathlib import Path
 
-from inplacefix.sources.limits import MAX_CODE_BYTES
-from inplacefix.sources.source_file import SourceFile
+from inplacefix.index import imports
+from inplacefix.sources.source_file import SourceFile, UnreadableSource
 
 Stamp = tuple[int, int, int] | None
 
 _MOST_PARSED = 400
 _MOST_SCANNED = 20_000
-_IMPORT = re.compile(rb'^[ \t]*"?(?:from[ \t]+[\w.]+[ \t]+)?import[ \t]+(?:\([^()]*\)|[^\n#]*)', re.MULTILINE)
 
 
 def stamp(path: Path) -> Stamp:
@@ -34,28 +32,21 @@ def source_at(path: Path, version: Stamp) -> SourceFile:
 
 def importers(path: Path, files: Iterable[Path], buffers: dict[Path, str]) -> Iterator[Path]:
     """The files that seem to import this one, directly or through others, the nearest first."""
+    nearest = sorted(files, key=lambda file: -sum(map(operator.eq, file.parts, path.parts)))
     names = {
-        file: _imported_names(buffers[file].encode(errors="replace")) if file in buffers else _scan(file, stamp(file))
-        for file in sorted(files, key=lambda file: -sum(map(operator.eq, file.parts, path.parts)))
-        if file != path
+        file: _imported_names(file, buffers[file]) if file in buffers else _scan(file, stamp(file)) for file in nearest
     }
-    pending = [path]
-    for imported in pending:
-        name = os.fsencode(imported.parent.name if imported.stem == "__init__" else imported.stem)
-        for file in [file for file in names if name in names[file]]:
-            del names[file]
-            pending.append(file)
-            yield file
+    return imports.importers([path], names)
 
 
 @lru_cache(maxsize=_MOST_SCANNED)
-def _scan(path: Path, version: Stamp) -> frozenset[bytes]:
+def _scan(path: Path, version: Stamp) -> frozenset[str]:
+    return _imported_names(path, None)
+
+
+def _imported_names(path: Path, buffer: str | None) -> frozenset[str]:
     try:
-        with path.open("rb") as stream:
-            return _imported_names(stream.read(MAX_CODE_BYTES))
-    except OSError:
+        source = SourceFile.read(path) if buffer is None else SourceFile.from_text(path, buffer)
+    except UnreadableSource:
         return frozenset()
-
-
-def _imported_names(code: bytes) -> frozenset[bytes]:
-    return frozenset(re.findall(rb"[\w\x80-\xff]+", b" ".join(_IMPORT.findall(code))))
+    return imports.imported_names(source.text)

@@ -4,16 +4,16 @@ from __future__ import annotations
 
 import contextlib
 import os
-import re
 import shutil
 import subprocess
 import sys
 from collections.abc import Iterator
 from pathlib import Path
 
+from inplacefix.index.configuration import load
+
 _EXECUTABLES = ("bin/python", "Scripts/python.exe", "python.exe")
 _HAS_TORCH = "import importlib.util as u, sys; sys.path[:] = filter(None, sys.path); exit(not u.find_spec('torch'))"
-_CONDA_NAME = re.compile(r"""^name:\s*["']?([\w.-]+)""", re.MULTILINE)
 
 
 def find_python(root: Path) -> Path:
@@ -51,8 +51,8 @@ def _local_environments(root: Path) -> list[Path]:
 def _named_conda_environments(root: Path) -> Iterator[Path]:
     """The environment that the project's environment.yml names, if conda has made it."""
     with contextlib.suppress(OSError, RuntimeError):
-        files = root.glob("environment*.y*ml")
-        names = {name for file in files for name in _CONDA_NAME.findall(file.read_text(errors="replace"))}
+        files = map(load, root.glob("environment*.y*ml"))
+        names = [file.get("name") for file in files if isinstance(file, dict)]
         known = (Path.home() / ".conda" / "environments.txt").read_text(errors="replace").splitlines()
         yield from (Path(line) for line in known if Path(line).name in names)
 

@@ -3,19 +3,17 @@
 from __future__ import annotations
 
 import os
-import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from itertools import islice, pairwise, takewhile
 from pathlib import Path
 
 from inplacefix.sources.discovery import SUFFIXES, Finder
+from inplacefix.sources.imports import absolute_imports
 
 _MARKS = (".git", ".hg", "pyproject.toml", "setup.py", "setup.cfg")
 _SHARED_NAMES = frozenset({"site-packages", "dist-packages", "Desktop", "Documents", "Downloads", "MyDrive", "tmp"})
-_IMPORT = re.compile(rb'^[ \t]*"?(?:from|import)[ \t]+([A-Za-z_][\w.]*)', re.MULTILINE)
 _LEVELS = 4
 _FILES_SAMPLED = 40
-_BYTES_SAMPLED = 16_000
 
 
 def project_root(folder: Path, finder: Finder) -> Path:
@@ -62,8 +60,8 @@ def sources_in(folder: Path) -> list[Path]:
 
 
 def imported_modules(files: Iterable[Path]) -> set[str]:
-    """Absolute imports near the top of a sample of the files. Parsing them would cost more than it tells."""
-    return {name for file in islice(files, _FILES_SAMPLED) for name in _imports_of(file)}
+    """The absolute imports of a sample of the files."""
+    return {name for file in islice(files, _FILES_SAMPLED) for name in absolute_imports(file)}
 
 
 def _belongs_with(child: Path, parent: Path, imports: set[str]) -> bool:
@@ -92,14 +90,3 @@ def _names(folder: Path) -> list[str]:
         return sorted(os.listdir(folder))
     except OSError:
         return []
-
-
-def _imports_of(file: Path) -> Iterator[str]:
-    if not os.path.isfile(file):  # opening a FIFO would wait for ever
-        return
-    try:
-        with file.open("rb") as stream:
-            head = stream.read(_BYTES_SAMPLED)
-    except OSError:
-        return
-    yield from (name.decode() for name in _IMPORT.findall(head))

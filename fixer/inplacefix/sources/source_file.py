@@ -79,15 +79,23 @@ class SourceFile:
     @property
     def tree(self) -> ast.Module:
         if self._tree is None:
-            # Only the bytes tell stray ones in a comment, which Python accepts, from those in a string.
-            stray = isinstance(self._content, Script) and self._content.has_stray_bytes
             try:
-                self._tree = parse(self.data if stray else self.text, self.describe_line)
+                self._tree = self.parse()
             except UnreadableSource as error:
                 self._tree = error
         if isinstance(self._tree, UnreadableSource):
             raise UnreadableSource(self._tree.reason)
         return self._tree
+
+    @property
+    def holds_tree(self) -> bool:
+        return self._tree is not None
+
+    def parse(self) -> ast.Module:
+        """A tree of the caller's own, which this file does not keep."""
+        # Only the bytes tell stray ones in a comment, which Python accepts, from those in a string.
+        stray = isinstance(self._content, Script) and self._content.has_stray_bytes
+        return parse(self.data if stray else self.text, self.describe_line)
 
     def release_tree(self) -> None:
         """Give back the tree's memory; it is parsed again on demand."""

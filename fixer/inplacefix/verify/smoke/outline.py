@@ -1,63 +1,32 @@
-"""A project's models and what builds them, read from the text alone: parsing every file would take too long."""
+"""A project's models, and what builds them."""
 
 from __future__ import annotations
 
 import re
-from collections.abc import Mapping
-from dataclasses import dataclass
-from functools import cached_property
+from collections.abc import Iterable
 from pathlib import Path
 
-_START = re.compile(r"^(?:(class|def)[ \t]+(\w+)\s*\((.*?)\)\s*(?:->[^:]*)?:|class |if |for |with )", re.M | re.S)
-_TORCH_BASE = re.compile(r"\bnn\.\w|\b(Module|Sequential|LightningModule)\b")
-_REQUIRED = re.compile(r"(?:^|,)\s*(?!(?:args|cfg|config|opt)\b)[A-Za-z_]\w*\s*(?::[^=,]*)?(?:,|$)")
-_BRACKETS = re.compile(r"\[[^][]*\]|\([^()]*\)")
-_DOES_WORK = re.compile(r"def (main|run|demo|_?test|\w*(train|eval))\w*\(|\.backward\(|\.step\(|[Ll]oader\b")
+from inplacefix.index.project import Index
+from inplacefix.index.summary import Definition
+
+_TORCH_BASE = re.compile(r"\bnn\.\w|\b(Module|Sequential|LightningModule)$")
+_CONFIGURATIONS = frozenset({"args", "cfg", "config", "opt"})
+_SOUNDS_LIKE_WORK = re.compile(r"main|run|demo|_test|test(?!_)|\w*(train|eval)")
 _SOUNDS_SMALL = re.compile(r"test|atto|pico|nano|tiny|mini|small|x?xs|_[stn]$|b0|(?<!\d)(10|11|18)(?!\d)")
 _MOST_FOLLOWED = 40
 
 
-@dataclass(frozen=True)
-class Definition:
-    """A class or function at the top of a file."""
-
-    path: Path
-    name: str
-    is_class: bool
-    header: str  # its bases or parameters
-    text: str
-
-    @cached_property
-    def bases(self) -> list[str]:
-        return re.findall(r"(\w+)\s*(?:,|$)", self.header) if self.is_class else []
-
-    @property
-    def is_factory(self) -> bool:
-        if self.is_class or "return " not in self.text or _DOES_WORK.search(self.text.replace("def test_", "")):
-            return False
-        return not _REQUIRED.search(_BRACKETS.sub("", _BRACKETS.sub("", self.header)).strip())
-
-
 class Outline:
-    def __init__(self, texts: Mapping[Path, str]) -> None:
-        self._definitions: list[Definition] = []
-        for path, text in texts.items():
-            starts = list(_START.finditer(text))
-            ends = [*(each.start() for each in starts[1:]), len(text)]
-            self._definitions += [
-                Definition(path, start[2], start[1] == "class", start[3], text[start.start() : end])
-                for start, end in zip(starts, ends, strict=False)
-                if start[2]
-            ]
+    def __init__(self, index: Index) -> None:
+        self._index = index
 
-    @cached_property
-    def models(self) -> list[Definition]:
+    def models_in(self, paths: Iterable[Path]) -> list[Definition]:
         """The classes that derive from one of torch's modules, or that look as if they did."""
-        classes = [each for each in self._definitions if each.is_class and not each.header.endswith("Function")]
-        names = {each.name for each in classes if _TORCH_BASE.search(each.header) or _has_forward(each)}
-        while heirs := {each.name for each in classes if names.intersection(each.bases)} - names:
-            names |= heirs
-        return [each for each in classes if each.name in names]
+        return [each for path in paths for each in self._index.definitions_in(path) if self._is_model(each)]
+
+    def bases_of(self, definition: Definition) -> list[Definition]:
+        """The project's classes that have the name of one of its bases."""
+        return [each for name in _base_names(definition) for each in self._index.classes_named(name)]
 
     def builders_of(self, path: Path, name: str) -> list[Definition]:
         """A few of the models and factories that lead to a definition: the nearest, then the smallest whole ones."""
@@ -66,23 +35,40 @@ class Outline:
         for path, name in pending:
             users = [each for each in self._users_of(path, name) if each not in found]
             found += users
-            pending += [(each.path, each.name) for each in users if not each.is_factory]
+            pending += [(each.path, each.name) for each in users if not _is_factory(each)]
             del pending[_MOST_FOLLOWED:]
-        models = set(self.models)
-        classes = [each for each in found if each in models]
-        factories = [each for each in found if each.is_factory][:_MOST_FOLLOWED]
+        classes = list(filter(self._is_model, found))
+        factories = list(filter(_is_factory, found))[:_MOST_FOLLOWED]
         factories.sort(key=lambda each: _SOUNDS_SMALL.search(each.name) is None)
-        return list(dict.fromkeys([*classes[:2], *factories[:2], *classes[2:5], *factories[2:3]]))
+        return [*classes[:2], *factories[:2], *classes[2:5], *factories[2:3]]
+
+    def _is_model(self, definition: Definition) -> bool:
+        lineage = [definition]
+        for each in lineage:
+            if each.bases in ((), ("object",)) or each.bases[-1].endswith("Function"):
+                continue
+            if "forward" in each.methods or any(map(_TORCH_BASE.search, each.bases)):
+                return True
+            lineage += [base for base in self.bases_of(each) if base not in lineage]
+        return False
 
     def _users_of(self, path: Path, name: str) -> list[Definition]:
         """Subclasses first. Other files are asked only if its own has none, and never one with a namesake."""
-        word = re.compile(rf"\b{re.escape(name)}\b")
-        mentions = [each for each in self._definitions if name in each.text and word.search(each.text)]
+        mentions = self._index.users_of(name)
         namesakes = {each.path for each in mentions if each.name == name} - {path}
         users = [each for each in mentions if each.name != name and each.path not in namesakes]
-        near = [each for each in users if each.path == path or name in each.bases]
-        return sorted(near or users, key=lambda each: name not in each.bases)
+        near = [each for each in users if each.path == path or name in _base_names(each)]
+        return sorted(near or users, key=lambda each: name not in _base_names(each))
 
 
-def _has_forward(definition: Definition) -> bool:
-    return "def forward(self" in definition.text and definition.header not in ("", "object")
+def _base_names(definition: Definition) -> list[str]:
+    return [base.rpartition(".")[2] for base in definition.bases]
+
+
+def _is_factory(definition: Definition) -> bool:
+    """Whether it is a function that returns something, needs no more than a configuration, and trains nothing."""
+    does_work = _SOUNDS_LIKE_WORK.match(definition.name) or any(
+        name in ("backward", "step") or name.lower().endswith("loader") for name in definition.names
+    )
+    is_function = not definition.is_class and definition.returns_value
+    return is_function and not does_work and _CONFIGURATIONS.issuperset(definition.required)

@@ -3,19 +3,18 @@
 from __future__ import annotations
 
 import ast
-import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 from inplacefix.findings import Conflict, Span
+from inplacefix.index.syntax import Nodes
 from inplacefix.probe.smoke import routes
 from inplacefix.probe.smoke.loading.statements import DEFINITIONS
 from inplacefix.probe.wire.plans import Plan, Request
 from inplacefix.sources.workspace import Workspace
 
 Definition = ast.FunctionDef | ast.AsyncFunctionDef | ast.ClassDef
-_OVER_EPOCHS = re.compile(r"epoch|episode")
 
 
 def definitions_around(workspace: Workspace, span: Span) -> list[Definition]:
@@ -30,12 +29,9 @@ def definitions_around(workspace: Workspace, span: Span) -> list[Definition]:
 
 def guards_of(workspace: Workspace, span: Span) -> tuple[str, ...]:
     """The names that the `if` statements around a line test."""
-    tests = (
-        each.test
-        for each in ast.walk(workspace.source(span.path).tree)
-        if isinstance(each, ast.If) and _holds(each, span)
-    )
-    return tuple(word for test in tests for word in re.findall(r"\w+", ast.unparse(test)))
+    branches = (each for each in Nodes(workspace.source(span.path).tree).of(ast.If) if _holds(each, span))
+    tests = [Nodes(each.test) for each in branches]
+    return tuple(word for test in tests for word in (*test.names(), *test.strings()))
 
 
 def is_entry_point(workspace: Workspace, path: Path, name: str, method: str | None) -> bool:
@@ -126,7 +122,7 @@ def _trains(loop: ast.AST) -> bool:
 
 
 def _counts_epochs(loop: ast.AST) -> bool:
-    return isinstance(loop, ast.For) and _OVER_EPOCHS.search(ast.unparse(loop.target)) is not None
+    return isinstance(loop, ast.For) and any(word in ast.unparse(loop.target) for word in ("epoch", "episode"))
 
 
 def _holds(node: ast.AST, span: Span) -> bool:

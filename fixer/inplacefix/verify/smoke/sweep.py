@@ -9,23 +9,18 @@ from collections.abc import Collection, Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from inplacefix.index.summary import Definition
 from inplacefix.probe.smoke.guessing import vocabulary
 from inplacefix.probe.wire.orders import Found, SearchGoal
 from inplacefix.probe.wire.plans import Plan, Request
 from inplacefix.verify.smoke.bench import Bench
-from inplacefix.verify.smoke.outline import Definition
 from inplacefix.verify.smoke.subjects import requests_for_class
 
 DISCOVER = SearchGoal()
 USUAL_BUDGET_S = 20.0
 _GUESSING_S = 1.0
 _ONE_GUESS_S = 8.0
-_SIGNS = (
-    (8, re.compile(r"pretrained|weights=|\b(torchvision|timm|models|hub)\.\w|\.features\b|\.children\(\)")),
-    (4, re.compile(r"\bdel self\.|self\.\w+\[[^\]]*:[^\]]*\]\(|register_\w*hook")),
-    (2, re.compile(r"inplace|\(True\)|\w_\(")),
-    (2, re.compile(r"[-+*/]= |\] = ")),
-)
+_BORROWS_LAYERS = re.compile(r"pretrained|^(weights|torchvision|timm|models|hub|features|children)$")
 _NEUTRAL = re.compile(r"[-\d.e\[\](), ]+|None|False|\{\}|device|torch\.float32|" + re.escape(vocabulary.CONFIG))
 
 
@@ -39,14 +34,12 @@ class Tally:
 
 
 def own_models(bench: Bench) -> list[Definition]:
-    files = set(bench.workspace.files)
-    return [each for each in bench.catalogue.outline.models if each.path in files]
+    return bench.catalogue.outline.models_in(bench.workspace.files)
 
 
 def sweep_models(bench: Bench, covered: Collection[tuple[Path, str]], seconds: float) -> Tally:
     models = [each for each in own_models(bench) if (each.path, each.name) not in covered]
-    by_name = {each.name: each for each in bench.catalogue.outline.models}
-    models.sort(key=lambda each: (-_suspicion(each, by_name), -len(each.text)))
+    models.sort(key=lambda each: (-_suspicion(each, bench), -len(each.lines)))
     tally, deadline = Tally(), math.inf
     tried: set[tuple[Path, str]] = set()
     ran: set[tuple[Path, str]] = set()  # alone, or as a part of another
@@ -65,10 +58,17 @@ def sweep_models(bench: Bench, covered: Collection[tuple[Path, str]], seconds: f
     return tally
 
 
-def _suspicion(model: Definition, by_name: dict[str, Definition]) -> int:
-    """A subclass has its bases' code too."""
-    text = "".join([model.text, *(by_name[base].text for base in model.bases if base in by_name)])
-    return sum(weight for weight, sign in _SIGNS if sign.search(text.replace("__(", "")))
+def _suspicion(model: Definition, bench: Bench) -> int:
+    """How likely it is to hide a write from the static finder. A subclass has its bases' code too."""
+    parts = [model, *bench.catalogue.outline.bases_of(model)]
+    names = {name for part in parts for name in part.names}
+    signs = (
+        (8, any(map(_BORROWS_LAYERS.search, names))),
+        (4, any(part.cuts_layers for part in parts) or any(name.endswith("_hook") for name in names)),
+        (2, any(part.sets_flag for part in parts)),
+        (2, any(part.writes for part in parts)),
+    )
+    return sum(weight for weight, is_shown in signs if is_shown)
 
 
 def _doubtful_guesses(request: Request, plan: Plan, bench: Bench) -> Iterator[str]:

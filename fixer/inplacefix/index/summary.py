@@ -1,0 +1,137 @@
+"""What is worth keeping of a file's syntax tree: its definitions, and the lines that write or train."""
+
+from __future__ import annotations
+
+import ast
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from pathlib import Path
+from weakref import WeakKeyDictionary
+
+from inplacefix.index import sites
+from inplacefix.index.syntax import Nodes, last_name, owner_name, tree_of
+from inplacefix.sources.source_file import SourceFile, UnreadableSource
+
+_TRAINING_SPELLINGS = ("backward", "Trainer", "fit", "training_step", "optim", "grad")
+_SUMMARIES: WeakKeyDictionary[SourceFile, Summary] = WeakKeyDictionary()
+
+
+@dataclass(frozen=True, eq=False, slots=True)
+class Definition:
+    """A class or function at the top of a file."""
+
+    path: Path
+    name: str
+    lines: range
+    is_class: bool
+    bases: tuple[str, ...]  # as written
+    methods: tuple[str, ...]
+    parameters: tuple[str, ...]  # the positional ones; of a class, its constructor's after `self`
+    required: tuple[str, ...]  # the parameters without a default
+    registered_as: tuple[str, ...]  # its name and the strings in its decorator, if that seems to register it
+    names: tuple[str, ...]  # every identifier in it
+    returns_value: bool
+    writes: bool
+    sets_flag: bool
+    starts_backward: bool
+    cuts_layers: bool  # it deletes an attribute of `self`, or calls a slice of one
+
+
+@dataclass
+class Summary:
+    """Lines are in order. A file that cannot be parsed has no definitions and no writes, and may train."""
+
+    definitions: list[Definition] = field(default_factory=list)
+    write_lines: list[int] = field(default_factory=list)
+    backward_lines: list[int] = field(default_factory=list)
+    # Those that start a backward or unfreeze a tensor. Line 0, which nothing reaches, is training out of sight.
+    training_lines: tuple[int, ...] = ()
+    mentions_training: bool = False  # it names a backward, an optimizer or a framework's trainer
+    called: frozenset[str] = frozenset()  # the last names of what it calls; `self.name` too, for its own methods
+
+    def leading_to(self, names: Iterable[str]) -> set[str]:
+        """These names, and those of the definitions that mention one of them, directly or not."""
+        found = set(names)
+        while users := {each.name for each in self.definitions if not found.isdisjoint(each.names)} - found:
+            found |= users
+        return found
+
+
+def summary_of(source: SourceFile) -> Summary:
+    """Made once for each version of a file."""
+    if source not in _SUMMARIES:
+        try:
+            _SUMMARIES[source] = _summarise(source.path, tree_of(source))
+        except UnreadableSource:
+            _SUMMARIES[source] = Summary(training_lines=(0,))
+    return _SUMMARIES[source]
+
+
+def spells_training(text: str) -> bool:
+    """A file for which this is false need not be parsed to learn that it does not train."""
+    return any(part in text for part in _TRAINING_SPELLINGS)
+
+
+def _summarise(path: Path, tree: ast.Module) -> Summary:
+    summary, training, called, mentioned = Summary(), set[int](), set[str](), set[str]()
+    for statement in tree.body:
+        nodes = Nodes(statement)
+        names = nodes.names()
+        writes = sorted(set(sites.write_lines(nodes, names)))
+        may_train = spells_training(" ".join(names))
+        backwards = sorted(sites.backward_lines(nodes)) if may_train else []
+        training.update(backwards, sites.unfreezing_lines(nodes) if may_train else ())
+        functions = [call.func for call in nodes.of(ast.Call)]
+        called.update(map(last_name, functions))
+        called.update(f"self.{last_name(each)}" for each in functions if owner_name(each) == "self")
+        mentioned |= names
+        summary.write_lines += writes
+        summary.backward_lines += backwards
+        if isinstance(statement, (ast.FunctionDef, ast.ClassDef)):
+            summary.definitions.append(_definition(path, statement, nodes, names, bool(writes), bool(backwards)))
+    has_framework = "fit" in called or any(name.endswith("Trainer") for name in mentioned)
+    has_step = any("training_step" in name for name in mentioned)
+    is_out_of_sight = has_step or (has_framework and not training)
+    summary.training_lines = (0,) * is_out_of_sight + tuple(sorted(training))
+    summary.mentions_training = (
+        has_framework or has_step or "optim" in mentioned or any(name.endswith("backward") for name in mentioned)
+    )
+    summary.called = frozenset(called)
+    return summary
+
+
+def _definition(
+    path: Path, node: ast.FunctionDef | ast.ClassDef, nodes: Nodes, names: set[str], writes: bool, starts_backward: bool
+) -> Definition:
+    is_class = isinstance(node, ast.ClassDef)
+    methods = {each.name: each for each in node.body if is_class and isinstance(each, ast.FunctionDef)}
+    function = node if isinstance(node, ast.FunctionDef) else methods.get("__init__")
+    parameters, required = _parameters(function.args, skipped=is_class) if function else ((), ())
+    registering = [each for each in map(Nodes, node.decorator_list) if "egist" in " ".join(each.names())]
+    deleted = [target for each in nodes.of(ast.Delete) for target in each.targets]
+    items = (call.func for call in nodes.of(ast.Call) if type(call.func) is ast.Subscript)
+    sliced = [item.value for item in items if isinstance(item.slice, ast.Slice)]
+    return Definition(
+        path,
+        node.name,
+        lines=range(node.lineno, (node.end_lineno or node.lineno) + 1),
+        is_class=is_class,
+        bases=tuple(map(ast.unparse, getattr(node, "bases", ()))),
+        methods=tuple(methods),
+        parameters=parameters,
+        required=required,
+        registered_as=tuple(key for each in registering for key in (node.name, *each.strings())),
+        names=tuple(names),
+        returns_value=any(each.value for each in nodes.of(ast.Return)),
+        writes=writes,
+        sets_flag=writes and sites.sets_flag(nodes, names),
+        starts_backward=starts_backward,
+        cuts_layers=any(owner_name(each) == "self" for each in (*deleted, *sliced)),
+    )
+
+
+def _parameters(arguments: ast.arguments, skipped: int) -> tuple[tuple[str, ...], tuple[str, ...]]:
+    """The positional ones, and the required ones."""
+    positional = tuple(each.arg for each in arguments.posonlyargs + arguments.args)[skipped:]
+    named = (each.arg for each, default in zip(arguments.kwonlyargs, arguments.kw_defaults, strict=True) if not default)
+    return positional, (*positional[: max(len(positional) - len(arguments.defaults), 0)], *named)
