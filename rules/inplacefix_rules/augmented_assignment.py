@@ -10,7 +10,7 @@ from inplacefix_rules.repairs.ladder import ladder
 from inplacefix_rules.rule import Rule
 from inplacefix_rules.site import Candidate, Kind, WriteSite
 from inplacefix_rules.syntax import concrete, edits, names
-from inplacefix_rules.syntax.place import Place, quoted
+from inplacefix_rules.syntax.place import quoted
 
 _LEVELS = (
     (ast.BitOr,),
@@ -34,7 +34,8 @@ def _out_of_place(site: WriteSite) -> Iterator[Candidate]:
     if not isinstance(statement.node, ast.AugAssign):
         return
     target = statement.at(statement.node.target)
-    unsure = _may_be_element(target)
+    # The source may not say whether `xs` in `xs[i]` is a list. For a tensor, the new form would still write.
+    unsure = bool(targets.indexed(target)) and names.can_repeat(target.node) and not targets.is_element(target)
     if not (unsure or targets.can_assign(target, site)) or not (parts := concrete.augmented_parts(statement)):
         return
     text = statement.source.text
@@ -50,14 +51,6 @@ def _out_of_place(site: WriteSite) -> Iterator[Candidate]:
             *([edits.splice(statement, parts.value.stop, parts.value.stop, tail)] if tail else []),
         )
         yield Candidate(Kind.OUT_OF_PLACE, f"Use {quoted(edits.applied(statement, change))}", change, is_guess=unsure)
-
-
-def _may_be_element(target: Place) -> bool:
-    """`xs[i]` where the source does not say whether `xs` is a list. For a tensor, the new form would still write."""
-    node = target.node
-    if not isinstance(node, ast.Subscript) or isinstance(node.slice, (ast.Slice, ast.Tuple)):
-        return False
-    return names.can_repeat(node) and not targets.is_element(target)
 
 
 def _needs_brackets(statement: ast.AugAssign) -> bool:

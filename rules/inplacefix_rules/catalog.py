@@ -1,26 +1,10 @@
-"""Every rule, by code."""
+"""Every rule, by code: the `RULE` of each module in this folder that has one."""
 
-from inplacefix_rules import (
-    augmented_assignment,
-    buffer_broadcast,
-    early_step,
-    inplace_flag,
-    item_assignment,
-    out_argument,
-    silent_write,
-    underscore_method,
-    writing_call,
-)
+from importlib import import_module
+from pkgutil import iter_modules
 
-_MODULES = (
-    augmented_assignment,
-    inplace_flag,
-    underscore_method,
-    item_assignment,
-    out_argument,
-    early_step,
-    writing_call,
-    buffer_broadcast,
-    silent_write,
-)
-RULES = {module.RULE.code: module.RULE for module in _MODULES}
+import inplacefix_rules
+from inplacefix_rules.rule import Rule
+
+_MODULES = [import_module(found.name) for found in iter_modules(inplacefix_rules.__path__, "inplacefix_rules.")]
+RULES: dict[str, Rule] = dict(sorted((each.RULE.code, each.RULE) for each in _MODULES if hasattr(each, "RULE")))

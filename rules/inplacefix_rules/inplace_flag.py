@@ -19,7 +19,7 @@ _BY_POSITION = (
     "elu celu leakyrelu dropout dropout1d dropout2d dropout3d alphadropout featurealphadropout",
     "hardtanh rrelu threshold",
 )
-FLAG_POSITIONS = {name: position for position, group in enumerate(_BY_POSITION) for name in group.split()}
+_FLAG_POSITIONS = {name: position for position, group in enumerate(_BY_POSITION) for name in group.split()}
 
 
 def candidates(site: WriteSite) -> Iterator[Candidate]:
@@ -29,14 +29,14 @@ def candidates(site: WriteSite) -> Iterator[Candidate]:
 
 
 def switch_off(site: WriteSite) -> Iterator[Candidate]:
+    """Sets `inplace` to False where it is given."""
     setter = site.flag or site.at
     value = _flag_value(setter, is_function=site.flag is None)
-    spread = [keyword.value for keyword in getattr(setter.node, "keywords", ()) if keyword.arg is None]
+    spread = names.keyword(setter, None)
     if value is not None:
         change = (edits.replace(value, "False"),)
     elif site.flag and len(spread) == 1:
-        options = setter.at(spread[0])
-        change = (edits.replace(options, f'{{**{edits.as_operand(options)}, "inplace": False}}'),)
+        change = (edits.replace(spread[0], f'{{**{edits.as_operand(spread[0])}, "inplace": False}}'),)
     else:
         return
     title = f"Use {quoted(edits.applied(setter, change))}"
@@ -52,18 +52,15 @@ def _flag_value(setter: Place, is_function: bool) -> Place | None:
             return setter.at(value)
         case ast.Call(args=[_, ast.Constant(value="inplace"), value]):  # setattr
             return setter.at(value)
-        case ast.Call(args=arguments, keywords=keywords):
-            for keyword in keywords:
-                if keyword.arg == "inplace":
-                    return setter.at(keyword.value)
+        case ast.Call(args=arguments):
+            if by_name := names.keyword(setter, "inplace"):
+                return by_name[0]
             if any(isinstance(argument, ast.Starred) for argument in arguments):
                 return None
             name = names.callee(setter.node).lower().replace("_", "")
-            if name in FLAG_POSITIONS and not is_function:
-                return next(map(setter.at, arguments[FLAG_POSITIONS[name] :]), None)
-            if name in FLAG_POSITIONS:
-                # The dropouts and rrelu also take `training` before it.
-                position = FLAG_POSITIONS[name] + 1 + ("dropout" in name or name == "rrelu")
+            if name in _FLAG_POSITIONS:
+                # A function takes the input first, and the dropouts and rrelu also take `training` before the flag.
+                position = _FLAG_POSITIONS[name] + (1 + ("dropout" in name or name == "rrelu") if is_function else 0)
                 return next(map(setter.at, arguments[position:]), None)
             # A layer class under another name, such as `act_layer(True)`.
             return next((flag for flag in map(setter.at, arguments[-1:]) if _is_true(flag) and not is_function), None)

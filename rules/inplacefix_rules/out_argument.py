@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import ast
 from collections.abc import Iterator
 
 from inplacefix_rules.repairs.ladder import ladder
@@ -21,10 +20,10 @@ def candidates(site: WriteSite) -> Iterator[Candidate]:
 
 def _out_of_place(site: WriteSite) -> Iterator[Candidate]:
     call = site.at
-    outs = [keyword.value for keyword in getattr(call.node, "keywords", ()) if keyword.arg == "out"]
+    outs = names.keyword(call, "out")
     if not outs or names.callee(call.node) in _FACTORIES or not (gone := concrete.keyword_extent(call, "out")):
         return
-    written = [call.at(node) for node in (outs[0].elts if isinstance(outs[0], ast.Tuple) else outs)]
+    written = names.elements(outs[0])
     for cast in ((), *casts_back(call, written)):
         yield from keeping_result(site, (edits.splice(call, gone.start, gone.stop, ""), *cast), written)
 

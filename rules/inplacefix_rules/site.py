@@ -11,6 +11,8 @@ from inplacefix_rules.syntax.place import Place
 
 
 class Fault(Enum):
+    """What is wrong with a write."""
+
     NONE = auto()  # a harmless write
     SAVED = auto()  # backward needs the old value
     LEAF = auto()  # torch refuses the write: a leaf that needs a gradient
@@ -61,6 +63,8 @@ class WriteSite:
 
 
 class Kind(IntEnum):
+    """The rungs of the ladder of repairs, from the most idiomatic down."""
+
     OUT_OF_PLACE = 1
     COPY_BEFORE = 2  # like the first, it hides the write from other holders of the tensor
     COPY_AT_SAVE = 3  # every holder still sees the write

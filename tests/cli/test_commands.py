@@ -44,6 +44,9 @@ def test_healthy_code_exits_with_zero(project, cli):
         ("apply . --python nowhere", "--python nowhere: no such interpreter"),
         ("apply . --no-verify --require-verified", "--no-verify cannot be combined with --require-verified"),
         ("apply . --run x --model y", "--run cannot be combined with --model"),
+        ("check --format xml", "'xml' is not one of text, json, sarif, github"),
+        ("apply . --device tpu", "'tpu' is not one of"),
+        ("apply . --steps 0", "--steps"),
         ("apply . --timeout 0", "seconds above 0"),
         ("rule IPF01", "did you mean 'IPF0"),
     ],
@@ -169,7 +172,8 @@ def test_rules_are_listed_and_explained(cli, tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("words", "expected"), [("ch", ["check"]), ("apply --dry", ["--dry-run"]), ("rule IPF00", list(RULES))]
+    ("words", "expected"),
+    [("ch", ["check"]), ("apply --dry", ["--dry-run"]), ("check --format s", ["sarif"]), ("rule IPF00", list(RULES))],
 )
 def test_bash_completes_commands_flags_and_codes(tmp_path, words, expected):
     script = f"""

@@ -5,9 +5,7 @@ import shlex
 from pathlib import Path
 
 import pytest
-import torch
 
-import inplacefix
 from tests.repair.repairing import sources
 from tests.runner.forked import IS_OLD, PYTHON
 
@@ -129,20 +127,3 @@ def test_only_a_command_that_ran_to_its_end_gets_a_clean_headline(project, cli, 
 def test_a_test_that_was_cut_short_is_noted(project, cli):
     result = cli("trace", "--", BIN / "pytest", cwd=project({"test_it.py": HEALTHY}))
     assert "one test was stopped after 64 backward passes. To let it go on, raise --steps." in result.stdout
-
-
-def test_the_context_manager_names_the_write_and_then_steps_aside(project, capsys):
-    path = project({"train.py": STEP}) / "train.py"
-    variables = {}
-    exec(compile(STEP, path, "exec"), variables)
-    with inplacefix.trace() as traced:
-        variables["step"]()
-    assert [(finding.code, finding.write.at.path, finding.write.at.line) for finding in traced.findings] == [
-        ("IPF001", path, 6)
-    ]
-    assert "gate += 1" in capsys.readouterr().err
-    with pytest.raises(RuntimeError, match="inplace operation"):
-        variables["step"]()
-    with inplacefix.trace(quiet=True) as traced:
-        torch.ones(1, requires_grad=True).sigmoid().backward()
-    assert traced.findings == ()

@@ -20,7 +20,7 @@ from pathlib import Path
 import torch
 from torch.autograd.graph import saved_tensors_hooks
 
-from inplacefix.pipeline import apply as pipeline
+from inplacefix.pipeline import apply
 from inplacefix.pipeline.options import Options
 from inplacefix.sources.workspace import Workspace
 from tests.repair.holder_programs import program
@@ -72,8 +72,8 @@ def repaired(files, folder, rewrite_all):
     for name, text in files.items():
         (folder / name).write_text(text)
     workspace = Workspace.discover([folder])
-    report = pipeline.repair(workspace, Options(verify=False, cache=False, all=rewrite_all))
-    patched = pipeline.patched(workspace, report.findings)
+    report = apply.repair(workspace, Options(verify=False, cache=False, all=rewrite_all))
+    patched = apply.patched(workspace, report.findings)
     return report, {name: patched.source(folder / name).text for name in files}
 
 

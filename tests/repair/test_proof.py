@@ -8,7 +8,7 @@ import torch
 
 from inplacefix.analysis.equivalence import judge
 from inplacefix.findings import Verdict
-from inplacefix.pipeline import apply as pipeline
+from inplacefix.pipeline.apply import repair
 from inplacefix.pipeline.options import Options
 from inplacefix.report.outcome import exit_status
 from inplacefix.sources.workspace import Workspace
@@ -174,7 +174,7 @@ def test_code_is_left_alone_only_if_nothing_can_train_it(project, files, is_repa
 def test_a_crash_while_judging_is_an_internal_error(project, monkeypatch):
     monkeypatch.setattr(judge, "compare", lambda *outcomes: 1 / 0)
     workspace = Workspace.discover([project({"main.py": net()})])
-    report = pipeline.repair(workspace, Options(verify=False, cache=False))
+    report = repair(workspace, Options(verify=False, cache=False))
     [error] = report.coverage.internal_errors
     assert "judging an edit: ZeroDivisionError" in error
     assert exit_status(report) != 0

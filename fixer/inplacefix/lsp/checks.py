@@ -32,12 +32,16 @@ class Reach(Enum):
 
 @dataclass(frozen=True)
 class Analysed:
+    """A file's findings, with the text in which they were found."""
+
     snapshot: Snapshot
     file: FileFindings
 
 
 @dataclass(frozen=True)
 class Check:
+    """The result of checking one file."""
+
     path: Path
     stamps: dict[Path, disk.Stamp]  # of the files that it depends on
     analysed: Analysed | None = None  # None for a file that is excluded or has never parsed

@@ -7,7 +7,6 @@ from __future__ import annotations
 
 import io
 from bisect import bisect_right
-from functools import cached_property
 
 from lsprotocol.types import Position, PositionEncodingKind, Range
 
@@ -22,12 +21,8 @@ _CODE_UNITS: dict[str, tuple[str, int]] = {
 
 class Lines:
     def __init__(self, text: str, encoding: str) -> None:
-        self._text = text
+        self._text, self._starts = text, line_starts(text)
         self._codec, self._unit_bytes = _CODE_UNITS[encoding]
-
-    @cached_property
-    def _starts(self) -> list[int]:
-        return line_starts(self._text)
 
     def position(self, index: int) -> Position:
         line = bisect_right(self._starts, index) - 1

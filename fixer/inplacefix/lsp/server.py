@@ -15,6 +15,7 @@ from inplacefix.lsp.scheduler import DEBOUNCE_S
 from inplacefix.lsp.session import Session
 from inplacefix.lsp.smoke_job import private_stdout
 from inplacefix.lsp.verifying import Verifier
+from inplacefix.report.json_report import Json
 
 _NOTEBOOKS = types.NotebookDocumentSyncOptions([types.NotebookDocumentFilterWithNotebook(notebook="jupyter-notebook")])
 
@@ -136,5 +137,5 @@ def _answer_requests(server: Server) -> None:
         return await actions.resolve(server.session, action)
 
     @server.command(actions.VERIFY_COMMAND)
-    async def verify(*arguments: Any) -> dict[str, Any] | None:
+    async def verify(*arguments: Any) -> Json | None:
         return await server.verifier.verify(arguments)

@@ -10,7 +10,6 @@ import sys
 import uuid
 from collections.abc import AsyncIterator, Callable, Sequence
 from contextlib import asynccontextmanager, suppress
-from typing import Any
 
 from lsprotocol import types
 from pygls.exceptions import JsonRpcException, JsonRpcInvalidParams
@@ -21,7 +20,7 @@ from inplacefix.lsp import presenting, smoke_job
 from inplacefix.lsp.checks import Analysed, Check
 from inplacefix.lsp.session import Session
 from inplacefix.pipeline.apply import patched
-from inplacefix.report.json_report import json_report
+from inplacefix.report.json_report import Json, json_report
 from inplacefix.report.locations import locate
 
 _APPLY = types.MessageActionItem("Apply")
@@ -38,7 +37,7 @@ class Verifier:
         self._stopped = False
         self._offer: asyncio.Task[None] | None = None
 
-    async def verify(self, arguments: Sequence[object]) -> dict[str, Any] | None:
+    async def verify(self, arguments: Sequence[object]) -> Json | None:
         """Takes the URI of an open file. Returns the JSON report, or None where nothing was run to its end."""
         if len(arguments) != 1 or not isinstance(arguments[0], str) or not self._session.documents.find(arguments[0]):
             raise JsonRpcInvalidParams("the one argument is the URI of an open Python file")

@@ -10,7 +10,7 @@ from inplacefix.findings import Conflict, Form, Harm, Role, Save, Span, Write
 from inplacefix.sources.source_file import UnreadableSource
 from inplacefix.sources.workspace import Workspace
 from inplacefix_rules.site import Fault, Holder, SaveSite, WriteSite
-from inplacefix_rules.syntax.names import callee
+from inplacefix_rules.syntax.names import callee, keyword
 from inplacefix_rules.syntax.place import Place, Source
 
 _FAULTS = {
@@ -170,8 +170,7 @@ def _on_line(nodes: list[ast.stmt | ast.expr], line: int, op: str, layer: str) -
 
 
 def _has_keyword(place: Place, form: Form) -> bool:
-    wanted = {Form.FLAG: "inplace", Form.OUT: "out"}.get(form, "")
-    return any(keyword.arg == wanted for keyword in getattr(place.node, "keywords", ()))
+    return bool(keyword(place, {Form.FLAG: "inplace", Form.OUT: "out"}.get(form, "")))
 
 
 def _unwrapped(place: Place) -> Place:

@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Mapping
 from dataclasses import asdict
-from typing import Any
 
 from inplacefix.findings import Conflict, Finding, Repair, Report, Span, Training
 from inplacefix.report import wording
@@ -12,7 +12,8 @@ from inplacefix.report.locations import locate, locate_edit, relative
 from inplacefix.report.outcome import is_applied
 from inplacefix.sources.workspace import Workspace
 
-Json = dict[str, Any]
+Json = Mapping[str, object]
+"""An object that is ready for `json.dumps`. Nothing reads it back."""
 
 
 def json_report(report: Report, workspace: Workspace) -> Json:

@@ -4,6 +4,7 @@ from inplacefix.findings import Evidence, Finding, Report
 
 
 def is_applied(finding: Finding, report: Report) -> bool:
+    """Whether its repair has been written."""
     repair = finding.repair
     return finding.accepted and repair is not None and all(edit.path in report.written for edit in repair.edits)
 

@@ -80,10 +80,7 @@ def _fix(repair: Repair, workspace: Workspace) -> Json:
     changes = []
     for path, edits in groupby(sorted(repair.edits), key=lambda edit: edit.path):
         replacements = [
-            {
-                "deletedRegion": _region(locate_edit(edit, workspace)),
-                "insertedContent": {"text": edit.text},
-            }
+            {"deletedRegion": _region(locate_edit(edit, workspace)), "insertedContent": {"text": edit.text}}
             for edit in edits
         ]
         changes.append({"artifactLocation": _artifact(relative(path)), "replacements": replacements})

@@ -44,6 +44,7 @@ def _result(report: Report) -> str:
 
 
 def blind_spots(report: Report, workspace: Workspace) -> Iterator[str]:
+    """What the analysis could not see or left out, and how to see it."""
     coverage = report.coverage
     if coverage is None:
         return

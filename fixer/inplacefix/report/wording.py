@@ -41,16 +41,16 @@ def message_with_cell(finding: Finding, workspace: Workspace) -> str:
     return (f"Cell {at.cell}, line {at.line}: " if at.cell else "") + message(finding, workspace)
 
 
-def save_label(conflict: Conflict, save: Save) -> str:
+def _save_label(conflict: Conflict, save: Save) -> str:
     if conflict.harm not in (Harm.SAVED, Harm.SILENT):
         return "the view is made here"
-    return f"{op_name(save.op)} saves {'its result' if save.is_output else _saved_input(conflict)} for backward"
+    return f"{_op_name(save.op)} saves {'its result' if save.is_output else _saved_input(conflict)} for backward"
 
 
 def related(finding: Finding) -> list[tuple[Span, str]]:
     """The other lines of the story, each with a few words on its part."""
     conflict, write = finding.conflict, finding.write
-    lines = [(save.at, save_label(conflict, save)) for save in conflict.saves] if conflict else []
+    lines = [(save.at, _save_label(conflict, save)) for save in conflict.saves] if conflict else []
     if write.flag_at:
         lines.append((write.flag_at, "the layer is made in-place here"))
     if write.library_at:
@@ -81,18 +81,19 @@ def loss_summary(training: Training) -> str:
     return f"the loss is finite {trend} ({losses[0]:.{digits}g} to {losses[-1]:.{digits}g} in {len(losses)} steps)"
 
 
-def op_name(op: str) -> str:
+def _op_name(op: str) -> str:
     return _LAYER_NAMES.get(op.rstrip("_"), op.strip("_"))
 
 
 def count(number: int, noun: str) -> str:
+    """Such as "1 file" or "2 files"."""
     return f"{number:,} {noun}{'' if number == 1 else 's'}"
 
 
 def _actor(write: Write, workspace: Workspace) -> str:
     quote = _quote(write.at, workspace)
     if write.form is Form.FLAG:
-        return f"The in-place {op_name(write.op)}" + (f" in `{quote}`" if quote else "")
+        return f"The in-place {_op_name(write.op)}" + (f" in `{quote}`" if quote else "")
     return f"`{quote}`" if quote else _WRITE_NAMES.get(write.form, "This call")
 
 
@@ -107,7 +108,7 @@ def _quote(span: Span, workspace: Workspace) -> str | None:
 
 def _harm(conflict: Conflict, workspace: Workspace) -> str:
     save = conflict.saves[0] if conflict.saves else None
-    op = op_name(save.op) if save else "an earlier operation"
+    op = _op_name(save.op) if save else "an earlier operation"
     where = f" {_where(save.at, conflict.write.at, workspace)}" if save else ""
     match conflict.harm:
         case Harm.LEAF:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import ast
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from itertools import islice
 
 from inplacefix_rules.repairs import targets
@@ -16,8 +17,6 @@ _MOST_PER_SAVE = 8
 _RESULT_FIELDS = frozenset({"values", "indices"})
 _SIZES = frozenset({"size", "dim", "len", "item", "numel", "shape", "dtype", "device", "training"})
 
-_Copy = tuple[str, Edits, bool]  # a title, the edits, and whether it is a guess
-
 
 def copy_at_saves(site: WriteSite) -> Iterator[Candidate]:
     if site.fault not in (Fault.SAVED, Fault.VIEW):
@@ -25,11 +24,10 @@ def copy_at_saves(site: WriteSite) -> Iterator[Candidate]:
     for index, save in enumerate(site.saves):
         is_output = save.is_output or site.fault is Fault.VIEW
         copies = _of_result(site, save) if is_output else _of_input(site, save)
-        distinct: dict[Edits, _Copy] = {}
+        distinct: dict[Edits, Candidate] = {}
         for copy in islice(copies, 2 * _MOST_PER_SAVE):
-            distinct.setdefault(copy[1], copy)
-        for title, change, is_guess in islice(distinct.values(), _MOST_PER_SAVE):
-            yield Candidate(Kind.COPY_AT_SAVE, title, change, save=index, is_guess=is_guess)
+            distinct.setdefault(copy.edits, replace(copy, save=index))
+        yield from islice(distinct.values(), _MOST_PER_SAVE)
 
 
 def _own_frames(site: WriteSite, save: SaveSite) -> Sequence[Place]:
@@ -40,14 +38,14 @@ def _own_frames(site: WriteSite, save: SaveSite) -> Sequence[Place]:
     return save.frames[same_scope[-1] if same_scope else fork :]
 
 
-def _of_result(site: WriteSite, save: SaveSite) -> Iterator[_Copy]:
+def _of_result(site: WriteSite, save: SaveSite) -> Iterator[Candidate]:
     """The outermost frame goes first: a copy inside a shared layer would cost memory at every use of it."""
     *outer, innermost = _own_frames(site, save)
     for frame in (*outer[:1], innermost, *save.lookalikes, *reversed(outer[1:])):
         yield from _result_copies(frame, is_guess=frame != innermost)
 
 
-def _result_copies(result: Place, is_guess: bool) -> Iterator[_Copy]:
+def _result_copies(result: Place, is_guess: bool) -> Iterator[Candidate]:
     match result.parent.node:
         case ast.Subscript(value=result.node, slice=ast.Constant(value=int())) if isinstance(result.node, ast.Call):
             result = result.parent
@@ -67,15 +65,16 @@ def _result_copies(result: Place, is_guess: bool) -> Iterator[_Copy]:
                 yield _copy_after(statement, owner.node.id, is_guess)
         case _ if isinstance(result.node, ast.expr):
             title = f"Pass on a copy of the saved result: {quoted(edits.with_call(result, 'clone()'))}"
-            yield title, edits.call_on(result, "clone()"), is_guess
+            yield Candidate(Kind.COPY_AT_SAVE, title, edits.call_on(result, "clone()"), is_guess=is_guess)
 
 
-def _copy_after(statement: Place, name: str, is_guess: bool) -> _Copy:
+def _copy_after(statement: Place, name: str, is_guess: bool) -> Candidate:
     code = f"{name} = {name}.clone()"
-    return f"Add {quoted(code)} after the save", (edits.insert_after(statement, code),), is_guess
+    change = (edits.insert_after(statement, code),)
+    return Candidate(Kind.COPY_AT_SAVE, f"Add {quoted(code)} after the save", change, is_guess=is_guess)
 
 
-def _of_input(site: WriteSite, save: SaveSite) -> Iterator[_Copy]:
+def _of_input(site: WriteSite, save: SaveSite) -> Iterator[Candidate]:
     *outer, innermost = _own_frames(site, save)
     known = _tensors_in(save.operand) if save.operand else []
     if len(known) == 1 and not _is_written_by(innermost, known[0]):
@@ -96,10 +95,10 @@ def _of_input(site: WriteSite, save: SaveSite) -> Iterator[_Copy]:
             yield _copy_of(found, is_guess=True)
 
 
-def _copy_of(operands: Sequence[Place], is_guess: bool) -> _Copy:
+def _copy_of(operands: Sequence[Place], is_guess: bool) -> Candidate:
     shown = " and ".join(quoted(edits.with_call(operand, "clone()")) for operand in operands)
     change = tuple(edit for operand in operands for edit in edits.call_on(operand, "clone()"))
-    return f"Let backward keep a copy: {shown}", change, is_guess
+    return Candidate(Kind.COPY_AT_SAVE, f"Let backward keep a copy: {shown}", change, is_guess=is_guess)
 
 
 def _operands(operation: Place) -> list[Place]:

@@ -32,10 +32,7 @@ def detach_stale(site: WriteSite) -> Iterator[Candidate]:
         return
     makers = [frame.statement for save in site.saves for frame in save.frames]
     stale = {(None if "." in name else maker.scope, name) for maker in makers for name in _assigned(maker)}
-    uses: list[Place] = []
-    for call in site.backward:
-        uses += _stale_inputs(call, stale, makers)
-    if uses:
+    if uses := [use for call in site.backward for use in _stale_inputs(call, stale, makers)]:
         change = tuple(edit for use in dict.fromkeys(uses) for edit in edits.call_on(use, "detach()"))
         shown = " and ".join(dict.fromkeys(quoted(f"{use.text}.detach()") for use in uses))
         yield Candidate(Kind.TRAINING, f"Use {shown} in the later loss", change, needs_run=True)
@@ -79,7 +76,7 @@ def restrict_backward(site: WriteSite) -> Iterator[Candidate]:
     optimizer = next_optimizer(call)
     if optimizer is None or not names.can_repeat(optimizer.node):
         return
-    if any(keyword.arg in ("inputs", None) for keyword in call.node.keywords):
+    if names.keyword(call, "inputs") or names.keyword(call, None):
         return
     p, group = names.fresh_name(call, "p", "param"), names.fresh_name(call, "group", "param_group")
     general = f'[{p} for {group} in {optimizer.text}.param_groups for {p} in {group}["params"] if {p}.requires_grad]'

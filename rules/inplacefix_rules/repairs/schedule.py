@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import ast
+from collections.abc import Iterator
 from dataclasses import dataclass
+from itertools import takewhile
 
 from inplacefix_rules.site import WriteSite
 from inplacefix_rules.syntax import names
@@ -30,9 +32,7 @@ class Schedule:
     def _between(cls, write: Place, backward: Place) -> Schedule | None:
         if write.scope != backward.scope:
             return None
-        for statement in (write.statement, *write.statement.ancestors()):
-            if statement == write.scope:
-                break
+        for statement in _outwards(write):
             block = statement.block
             if holding := [index for index, other in enumerate(block) if other.contains(backward)]:
                 return cls(block, block.index(statement), holding[0])
@@ -42,6 +42,11 @@ class Schedule:
     def spans_iterations(self) -> bool:
         """The backward that fails belongs to a later pass than the write."""
         return self.backward <= self.write
+
+
+def _outwards(place: Place) -> Iterator[Place]:
+    """Its statement, and those around that within its scope."""
+    return takewhile(lambda statement: statement != place.scope, (place.statement, *place.statement.ancestors()))
 
 
 def _path_to(frame: Place, frames: tuple[Place, ...]) -> tuple[Place, ...]:
@@ -63,9 +68,7 @@ def stepped_by(statement: Place) -> Place | None:
 
 def next_optimizer(backward: Place) -> Place | None:
     """The optimizer that consumes the gradients of a backward call, going by the statements after it."""
-    for statement in (backward.statement, *backward.statement.ancestors()):
-        if statement == backward.scope:
-            break
+    for statement in _outwards(backward):
         block = statement.block
         for later in block[block.index(statement) + 1 :]:
             if optimizer := stepped_by(later):

@@ -23,15 +23,14 @@ def written(site: WriteSite) -> list[Place]:
         case ast.AugAssign(target=target) | ast.AnnAssign(target=target):
             return [at.at(target)]
         case ast.Assign(targets=targets):
-            parts = [part for target in targets for part in getattr(target, "elts", [target])]
-            items = [at.at(part) for part in parts if not isinstance(part, ast.Name)]
+            parts = [part for target in targets for part in names.elements(at.at(target))]
+            items = [part for part in parts if not isinstance(part.node, ast.Name)]
             return [item for item in items if site.operand and item.contains(site.operand)] or items
         case ast.Call(args=arguments, keywords=keywords):
-            outs = [keyword.value for keyword in keywords if keyword.arg == "out"]
             if site.operand:
                 return [site.operand]
-            if outs:
-                return [at.at(part) for part in getattr(outs[0], "elts", outs)]
+            if outs := names.keyword(at, "out"):
+                return names.elements(outs[0])
             if is_inplace_call(at.node) and (owner := names.receiver(at)):
                 return [owner]
             given = (*arguments, *(keyword.value for keyword in keywords))
@@ -69,6 +68,7 @@ def bases(place: Place) -> Iterator[Place]:
 
 
 def base(place: Place) -> Place:
+    """The last of `bases`."""
     return list(bases(place))[-1]
 
 
@@ -80,10 +80,15 @@ def holder(place: Place) -> Place:
 
 def is_element(place: Place) -> bool:
     """`xs[i]` of a list or dict, as opposed to a part of a tensor."""
-    node = place.node
-    if not isinstance(node, ast.Subscript) or isinstance(node.slice, (ast.Slice, ast.Tuple)):
-        return False
-    return names.is_container(place.at(node.value))
+    whole = indexed(place)
+    return whole is not None and names.is_container(whole)
+
+
+def indexed(place: Place) -> Place | None:
+    """`xs` for `xs[i]`, with a single index."""
+    if isinstance(place.node, ast.Subscript) and not isinstance(place.node.slice, (ast.Slice, ast.Tuple)):
+        return place.at(place.node.value)
+    return None
 
 
 def can_assign(target: Place, site: WriteSite) -> bool:

@@ -50,6 +50,16 @@ def receiver(call: Place) -> Place | None:
     return None
 
 
+def keyword(call: Place, name: str | None) -> list[Place]:
+    """The value that a call gives for a keyword, if any. With None, those that it spreads with `**`."""
+    return [call.at(given.value) for given in getattr(call.node, "keywords", ()) if given.arg == name]
+
+
+def elements(place: Place) -> list[Place]:
+    """Those of a tuple or list that is spelt out; anything else stands for itself."""
+    return [place.at(node) for node in getattr(place.node, "elts", [place.node])]
+
+
 def can_repeat(node: ast.AST) -> bool:
     """Whether evaluating it twice is the same as once."""
     return all(isinstance(part, _PURE) for part in ast.walk(node) if isinstance(part, ast.expr))
@@ -111,11 +121,6 @@ def is_read_after(place: Place, name: str) -> bool:
     )
 
 
-def returns_value(scope: Place) -> bool:
-    nodes = (place.node for place in own_nodes(scope))
-    return any(isinstance(node, (ast.Return, ast.Yield, ast.YieldFrom)) and node.value for node in nodes)
-
-
 def is_container(place: Place) -> bool:
     """Whether the source shows a name or attribute to be a list or a dict."""
     name = dotted(place.node)
@@ -146,9 +151,8 @@ def argument_for(parameter: Place, call: Place) -> Place | None:
     assignments = (place.statement for place in bindings(scope, name))
     if any(not isinstance(done.node, ast.AugAssign) and done.end <= parameter.start for done in assignments):
         return None
-    for keyword in call.node.keywords:
-        if keyword.arg == name:
-            return call.at(keyword.value)
+    if given_by_name := keyword(call, name):
+        return given_by_name[0]
     index = names.index(name) - (names[0] in ("self", "cls", "ctx"))
     given = call.node.args[: index + 1]
     if index < 0 or len(given) <= index or any(isinstance(argument, ast.Starred) for argument in given):

@@ -16,14 +16,12 @@ _SCOPES = (*FUNCTIONS, ast.ClassDef, ast.Module)
 _LONGEST_QUOTE = 70
 
 
+@dataclass(eq=False)
 class Source:
-    """`offset` turns a line and column of `tree` into an index of `text`."""
-
-    def __init__(self, path: Path, text: str, tree: ast.Module, offset: Callable[[int, int], int]) -> None:
-        self.path = path
-        self.text = text
-        self.tree = tree
-        self.offset = offset
+    path: Path
+    text: str
+    tree: ast.Module
+    offset: Callable[[int, int], int]  # turns a line and column of `tree` into an index of `text`
 
     @cached_property
     def parents(self) -> dict[ast.AST, ast.AST]:
@@ -37,6 +35,8 @@ class Source:
 
 @dataclass(frozen=True)
 class Place:
+    """A node that knows its text, its parent and its scope."""
+
     source: Source
     node: ast.AST
 
