@@ -13,6 +13,7 @@ import sys
 from types import CodeType
 from typing import Any, Mapping
 
+from .syntax import first_line, new_statement
 from .wire.channel import Send
 from .wire.events import StatementRan
 from .wire.settings import OverlayFile
@@ -121,20 +122,7 @@ class _Marking(ast.NodeTransformer):
         line = first_line(node)
         if line not in self._lines or _shares_line_with_body(node):
             return node
-        return [statement_at(f"{_MARKER}({self._path!r}, {line})", node), node]
-
-
-def first_line(statement: ast.stmt) -> int:
-    """Decorators included."""
-    return min(each.lineno for each in (statement, *getattr(statement, "decorator_list", ())))
-
-
-def statement_at(text: str, place: ast.AST) -> ast.stmt:
-    """A new statement that tracebacks show at the given place."""
-    statement = ast.parse(text).body[0]
-    for each in ast.walk(statement):
-        ast.copy_location(each, place)
-    return statement
+        return [new_statement(f"{_MARKER}({self._path!r}, {line})", node), node]
 
 
 def _shares_line_with_body(node: ast.stmt) -> bool:

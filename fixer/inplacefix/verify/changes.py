@@ -6,7 +6,7 @@ import ast
 import difflib
 from collections.abc import Collection, Iterator
 
-from inplacefix.probe.overlay import first_line
+from inplacefix.probe.syntax import first_line, variables, words
 from inplacefix.sources.source_file import SourceFile
 
 _STEERS_GRADIENTS = frozenset(
@@ -62,7 +62,7 @@ def _behind_backward(nodes: Collection[ast.AST]) -> set[str]:
     """The variables that a loss is made from within a loop."""
     loops = [node for node in nodes if isinstance(node, (ast.For, ast.While))]
     statements = [each for node in loops or nodes for each in ast.walk(node) if isinstance(each, _SIMPLE)]
-    needed = {name for each in statements if "backward" in ast.dump(each) for name in _names(each, ast.Load)}
+    needed = {name for each in statements if "backward" in " ".join(words(each)) for name in _names(each, ast.Load)}
     assigned = {name for each in statements for name in _names(each, ast.Store)}
     while more := {n for s in statements if _names(s, ast.Store) & needed for n in _names(s, ast.Load)} - needed:
         needed |= more
@@ -70,7 +70,7 @@ def _behind_backward(nodes: Collection[ast.AST]) -> set[str]:
 
 
 def _names(node: ast.AST, context: type[ast.expr_context]) -> set[str]:
-    return {part.id for part in ast.walk(node) if isinstance(part, ast.Name) and isinstance(part.ctx, context)}
+    return variables(ast.walk(node), context)
 
 
 def _differences(file: SourceFile) -> Iterator[tuple[list[tuple[int, str]], list[tuple[int, str]]]]:

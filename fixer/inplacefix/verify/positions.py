@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from inplacefix.findings import Span
+from inplacefix.probe.syntax import first_line
 from inplacefix.probe.wire.events import CodePosition, TracedOperand
 from inplacefix.sources.source_file import UnreadableSource
 from inplacefix.sources.workspace import Workspace
@@ -112,11 +113,10 @@ def _statements_on(node: ast.AST, line: int) -> Iterator[ast.stmt]:
     """Innermost first."""
     for child in ast.iter_child_nodes(node):
         if not isinstance(child, ast.expr) and getattr(child, "end_lineno", line) >= line:
-            first = min(getattr(each, "lineno", line) for each in (child, *getattr(child, "decorator_list", ())))
-            if first <= line:
+            if not isinstance(child, ast.stmt):
                 yield from _statements_on(child, line)
-                if isinstance(child, ast.stmt):
-                    yield child
+            elif first_line(child) <= line:
+                yield from (*_statements_on(child, line), child)
 
 
 def _by_columns(statement: ast.stmt, position: CodePosition, column: int, *end: int) -> Code | None:

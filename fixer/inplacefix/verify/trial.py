@@ -13,17 +13,13 @@ if TYPE_CHECKING:
     from inplacefix.sources.workspace import Workspace
 
 
-def _say_nothing(text: str) -> None:
-    pass
-
-
 @dataclass(frozen=True)
 class RunOptions:
     python: Path | None = None
     device: str = "auto"
     steps: int | None = None
     timeout: float | None = None
-    announce: Callable[[str], None] = _say_nothing
+    announce: Callable[[str], None] = lambda text: None
 
 
 @dataclass(frozen=True)

@@ -14,11 +14,10 @@ from typing import Any, Callable, Iterable, Sequence
 
 import torch
 
-from ..overlay import statement_at
+from ..syntax import dotted, new_statement, variables, words
 from . import routes
 from .loading.definitions import Definitions
 from .loading.loader import ProjectLoader
-from .loading.statements import dotted
 from .routes import Stop
 from .tensors import contents
 
@@ -43,12 +42,13 @@ class Excerpt:
         self.is_loop = step.what == routes.LOOP
         self._above = _above(scope, region[0])
         self._definitions = self._names_at(step, scope, region[0], arguments)
-        self._read_later = _names(routes.own_nodes(scope), ast.Load, after=_last_line(region[-1]))
+        end = max(map(_line, ast.walk(region[-1])))
+        self._read_later = variables((each for each in routes.own_nodes(scope) if _line(each) > end), ast.Load)
         taming = _Taming(self.is_loop)
         self._statements = [taming.visit(each) for each in region]
         nodes = [node for each in self._statements for node in ast.walk(each)]
-        self._stored = _names(nodes, ast.Store)
-        self._needed = sorted(_names(nodes, ast.Load) - set(taming.batch))
+        self._stored = variables(nodes, ast.Store)
+        self._needed = sorted(variables(nodes, ast.Load) - set(taming.batch))
         self._lasting = self._definitions.resolve(self._needed)
         kind = inspect.Parameter.KEYWORD_ONLY
         self.__signature__ = inspect.Signature([inspect.Parameter(name, kind) for name in taming.batch])
@@ -91,7 +91,7 @@ class _Taming(ast.NodeTransformer):
         self._inside_loop = not is_loop
 
     def visit_For(self, loop: ast.For) -> ast.AST:
-        is_counted = isinstance(loop.iter, ast.Call) and "enumerate" in ast.dump(loop.iter)
+        is_counted = isinstance(loop.iter, ast.Call) and any("enumerate" in word for word in words(loop.iter))
         if routes.reads_batches(loop) and not self.batch:
             parts: list[ast.expr] = getattr(loop.target, "elts", [])
             counter, target = parts if is_counted and len(parts) == 2 else (ast.Name("_", ast.Store()), loop.target)
@@ -109,7 +109,7 @@ class _Taming(ast.NodeTransformer):
         if self._inside_loop:
             return self.generic_visit(loop)
         self._inside_loop = True
-        bounded: Any = statement_at(f"for _ in range({ITERATIONS}):\n if not _: break", loop)
+        bounded: Any = new_statement(f"for _ in range({ITERATIONS}):\n if not _: break", loop)
         bounded.body[0].test.operand = loop.test
         bounded.body += [self.visit(each) for each in loop.body]
         return bounded  # type: ignore[no-any-return]
@@ -117,20 +117,20 @@ class _Taming(ast.NodeTransformer):
     def visit_Expr(self, statement: ast.Expr) -> ast.AST:
         callee = dotted(statement.value.func) if isinstance(statement.value, ast.Call) else ""
         if _ACTS_OUTSIDE.search(callee) or (callee == "print" and routes.mentions_loader(statement)):
-            return statement_at("pass", statement)
+            return new_statement("pass", statement)
         if callee != "print":
             return statement
-        guarded: Any = statement_at("with _suppress(NameError, ImportError): pass", statement)
+        guarded: Any = new_statement("with _suppress(NameError, ImportError): pass", statement)
         guarded.body = [statement]
         return guarded  # type: ignore[no-any-return]
 
     def visit_With(self, block: ast.With) -> ast.AST:
         calls = [each.context_expr for each in block.items if isinstance(each.context_expr, ast.Call)]
         opens = any(routes.called_name(each) == "open" for each in calls)
-        return statement_at("pass", block) if opens else self.generic_visit(block)
+        return new_statement("pass", block) if opens else self.generic_visit(block)
 
     def visit_Return(self, statement: ast.Return) -> ast.AST:
-        return statement_at("break", statement)
+        return new_statement("break", statement)
 
     def visit_FunctionDef(self, definition: ast.FunctionDef) -> ast.AST:
         return definition
@@ -153,7 +153,7 @@ def _above(scope: ast.AST, node: ast.AST) -> list[ast.stmt]:
         above += block[:index]
         holder = block[index]
         if isinstance(holder, ast.For) and holder is not node and isinstance(holder.target, ast.Name):
-            above.append(statement_at(f"{holder.target.id} = 0", holder))
+            above.append(new_statement(f"{holder.target.id} = 0", holder))
     return above
 
 
@@ -177,16 +177,8 @@ def _is_trained(value: object) -> bool:
     return any(each.requires_grad and each.is_leaf for each in contents(value, torch.Tensor))
 
 
-def _names(nodes: Iterable[ast.AST], context: type, after: int = 0) -> set[str]:
-    return {
-        each.id
-        for each in nodes
-        if isinstance(each, ast.Name) and isinstance(each.ctx, context) and each.lineno > after
-    }
-
-
-def _last_line(statement: ast.AST) -> int:
-    return max(getattr(each, "lineno", 0) for each in ast.walk(statement))
+def _line(node: ast.AST) -> int:
+    return getattr(node, "lineno", 0)
 
 
 def _without_bar(iterable: ast.expr) -> ast.expr:

@@ -6,7 +6,8 @@ import ast
 import re
 from typing import Iterator, NamedTuple
 
-from .loading.statements import DEFINITIONS, dotted
+from ..syntax import dotted
+from .loading.statements import DEFINITIONS
 
 LOOP, BLOCK = "<loop>", "<block>"
 LOOPS = (ast.For, ast.While)

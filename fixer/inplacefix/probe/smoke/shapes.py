@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import ast
 import re
 from dataclasses import dataclass, replace
 from typing import Callable
@@ -74,7 +75,6 @@ def rewrite(text: str, change: Callable[[Shape], object]) -> str:
     return _STRING_OR_TENSOR.sub(lambda match: str(change(Shape.parse(match[1]))) if match[1] else match[0], text)
 
 
-def split_name(text: str) -> tuple[str | None, str]:
-    """`mask=2x5:bool` is passed by keyword, and `2x5` by position."""
-    match = re.match(r"\s*([A-Za-z_]\w*)\s*=(?!=)(.*)", text, re.DOTALL)
-    return (match[1], match[2].strip()) if match else (None, text.strip())
+def expression_tree(text: str) -> ast.expr:
+    """With a name in place of each tensor. Raises SyntaxError, or ValueError for a tensor that is badly written."""
+    return ast.parse(rewrite(text, lambda shape: "tensor"), mode="eval").body

@@ -10,13 +10,13 @@ from dataclasses import replace
 from pathlib import Path
 
 from inplacefix.errors import UsageError
-from inplacefix.probe.smoke.shapes import rewrite, split_name
+from inplacefix.probe.smoke.shapes import expression_tree
+from inplacefix.probe.syntax import literal
 from inplacefix.probe.wire.plans import VARARGS, Plan, Request, as_arguments
 from inplacefix.sources.workspace import Workspace
 
 RUN_HINT = "--run 'python train.py'"
 _MODEL = re.compile(r"\s*((?:[A-Za-z]:)?[^:()]+):(.+)", re.DOTALL)
-_MEMBER = re.compile(r"(.*\))((?:\.\w+|\[-?\d+\])+)", re.DOTALL)
 _MODEL_FORM = "write it as 'pkg.mod:Net(3, width=8)' or 'path/to/file.py:Net'"
 
 
@@ -25,21 +25,24 @@ def model_request(text: str, workspace: Workspace) -> Request:
     if found is None:
         raise UsageError(f"--model {text!r} names no module: {_MODEL_FORM}")
     file, expression = str(_file_of(found[1].strip(), workspace)), found[2].strip()
-    _check_syntax("--model", text, expression, _MODEL_FORM)
-    if expression.isidentifier():
-        return Request(Plan(file, expression, settings={}))
-    if with_member := _MEMBER.fullmatch(expression):
-        return Request(Plan(file, with_member[1], member=with_member[2]), given_model=True)
+    tree = _parse("--model", text, expression, _MODEL_FORM)
+    if isinstance(tree, ast.Name):
+        return Request(Plan(file, tree.id, settings={}))
+    while isinstance(tree, ast.Attribute) or (isinstance(tree, ast.Subscript) and _is_number(tree.slice)):
+        tree = tree.value
+    model, bracket, member = expression.rpartition(")")
+    if isinstance(tree, ast.Call):
+        return Request(Plan(file, model + bracket, member=member), given_model=True)
     return Request(Plan(file, expression), given_model=True)
 
 
 def parse_inputs(texts: Sequence[str]) -> dict[str, str]:
     inputs: dict[str, str] = {}
     for text in texts:
-        name, value = split_name(text)
-        _check_syntax(
-            "--input", text, value, "write it as 2x3x64x64, 2x40:int64:0..29, mask=2x5:bool or a Python value"
-        )
+        name, equals, value = map(str.strip, text.partition("="))
+        if not (equals and name.isidentifier()) or value.startswith("="):
+            name, value = "", text.strip()
+        _parse("--input", text, value, "write it as 2x3x64x64, 2x40:int64:0..29, mask=2x5:bool or a Python value")
         if name in inputs:
             raise UsageError(f"--input {name} is given twice")
         inputs[name or f"{VARARGS}{len(inputs)}"] = value
@@ -62,6 +65,10 @@ def line_to_try(plan: Plan | None, workspace: Workspace) -> str:
     return " ".join(map(_quoted, command))
 
 
+def _is_number(node: ast.expr) -> bool:
+    return type(literal(node.operand if isinstance(node, ast.UnaryOp) else node)) is int
+
+
 def _quoted(word: str) -> str:
     """Double quotes read better around a word that holds single ones."""
     return f'"{word}"' if "'" in word and not re.search(r'["$`\\!]', word) else shlex.quote(word)
@@ -71,9 +78,9 @@ def _shown(path: Path) -> str:
     return path.relative_to(Path.cwd()).as_posix() if path.is_relative_to(Path.cwd()) else str(path)
 
 
-def _check_syntax(flag: str, text: str, expression: str, form: str) -> None:
+def _parse(flag: str, text: str, expression: str, form: str) -> ast.expr:
     try:
-        ast.parse(rewrite(expression, lambda shape: "tensor"), mode="eval")
+        return expression_tree(expression)
     except SyntaxError:
         raise UsageError(f"{flag} {text!r} cannot be read: {form}") from None
     except ValueError as error:

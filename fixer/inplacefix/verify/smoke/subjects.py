@@ -9,7 +9,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from inplacefix.findings import Conflict, Span
-from inplacefix.probe.smoke.loading.statements import dotted
+from inplacefix.probe.syntax import dotted
 from inplacefix.probe.wire.plans import Plan, Request
 from inplacefix.sources.source_file import UnreadableSource
 from inplacefix.sources.workspace import Workspace

@@ -7,6 +7,7 @@ import re
 from dataclasses import replace
 from typing import Callable, Iterator, Tuple
 
+from ...syntax import dotted_names, expressions, literal, literals
 from ...wire.orders import BUILDING
 from ...wire.plans import Plan
 from ..shapes import Shape, rewrite, shapes_in
@@ -14,7 +15,7 @@ from . import resizing
 from .attempts import Attempt
 from .failures import Failure
 from .first_guess import Parameter
-from .vocabulary import kind_of, unique
+from .vocabulary import kind_of, tree_of, unique
 
 Corrections = Iterator[Tuple[float, Plan]]
 
@@ -28,6 +29,12 @@ _KIND_WANTED = [
     (r"'(list|tuple|float|NoneType|str|Identity|AnyConfig)'|must be (tuple of )?int|invalid combination", "int"),
 ]
 _OTHER_WIDTHS = ((-1, "64"), (0, "96"), (0.5, "256"), (1, "768"))
+_OTHER_TENSORS: list[tuple[float, Callable[[Shape], Shape]]] = [
+    (0.5, lambda shape: replace(shape, flags=shape.flags - {"nograd"})),
+    (1.5, lambda shape: shape.flagged("sparse")),
+    (3, lambda shape: replace(shape, bounds=(0, 1))),
+    (5, lambda shape: shape.flagged("leaf")),
+]
 _NOT_A_TENSOR = r"'Tensor' object|not Tensor|only integer tensors|value of Tensor|to Scalar|must be (tuple of )?int"
 _NOT_A_DICT = r"string indices|too many indices|invalid data type 'str'|KeyError"
 _NOT_ONE_TENSOR = r"to unpack|must be tuple of Tensors|list|tuple|len\(|out of bounds for dimension 0|[Ss]equence"
@@ -66,8 +73,7 @@ def variations(plan: Plan, inputs: list[Parameter], settings: list[Parameter]) -
         if text is None and each.default in ("None", "True", "False"):
             yield 2, plan.with_inputs({each.name: _opposite(each)})
         elif text is not None:
-            for cost, change in ((0.5, _with_gradient), (1.5, _sparse), (3, _within_unit), (5, _as_leaf)):
-                yield cost, plan.with_inputs({each.name: rewrite(text, change)})
+            yield from ((cost, _floats_changed(plan, [each.name], change)) for cost, change in _OTHER_TENSORS)
             yield from (
                 (4 + order, plan.with_inputs({each.name: value})) for order, value in enumerate(each.values[:3])
             )
@@ -88,29 +94,17 @@ def narrowings(plan: Plan, inputs: list[Parameter]) -> Corrections:
 
 
 def without_input_gradients(plan: Plan, names: list[str]) -> Plan:
-    return _everywhere(plan, names, lambda shape: shape.flagged("nograd") if shape.is_floating else shape)
+    return _floats_changed(plan, names, lambda shape: shape.flagged("nograd"))
+
+
+def _floats_changed(plan: Plan, names: list[str], change: Callable[[Shape], Shape]) -> Plan:
+    return _everywhere(plan, names, lambda shape: change(shape) if shape.is_floating else shape)
 
 
 def _opposite(parameter: Parameter) -> str:
     if parameter.default in ("True", "False"):
         return str(parameter.default == "False")
     return next(each for each in parameter.values if each not in ("None", "False", "0"))
-
-
-def _with_gradient(shape: Shape) -> Shape:
-    return replace(shape, flags=shape.flags - {"nograd"})
-
-
-def _sparse(shape: Shape) -> Shape:
-    return shape.flagged("sparse") if shape.is_floating else shape
-
-
-def _within_unit(shape: Shape) -> Shape:
-    return replace(shape, bounds=(0, 1)) if shape.is_floating else shape
-
-
-def _as_leaf(shape: Shape) -> Shape:
-    return shape.flagged("leaf") if shape.is_floating else shape
 
 
 def _other_settings(
@@ -141,9 +135,9 @@ def _other_settings(
         for order, other in enumerate(unique([*choices, *fitting, *each.values])):
             if other != value and order < 14:
                 yield blame + order * 0.6, {each.name: other}
-        for cost, found, size in pairs if kind in ("int", "list") and value else ():
-            if re.search(rf"\b{found}\b", value or ""):
-                yield blame / 2 + cost + 1, {each.name: re.sub(rf"\b{found}\b", str(size), value or "")}
+        for cost, found, size in pairs if kind in ("int", "list") else ():
+            if value and found in literals(tree_of(value), int):
+                yield blame / 2 + cost + 1, {each.name: _renumbered(value, {found: size})}
     widths = {each.name: current[each.name] for each in parameters if current.get(each.name) in ("16", "64")}
     if widths and not wanted:  # heads, groups and reductions divide them
         too_narrow = failure.says(r"divisible|\b0\b|[Zz]ero|Assert")
@@ -158,16 +152,28 @@ def _is_of_type(kind: str, name: str) -> bool:
 def _lists_of_one_length(
     failure: Failure, current: dict[str, str], free: set[str]
 ) -> Iterator[tuple[float, dict[str, str]]]:
-    lists = {
-        name: re.findall(r"[^\[\](), ]+", text)
-        for name, text in current.items()
-        if name in free and kind_of(text) == "list"
-    }
+    items = {name: _first_item(text) for name, text in current.items() if name in free and kind_of(text) == "list"}
     base = 0.5 if failure.says(r"index out of range|to unpack|[Ll]ength|len\(|Assert") else 5
     for order, length in enumerate([4, 3, 5, 2, 6, 1]):
-        changes = {name: f"[{', '.join(items[:1] * length)}]" for name, items in lists.items() if items}
+        changes = {name: f"[{', '.join([item] * length)}]" for name, item in items.items() if item}
         if changes:
             yield base + order / 2, changes
+
+
+def _first_item(text: str) -> str:
+    """The first tensor, number, string or name in a list, however deep."""
+    values = [repr(each) for each in map(literal, expressions(tree_of(text))) if each is not None]
+    return str(next(iter(shapes_in(text) or values or dotted_names(tree_of(text))), ""))
+
+
+def _renumbered(text: str, changes: dict[int, int]) -> str:
+    """With some integers replaced, in a value of one line that holds no tensor. Python 3.7 cannot write out a tree."""
+    data = text.encode()
+    for node in reversed(expressions(tree_of(text))):
+        number = literal(node)
+        if type(number) is int and number in changes and data.startswith(b"%d" % number, node.col_offset):
+            data = data[: node.col_offset] + b"%d" % changes[number] + data[node.col_offset + len(str(number)) :]
+    return data.decode()
 
 
 def _reshaped(plan: Plan, failure: Failure, names: list[str]) -> Corrections:
@@ -251,25 +257,22 @@ def _containers(text: str, failure: Failure) -> Iterator[tuple[float, str]]:
         cost = order / 2 + (1 if failure.says(_NOT_ONE_TENSOR + "|index out of range") else 4)
         yield cost, f"[{', '.join([str(shape)] * length)}]"
         yield cost + 0.2, f"[{', '.join(_pyramid(shape, length))}]"
-    asked_for = re.findall(r"""\[(['"]\w+['"])\]""", "".join(failure.statements[:1]))
-    keys = unique([*re.findall(r"('\w+'):", text), *asked_for])
+    has = [key for each in getattr(tree_of(text), "keys", ()) if each for key in literals(each, str)]
+    keys = unique(map(repr, [*has, *failure.keys]))
     if keys and failure.says(_NOT_A_DICT):
         yield 0, "{" + ", ".join(f"{key}: {shape}" for key in keys) + "}"
 
 
 def _other_numbers(plan: Plan, failure: Failure, text: str, blame: float) -> Corrections:
     """For an input that is a size: the wanted one, or its own scaled as the side of an area."""
-    number = int((re.findall(r"\d+", text) or [0])[0])
-    doubt = 1 if re.search(r"\d\d", text) else 1 + blame
-    for cost, found, wanted in resizing.size_pairs(failure):
-        for size in (wanted, round((wanted / found) ** 0.5 * number)):
-            if size and (cost == 0 or re.search(rf"\b{found}\b", text)):
-                yield cost + doubt, plan.with_inputs(_plain_sizes(plan, text, size))
-
-
-def _plain_sizes(plan: Plan, text: str, size: int) -> dict[str, str]:
-    """A height and a width change together."""
-    return {name: re.sub(r"\d+", str(size), text) for name, other in plan.inputs.items() if other == text}
+    numbers = literals(tree_of(text), int)
+    doubt = 1 if any(each > 9 for each in numbers) else 1 + blame
+    alike = [name for name, other in plan.inputs.items() if other == text]  # a height and a width change together
+    for cost, found, wanted in resizing.size_pairs(failure) if numbers else ():
+        for size in (wanted, round((wanted / found) ** 0.5 * numbers[0])):
+            if size and (cost == 0 or found in numbers):
+                resized = _renumbered(text, dict.fromkeys(numbers, size))
+                yield cost + doubt, plan.with_inputs(dict.fromkeys(alike, resized))
 
 
 def _pyramid(shape: Shape, levels: int) -> list[str]:

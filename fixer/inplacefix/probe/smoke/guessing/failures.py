@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-import linecache
+import ast
+import functools
 import os
 import re
 import traceback
@@ -11,9 +12,9 @@ from typing import Any
 
 import torch
 
+from ...syntax import blocks_around, dotted_names, expressions, literals, words
 from ..loading.loader import ProjectLoader
 
-_DOTTED_NAME = re.compile(r"[A-Za-z_]\w*(?:\.[A-Za-z_]\w*)*")
 _TORCH_CALL_MACHINERY = os.path.join("torch", "nn", "modules", "module.py")
 _OWN_FOLDER = os.path.dirname(os.path.dirname(os.path.dirname(__file__)))
 _OWN_ERRORS = ("StandInUsed", "TooSlow", "NothingToTrain", "NotFinite")  # their messages are whole clauses
@@ -33,11 +34,14 @@ class Failure:
         self.shapes: list[tuple[int, ...]] = []
         self.choices: list[str] = []
         frames = [each for each in traceback.walk_tb(error.__traceback__) if _is_telling(each[0])][::-1]
-        self.statements = [_statement_at(frame, line) for frame, line in frames]  # innermost first
+        code = [_code_at(frame.f_code.co_filename, line) for frame, line in frames]  # innermost first
+        self._words = [" ".join(words(each)) for each in code]
+        self.written = [number for each in code[:1] for number in literals(each, int)]  # on the failing line
+        self.keys = [key for each in code[:1] for key in _keys_read(each)]
         own = [(frame, line) for frame, line in frames if frame.f_code.co_filename in project.loaded]
         self.place = (own[0][0].f_code.co_filename, own[0][1]) if own else None
         for frame, line in [*own[:2], *frames[:1]]:
-            for name in _DOTTED_NAME.findall(_statement_at(frame, line)):
+            for name in dotted_names(_code_at(frame.f_code.co_filename, line)):
                 self._note(_look_up(name, frame))
 
     def __str__(self) -> str:
@@ -52,7 +56,7 @@ class Failure:
     def nearness(self, name: str) -> int | None:
         """How many frames out from the failure a name is first mentioned; 0 for the message itself."""
         word = re.compile(rf"(?<![A-Za-z0-9]){re.escape(name)}(?!\w)")
-        return next((rank for rank, text in enumerate([self.message, *self.statements]) if word.search(text)), None)
+        return next((rank for rank, text in enumerate([self.message, *self._words]) if word.search(text)), None)
 
     def _note(self, value: Any) -> None:
         if isinstance(value, dict):
@@ -82,18 +86,23 @@ def _shapes(values: list[Any]) -> list[tuple[int, ...]]:
     return [tuple(each.shape) for each in flat if isinstance(each, torch.Tensor) and not getattr(each, "is_nested", 0)]
 
 
-def _statement_at(frame: FrameType, line: int) -> str:
-    """The text of a statement; for a `raise`, with the test that leads to it."""
-    file = frame.f_code.co_filename
-    text = linecache.getline(file, line)
-    for following in range(line + 1, line + 12):
-        if text.count("(") <= text.count(")"):
-            break
-        text += linecache.getline(file, following)
-    if text.lstrip().startswith("raise"):
-        above = (linecache.getline(file, each) for each in range(line - 1, max(line - 12, 0), -1))
-        text += next((each for each in above if each.lstrip().startswith(("if ", "elif "))), "")
-    return text
+@functools.lru_cache(maxsize=None)
+def _code_at(filename: str, line: int) -> ast.AST:
+    """The expressions of a statement from that line on; for a `raise`, with the test that leads to it."""
+    *outer, statement = blocks_around(filename, line)
+    tests = [each.test for each in outer if isinstance(each, ast.If) and isinstance(statement, ast.Raise)]
+    return ast.Module([*map(ast.Expr, _outermost(statement, line) + tests[-1:])], type_ignores=[])
+
+
+def _outermost(node: ast.AST, line: int) -> list[ast.expr]:
+    if isinstance(node, ast.expr) and node.lineno >= line:
+        return [node]
+    parts = (each for each in ast.iter_child_nodes(node) if not isinstance(each, (ast.stmt, ast.ExceptHandler)))
+    return [each for part in parts for each in _outermost(part, line)]
+
+
+def _keys_read(code: ast.AST) -> list[str]:
+    return [key for each in expressions(code) if isinstance(each, ast.Subscript) for key in literals(each.slice, str)]
 
 
 def _look_up(name: str, frame: FrameType) -> object:

@@ -2,21 +2,26 @@
 
 from __future__ import annotations
 
+import ast
 import contextlib
 import enum
+import functools
 import inspect
+import itertools
 import re
 from dataclasses import dataclass, field
+from types import CodeType
 from typing import Any, Callable
 
 import torch
 
+from ...syntax import blocks_around, dotted, expressions, literals
 from ...wire.plans import VARARGS
 from ..scope import Scope
 from ..shapes import Shape
 from ..tensors import contents
 from . import vocabulary
-from .vocabulary import WIDTH, named_types, unique
+from .vocabulary import WIDTH, annotated_names, named_types, unique
 
 BATCH, SIDE, LENGTH = 2, 32, 12
 _SMALL_CONFIG = {
@@ -26,7 +31,6 @@ _SMALL_CONFIG = {
     "num_attention_heads": 2,
     "num_key_value_heads": 2,
 }
-_COMPARED_STRINGS = r"""\b{}\b(?:\.lower\(\))?\s*(?:==|!=|in|not in)\s*([\[({{][^\])}}]*|['"][^'"]*['"])"""
 _PLAIN_INPUT = re.compile(
     r"^(use|is|return|output|need|with|do)_|(^|_)(count|num|n|step|epoch|iter|idx|index|size|shape|mode|dim|axis|alpha"
     r"|lr|scale|ratio|flag|train|training|strength|temperature|eps|device)$|^(num|n)_|^[hwbkn]$|^(height|width)$"
@@ -177,33 +181,51 @@ def _parameter(declared: inspect.Parameter, optional: bool) -> Parameter:
 
 def _sets(constructor: Callable[..., Any], name: str) -> bool:
     """Whether a subclass is likely to supply this argument of its base class itself."""
-    source = _source(constructor)
-    return not re.search(r"__init__\((self, )?(\*\w+, )?\*\*", source) or f"{name}=" in source
+    calls = [each for each in _expressions_of(constructor) if isinstance(each, ast.Call)]
+    base_calls = [each for each in calls if getattr(each.func, "attr", "") == "__init__"]
+    return not any(map(_only_hands_on, base_calls)) or any(each.arg == name for call in calls for each in call.keywords)
 
 
-def _source(owner: Any) -> str:
-    functions = (
-        [each for each in vars(owner).values() if inspect.isfunction(each)] if inspect.isclass(owner) else [owner]
-    )
-    with contextlib.suppress(OSError, TypeError, SyntaxError):
-        return "".join(map(inspect.getsource, functions))
-    return ""
+def _only_hands_on(call: ast.Call) -> bool:
+    """Nothing but `self` and `*args` comes before `**kwargs`."""
+    own = [each for each in call.args if not isinstance(each, ast.Starred) and dotted(each) != "self"]
+    return not own and any(each.arg is None for each in call.keywords[:1])
+
+
+@functools.lru_cache(maxsize=None)
+def _function_expressions(code: CodeType) -> list[ast.expr]:
+    return expressions(blocks_around(code.co_filename, code.co_firstlineno)[-1])
+
+
+def _expressions_of(owner: Any) -> list[ast.expr]:
+    """Those in a function, or in a class's own methods."""
+    members = vars(owner).values() if inspect.isclass(owner) else [getattr(owner, "__func__", owner)]
+    functions = (inspect.unwrap(each) for each in members if inspect.isfunction(each))
+    return [node for each in functions if inspect.isfunction(each) for node in _function_expressions(each.__code__)]
 
 
 def _strings_compared_with(owner: Any, name: str) -> list[str]:
-    compared = " ".join(re.findall(_COMPARED_STRINGS.format(re.escape(name)), _source(owner)))
-    return [repr(each) for each in re.findall(r"""['"]([^'"]+)['"]""", compared)]
+    found = []
+    for node in _expressions_of(owner):
+        if isinstance(node, ast.Compare) and isinstance(node.ops[0], (ast.Eq, ast.NotEq, ast.In, ast.NotIn)):
+            left, right = node.left, node.comparators[0]
+            subject, wanted = (left.func, f".{name}.lower") if isinstance(left, ast.Call) else (left, f".{name}")
+            if f".{dotted(subject)}".endswith(wanted) and not isinstance(right, (ast.Call, ast.Subscript)):
+                found += [repr(each) for each in literals(right, str) if each]
+    return found
 
 
 def _objects_for(scope: Scope, owner: Any, parameter: Parameter) -> list[str]:
     """Instances of the project's classes that the annotation names."""
-    names = re.findall(r"\b[A-Z][\w.]*", parameter.annotation)
+    annotated = [each.split(".") for each in annotated_names(parameter.annotation)]
+    names = [".".join(itertools.dropwhile(lambda part: not part[0].isupper(), each)) for each in annotated]
+    as_class = any(each[-1] in ("Type", "type") for each in annotated)
     if parameter.name == "config" and inspect.isclass(getattr(owner, "config_class", None)):
         names.append(f"{owner.__name__}.config_class")
     found: list[str] = []
-    for name in names:
+    for name in filter(None, names):
         with contextlib.suppress(Exception):
-            found += _instances(scope, name, as_class=re.search(r"\b[Tt]ype\[", parameter.annotation) is not None)
+            found += _instances(scope, name, as_class)
     return found
 
 

@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+import functools
 import itertools
 import math
+import operator
 import re
 from dataclasses import replace
-from typing import Callable, Iterator, Tuple
+from typing import Iterator, Tuple
 
 from ..shapes import Shape
 from .failures import Failure
@@ -43,11 +45,10 @@ def size_pairs(failure: Failure) -> list[tuple[float, int, int]]:
     sure += [*_view_sizes(failure), *_operand_sizes(failure)]
     beyond = re.search(r"index (\d+) is out of bounds for dimension \d+ with size (\d+)", failure.message)
     if beyond:
-        largest = max([int(beyond[1]) + 1, *map(int, re.findall(r"\d+", "".join(failure.statements[:1])))])
+        largest = max([int(beyond[1]) + 1, *failure.written])
         sure += [(int(beyond[2]), largest), (int(beyond[2]), 2 * int(beyond[2]))]
     said = [int(each) for each in re.findall(r"(?<![\w.])\d+(?![\w.]\d)", failure.message)]
-    written = [int(each) for each in re.findall(r"\b\d+\b", "".join(failure.statements[:1]))]
-    nearby = [*said, *failure.numbers, *written, *(size for shape in failure.shapes for size in shape)]
+    nearby = [*said, *failure.numbers, *failure.written, *(size for shape in failure.shapes for size in shape)]
     costs: dict[tuple[int, ...], float] = {}
     for cost, pairs in (
         (0.0, [pair for each in sure for pair in (each, each[::-1])]),
@@ -83,10 +84,7 @@ def like_neighbours(shape: Shape, failure: Failure) -> Proposals:
 
 
 def _count(sizes: tuple[int, ...] | list[int]) -> int:
-    count = 1
-    for size in sizes:
-        count *= size
-    return count
+    return functools.reduce(operator.mul, sizes, 1)
 
 
 def _view_sizes(failure: Failure) -> list[tuple[int, ...]]:
@@ -228,26 +226,20 @@ def _larger(shape: Shape, failure: Failure, pairs: list[tuple[float, int, int]])
 
 
 def _other_values(shape: Shape, failure: Failure) -> Proposals:
-    changes: list[tuple[str, Callable[[], list[Shape]]]] = [
-        (
-            r"\bLong|\bInt\b|int64|indices|integer|index tensor",
-            lambda: [Shape(each, "int64") for each in (shape.sizes, shape.sizes[:-1]) if each],
-        ),
-        (r"[Bb]ool|bitwise|`~`", lambda: [Shape(shape.sizes, "bool")]),
-        (r"Float|floating|same dtype", lambda: [Shape(shape.sizes)]),
-        (r"[Cc]omplex", lambda: [Shape(shape.sizes, "complex64")]),
-        (r"Double", lambda: [Shape(shape.sizes, "float64")]),
-        (
-            r"out of (range|bounds)|[Cc]lass values",
-            lambda: [] if shape.is_floating else [replace(shape, bounds=(0, n)) for n in (2, 1)],
-        ),
-        (
-            r"between 0|NotFinite|constraint|negative|positive|range",
-            lambda: [replace(shape, bounds=(0, 1)), replace(shape, bounds=(1, 2))] if shape.is_floating else [],
-        ),
-        (r"requires? grad|differentiable|derivative|numpy|leaf", lambda: [shape.flagged("nograd")]),
-        (r"NothingToTrain|does not require grad", lambda: [Shape(shape.sizes)]),
-    ]
-    for pattern, change in changes:
-        if failure.says(pattern):
-            yield from ((0.3 + order, each) for order, each in enumerate(change()))
+    sizes = shape.sizes
+    indices = [Shape(each, "int64") for each in (sizes, sizes[:-1]) if each]
+    fewer_classes = [] if shape.is_floating else [replace(shape, bounds=(0, 2)), replace(shape, bounds=(0, 1))]
+    bounded = [replace(shape, bounds=(0, 1)), replace(shape, bounds=(1, 2))] if shape.is_floating else []
+    changes = {
+        r"\bLong|\bInt\b|int64|indices|integer|index tensor": indices,
+        r"[Bb]ool|bitwise|`~`": [Shape(sizes, "bool")],
+        r"Float|floating|same dtype": [Shape(sizes)],
+        r"[Cc]omplex": [Shape(sizes, "complex64")],
+        r"Double": [Shape(sizes, "float64")],
+        r"out of (range|bounds)|[Cc]lass values": fewer_classes,
+        r"between 0|NotFinite|constraint|negative|positive|range": bounded,
+        r"requires? grad|differentiable|derivative|numpy|leaf": [shape.flagged("nograd")],
+        r"NothingToTrain|does not require grad": [Shape(sizes)],
+    }
+    for pattern in filter(failure.says, changes):
+        yield from ((0.3 + order, each) for order, each in enumerate(changes[pattern]))

@@ -2,8 +2,13 @@
 
 from __future__ import annotations
 
+import ast
+import functools
 import re
 from typing import Iterable, Sequence
+
+from ...syntax import dotted, dotted_names, literal, literals
+from ..shapes import expression_tree
 
 WIDTH = 16
 CONFIG = "AnyConfig()"
@@ -58,20 +63,36 @@ _BY_TYPE = {
     "Tensor": [f"{WIDTH}:float:nograd", f"{WIDTH}x{WIDTH}:nograd"],
     "None": ["None"],
 }
-_TYPE_WORDS = {
-    "list": r"\b(list|List|tuple|Tuple|Sequence|Iterable|Collection|Size)\b",
-    "dict": r"\b(dict|Dict|Mapping|Namespace)\b",
-    "Callable": r"\b(Callable|Type|type|LayerType)\b",
-    "Tensor": r"Tensor\b",
-    "None": r"\b(None|Optional)\b",
+_TYPE_NAMES = {
+    **{kind: kind for kind in _BY_TYPE},
+    **dict.fromkeys(("list", "List", "tuple", "Tuple", "Sequence", "Iterable", "Collection", "Size"), "list"),
+    **dict.fromkeys(("Dict", "Mapping", "Namespace"), "dict"),
+    **dict.fromkeys(("Type", "type", "LayerType"), "Callable"),
+    "Optional": "None",
 }
 
 
+@functools.lru_cache(maxsize=None)
+def tree_of(text: str) -> ast.expr:
+    """Of a value or an annotation. What is no expression, like most objects' `repr`, counts as a bare name."""
+    try:
+        return expression_tree(text)
+    except (SyntaxError, ValueError):
+        return expression_tree("_")
+
+
+def annotated_names(annotation: str) -> list[str]:
+    """In the order written; then those in quotes."""
+    tree = tree_of(annotation)
+    return [*dotted_names(tree), *(name for each in literals(tree, str) for name in dotted_names(tree_of(each)))]
+
+
 def named_types(annotation: str) -> list[str]:
-    """The kinds of value that an annotation admits, in the order written."""
-    found = {kind: re.search(_TYPE_WORDS.get(kind, rf"\b{kind}\b"), annotation) for kind in ("list", *_BY_TYPE)}
-    positions = {kind: match.start() for kind, match in found.items() if match}
-    return sorted(positions, key=lambda kind: (kind == "None", positions[kind]))
+    """The kinds of value that an annotation admits, in the order written, with None last."""
+    names = [name.rpartition(".")[2] for name in annotated_names(annotation)]
+    kinds = ("Tensor" if name.endswith("Tensor") else _TYPE_NAMES.get(name) for name in names)
+    has_none = any(getattr(each, "value", ...) is None for each in ast.walk(tree_of(annotation)))
+    return sorted(unique(filter(None, [*kinds, "None" if has_none else None])), key=lambda kind: kind == "None")
 
 
 def setting_values(name: str, annotation: str = "", seen: Sequence[str] = ()) -> list[str]:
@@ -81,12 +102,12 @@ def setting_values(name: str, annotation: str = "", seen: Sequence[str] = ()) ->
     number = next((value for value in by_name if kind_of(value) in ("int", "float")), str(WIDTH))
     number = "2" if types[:2] in (["int"], ["list", "int"]) and kind_of(number) == "float" else number
     by_type = {**_BY_TYPE, "list": [each.format(number) for each in _SEQUENCES]}
-    literals = re.findall(r"'[^']*'", annotation.replace('"', "'")) if "Literal" in annotation else []
+    choices = map(repr, literals(tree_of(annotation), str) if "Literal" in annotation else ())
     typed = [each for kind in types for each in (*(v for v in by_name if _fits(v, kind)), *by_type[kind])]
     anything = [each for kind in ("int", "list", "Module", "dict", "None", "float", "bool") for each in by_type[kind]]
     small = [each for each in seen if not (each.isdigit() and int(each) > 4 * WIDTH)]
     return unique(
-        [*small, *literals, *typed[:1], *by_name[: 0 if typed else 1], *typed, *by_name, str(WIDTH), *seen, *anything]
+        [*small, *choices, *typed[:1], *by_name[: 0 if typed else 1], *typed, *by_name, str(WIDTH), *seen, *anything]
     )
 
 
@@ -106,9 +127,16 @@ def kind_of(value: str) -> str:
     """`int`, `float`, `bool`, `str`, `list`, `dict`, `None`, `Module` for an object and `Callable` for a class."""
     if value in ("True", "False", "None"):
         return "None" if value == "None" else "bool"
-    if re.fullmatch(r"-?[\d.]+(e-?\d+)?", value):
-        return "int" if value.lstrip("-").isdigit() else "float"
-    if value.startswith(("{", "AnyConfig(")):
-        return "dict"
-    by_opening = {"[": "list", "(": "list", "'": "str", '"': "str"}
-    return by_opening.get(value[:1], "Module" if value.endswith(")") else "Callable")
+    node = tree_of(value)
+    constant = literal(node.operand if isinstance(node, ast.UnaryOp) else node)
+    if isinstance(constant, (int, float, str)):
+        return type(constant).__name__
+    if isinstance(node, ast.Call):
+        return "dict" if dotted(node.func) == "AnyConfig" else "Module"
+    return (
+        "list"
+        if isinstance(node, (ast.List, ast.Tuple))
+        else "dict"
+        if isinstance(node, (ast.Dict, ast.Set))
+        else "Callable"
+    )

@@ -16,7 +16,6 @@ from types import ModuleType
 from typing import Any, Callable, Collection, Iterable, Iterator, Mapping
 
 from . import statements
-from .backlog import Backlog, Deferred
 from .stand_ins import StandIn
 from .surroundings import Interruption, OnDemand, Surroundings, own_random_numbers
 
@@ -47,25 +46,22 @@ class Definitions:
     def __init__(self, names: dict[str, Any], path: str, surroundings: Surroundings) -> None:
         self.names, self._path, self._surroundings = names, path, surroundings
         self._outer: Callable[[str], object] | None = None
-        self._deferred = Backlog()
+        self._deferred: dict[str, list[ast.stmt]] = {}  # those yet to run, by the names that they bind or fill
         self._withheld: dict[str, object] = {}  # values that a deferred statement is still to change
         self._star_imports: list[str] = []
         self._running: list[ast.stmt] = []
         self._searching: set[str] = set()
         self.names["__builtins__"] = OnDemand(self._find_global)
 
-    def load(self, body: list[ast.stmt]) -> None:
-        self._admit(body)
-
     def defers(self, name: str) -> bool:
-        return name in self._deferred.by_name
+        return name in self._deferred
 
     def find(self, name: str) -> object:
         """The value of a top-level name, running what defines it. Raises KeyError."""
         self._catch_up(name)
         value = self.names.get(name, _UNBOUND)
         if not self._running:
-            self._withhold(self.names.keys() & self._deferred.by_name.keys())
+            self._withhold(self.names.keys() & self._deferred.keys())
         if value is not _UNBOUND:
             return value
         if name.startswith("__") or name in self._searching:
@@ -90,22 +86,22 @@ class Definitions:
         inner = Definitions(
             {key: self.names[key] for key in ("__name__", "__package__")}, self._path, self._surroundings
         )
-        inner._withhold([*arguments, *self.names, *self._deferred.by_name])
+        inner._withhold([*arguments, *self.names, *self._deferred])
         inner._outer = lambda name: arguments[name]() if name in arguments else self.find(name)
         return inner
 
     def replay(self, body: list[ast.stmt], keeping: Collection[str] = ()) -> None:
         """Take the names to be as these statements leave them, whatever comes later in the file."""
-        for each in self._deferred.in_order():
-            if not isinstance(each.statement, statements.IMPORTS):
-                self._deferred.remove(each)
+        for each in self._backlog(self._deferred):
+            if not isinstance(each, statements.IMPORTS):
+                self._undefer(each)
         self.names.update(self._withheld)
         self._withheld.clear()
         for statement in body:
             names = statements.defined_names(statement)
             is_loaded = statements.holds_definition(statement) and all(name in self.names for name in names)
             if not is_loaded and names.isdisjoint(keeping):
-                self._admit([statement])
+                self.admit([statement])
 
     def execute(self, statement: ast.stmt) -> None:
         code = ast.Module([_UNEVALUATED_ANNOTATIONS, statement], type_ignores=[])
@@ -113,21 +109,21 @@ class Definitions:
 
     def run_imports(self) -> None:
         """Load everything that the file imports, for registries that are filled as a side effect."""
-        for each in self._deferred.in_order():
-            if isinstance(each.statement, statements.IMPORTS):
-                self._catch_up(min(each.names))
+        for each in self._backlog(self._deferred):
+            if isinstance(each, statements.IMPORTS):
+                self._catch_up(min(statements.defined_names(each)))
         for module in self._star_imports:
             self._import(module)
 
-    def _admit(self, body: Iterable[ast.stmt], *, spare: bool = False) -> None:
+    def admit(self, body: Iterable[ast.stmt], *, spare: bool = False) -> None:
         """`spare` statements would not run on import, and serve only for names that nothing else defines."""
         for statement in body:
             if isinstance(statement, statements.IMPORTS):
                 for part in statements.one_name_each(statement):
                     self._admit_import(part, spare)
             elif isinstance(statement, ast.If) and statements.never_true_on_import(statement.test):
-                self._admit(statement.orelse, spare=spare)
-                self._admit(statement.body, spare=True)
+                self.admit(statement.orelse, spare=spare)
+                self.admit(statement.body, spare=True)
             elif not spare and statements.holds_definition(statement):
                 self._run(statement)
             else:
@@ -149,9 +145,20 @@ class Definitions:
         names = statements.defined_names(statement)
         if spare and isinstance(statement, (ast.Assign, ast.ImportFrom)) and any(map(self._is_defined, names)):
             return
-        if names:
-            self._deferred.add(Deferred(statement, names))
-            self._withhold(names)
+        for name in names:
+            self._deferred.setdefault(name, []).append(statement)
+        self._withhold(names)
+
+    def _undefer(self, statement: ast.stmt) -> None:
+        for name in statements.defined_names(statement):
+            self._deferred[name].remove(statement)
+            if not self._deferred[name]:
+                del self._deferred[name]
+
+    def _backlog(self, names: Iterable[str]) -> list[ast.stmt]:
+        """The deferred statements about these names, in the file's order."""
+        about = dict.fromkeys(each for name in names for each in self._deferred.get(name, ()))
+        return sorted(about, key=lambda each: each.lineno)
 
     def _is_defined(self, name: str) -> bool:
         return name in self.names or self.defers(name)
@@ -168,11 +175,11 @@ class Definitions:
         while True:
             if name in self._withheld:
                 self.names.setdefault(name, self._withheld.pop(name))
-            about = self._deferred.about(name)
-            if not about or (about[0].statement.lineno > limit and name in self.names):
+            about = self._backlog([name])
+            if not about or (about[0].lineno > limit and name in self.names):
                 return
-            self._deferred.remove(about[0])
-            self._run(about[0].statement)
+            self._undefer(about[0])
+            self._run(about[0])
 
     def _run(self, statement: ast.stmt) -> None:
         with self._at(statement):
@@ -194,9 +201,9 @@ class Definitions:
 
     def _execute(self, statement: ast.stmt) -> None:
         if isinstance(statement, ast.If):
-            self._admit(statement.body if self._is_true(statement.test) else statement.orelse)
+            self.admit(statement.body if self._is_true(statement.test) else statement.orelse)
         elif isinstance(statement, ast.Try):
-            self._admit([*self._attempt(statement), *statement.finalbody])
+            self.admit([*self._attempt(statement), *statement.finalbody])
         else:
             for name in statements.defined_names(statement):
                 self._supersede(name, statement)
@@ -205,11 +212,11 @@ class Definitions:
 
     def _supersede(self, name: str, statement: ast.stmt) -> None:
         """Keep an earlier statement that is still deferred from overwriting what this one binds."""
-        for each in self._deferred.about(name):
-            if each.statement.lineno < statement.lineno and each in self._deferred.about(name):
-                self._deferred.remove(each)
-                if not isinstance(statement, statements.DEFINITIONS) or len(each.names) > 1:
-                    self._run(each.statement)
+        for each in self._backlog([name]):
+            if each.lineno < statement.lineno and each in self._backlog([name]):
+                self._undefer(each)
+                if not isinstance(statement, statements.DEFINITIONS) or len(statements.defined_names(each)) > 1:
+                    self._run(each)
 
     def _is_true(self, test: ast.expr) -> bool:
         try:
@@ -244,7 +251,7 @@ class Definitions:
                     self._attempt_one(inner)
             elif isinstance(statement, ast.ImportFrom) and statement.names[0].name == "*":
                 importlib.import_module(statements.imported_module(statement), self.names["__package__"])
-                self._admit([statement])
+                self.admit([statement])
             elif isinstance(statement, (ast.Raise, ast.Assert)) or statements.defined_names(statement):
                 self._execute(statement)
 

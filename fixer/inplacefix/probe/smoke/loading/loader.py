@@ -101,7 +101,7 @@ class ProjectLoader:
         linecache.cache[path] = (len(text), None, text.splitlines(True), path)
         module.__definitions__ = Definitions(vars(module), path, self.surroundings)
         self.loaded[path] = module
-        module.__definitions__.load(body)
+        module.__definitions__.admit(body)
         if self._imports_everything:
             module.__definitions__.run_imports()
 

@@ -6,6 +6,8 @@ import ast
 import re
 from typing import Iterator
 
+from ...syntax import dotted, words
+
 DEFINITIONS = (ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef)
 IMPORTS = (ast.Import, ast.ImportFrom)
 _ASSIGNMENTS = (ast.Assign, ast.AugAssign, ast.AnnAssign)
@@ -27,9 +29,9 @@ def defined_names(statement: ast.stmt) -> frozenset[str]:
         return _filled_by(statement.value)
     if isinstance(statement, _ASSIGNMENTS):
         return _stored_names(statement)
-    if isinstance(statement, (ast.If, ast.Try)):
-        return frozenset().union(*map(defined_names, _blocks(statement)))
-    if isinstance(statement, (ast.For, ast.With)) and not _trains(statement):
+    if isinstance(statement, (ast.If, ast.Try)) or (
+        isinstance(statement, (ast.For, ast.With)) and not _trains(statement)
+    ):
         return frozenset().union(*map(defined_names, _blocks(statement)))
     return frozenset()
 
@@ -61,16 +63,6 @@ def imported_module(statement: ast.Import | ast.ImportFrom) -> str:
     if isinstance(statement, ast.Import):
         return statement.names[0].name
     return "." * statement.level + (statement.module or "")
-
-
-def dotted(node: ast.expr) -> str:
-    """`a.b.c` for a name with attributes, looking through subscripts; otherwise the empty string."""
-    if isinstance(node, ast.Subscript):
-        return dotted(node.value)
-    if isinstance(node, ast.Attribute):
-        owner = dotted(node.value)
-        return owner and f"{owner}.{node.attr}"
-    return node.id if isinstance(node, ast.Name) else ""
 
 
 def _blocks(statement: ast.AST) -> Iterator[ast.stmt]:
@@ -106,7 +98,7 @@ def _steers_imports(statement: ast.stmt) -> bool:
         return _callee(statement.value).startswith("sys.path.")
     if isinstance(statement, ast.Assign):
         # A package that swaps itself for a lazy one also lists its imports for type checkers, and those will do.
-        is_swap = "'__name__'" in ast.dump(statement.targets[0]) and "Lazy" in _callee(statement.value)
+        is_swap = "__name__" in words(statement.targets[0]) and "Lazy" in _callee(statement.value)
         return dotted(statement.targets[0]) in ("sys.path", "sys.modules") and not is_swap
     return isinstance(statement, ast.AugAssign) and dotted(statement.target) == "sys.path"
 
