@@ -80,14 +80,14 @@ def _run_command(
         options.announce(f"Verifying takes {_USUAL_RUNS} runs as a rule, and stops at about {most}.")
         return most
 
-    with CommandTrial(prover.workspace, command, options) as trial:
-        cases = search(prover, cases, trial, expected, wanted, most_runs)
-        baseline = trial.baseline()
-        problem = [f"{baseline.problem[:1].upper()}{baseline.problem[1:].rstrip('.')}."] if baseline.problem else []
-        times = {1: "once", 2: "twice"}.get(trial.runs, f"{trial.runs} times")
-        stops = trial.early_stops
-        notes = (*baseline.notes, *([] if expected else problem), f"Ran `{command}` {times}.", *stops)
-        return cases, Report(notes=notes, stopped_early=bool(stops), nothing_ran=not (baseline.failed or trial.trained))
+    trial = CommandTrial(prover.workspace, command, options)
+    cases = search(prover, cases, trial, expected, wanted, most_runs)
+    baseline = trial.baseline()
+    problem = [f"{baseline.problem[:1].upper()}{baseline.problem[1:].rstrip('.')}."] if baseline.problem else []
+    times = {1: "once", 2: "twice"}.get(trial.runs, f"{trial.runs} times")
+    stops = trial.early_stops
+    notes = (*baseline.notes, *([] if expected else problem), f"Ran `{command}` {times}.", *stops)
+    return cases, Report(notes=notes, stopped_early=bool(stops), nothing_ran=not (baseline.failed or trial.trained))
 
 
 def _smoke_test(
@@ -107,8 +107,8 @@ def _smoke_test(
     for group in session.groups(conflicts):
         pending = unsettled(group)
         while pending:  # one run may miss some of them, such as those in another branch
-            with session.trial(pending) as trial:
-                cases = search(prover, cases, trial, pending, is_real, lambda _: trial.runs + _MOST_SMOKE_RUNS)
+            trial = session.trial(pending)
+            cases = search(prover, cases, trial, pending, is_real, lambda _: trial.runs + _MOST_SMOKE_RUNS)  # noqa: B023
             left = unsettled(pending)
             pending = left if len(left) < len(pending) else []
     return cases

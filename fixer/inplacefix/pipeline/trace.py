@@ -23,8 +23,8 @@ def trace(
     echo: Callable[[bytes], None] | None,
 ) -> tuple[Report, str | None]:
     """The report, and why the run shows nothing, if so. `echo` gets the command's output as it comes."""
-    with CommandTrial(workspace, command, run_options(options, announce), echo=echo) as trial:
-        conflicts, recording = trial.trace()
+    trial = CommandTrial(workspace, command, run_options(options, announce), echo=echo)
+    conflicts, recording = trial.trace()
     found, stops = findings(workspace, options, conflicts), trial.early_stops
     notes = tuple(notes_on(recording, trial.subject, stops, found=bool(found)))
     if found:

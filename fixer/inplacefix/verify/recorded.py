@@ -7,7 +7,6 @@ from collections.abc import Collection
 from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
-from typing import Self
 
 from inplacefix.findings import Conflict, Harm, Span, Training, Verdict
 from inplacefix.probe.wire.events import CompilerUsed
@@ -51,15 +50,6 @@ class RecordedTrial(ABC):
     @property
     def runs(self) -> int:
         return len(self._recordings)
-
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, *exception: object) -> None:
-        return None
-
-    def baseline(self) -> Baseline:
-        return self._baseline
 
     def runs_through(self, spans: Collection[Span]) -> bool:
         wanted = {(span.path, statement_at(self.workspace.source(span.path), span.line)) for span in spans}
@@ -117,6 +107,9 @@ class RecordedTrial(ABC):
         if key not in self._recordings:
             self._recordings[key] = Recording.of(self._execute(observation(workspace, mode)))
         return self._recordings[key]
+
+    def baseline(self) -> Baseline:
+        return self._baseline
 
     @cached_property
     def _baseline(self) -> Baseline:

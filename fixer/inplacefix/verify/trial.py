@@ -5,12 +5,10 @@ from __future__ import annotations
 from collections.abc import Callable, Collection
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Protocol, Self
+from typing import Protocol
 
 from inplacefix.findings import Conflict, Span, Training, Verdict
-
-if TYPE_CHECKING:
-    from inplacefix.sources.workspace import Workspace
+from inplacefix.sources.workspace import Workspace
 
 
 @dataclass(frozen=True)
@@ -53,10 +51,6 @@ class Trial(Protocol):
     @property
     def runs(self) -> int:
         """How many times the user's code has been run."""
-
-    def __enter__(self) -> Self: ...
-
-    def __exit__(self, *exception: object) -> None: ...
 
     def baseline(self) -> Baseline:
         """Run the original, plain and under the tracer, which gives the reference. Cached."""
