@@ -28,8 +28,8 @@ def _worker():
     here = str(Path(__file__).parent)
     extend = f"import {PROBE_PACKAGE} as probe; probe.__path__.append({here!r}); "
     worker._job = replace(worker._job, command=[*start, extend + program])
-    atexit.register(worker.__exit__)
-    worker.preload(["torch._dynamo"])
+    atexit.register(worker.close)
+    worker.libraries.append("torch._dynamo")
     return worker
 
 

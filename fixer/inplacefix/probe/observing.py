@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import contextlib
-from typing import Any, Callable, Mapping
+from typing import TYPE_CHECKING, Callable, Mapping
 
 import torch
 
@@ -13,6 +13,9 @@ from .recording.recorder import Recorder
 from .wire.channel import Send
 from .wire.events import Untraceable
 from .wire.settings import Observation
+
+if TYPE_CHECKING:
+    from .tracing.tracer import Tracer
 
 
 def can_trace() -> bool:
@@ -31,7 +34,7 @@ class Instruments:
     ) -> None:
         self.user_code = UserCode(settings.roots)
         self.recorder = Recorder(state, self.user_code, send)
-        self.tracer: Any = None
+        self.tracer: Tracer | None = None
         self._settings = settings
         self._send = send
         self._entered = contextlib.ExitStack()

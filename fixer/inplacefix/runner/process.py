@@ -12,7 +12,6 @@ import time
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Self
 
 import psutil
 
@@ -64,25 +63,19 @@ class Run:
 
 
 class Process:
-    """A context manager. Leaving it ends every process of the command and discards all that they wrote."""
+    """Making it starts the command. Closing it ends every process of the command and discards all that they wrote."""
 
     def __init__(self, job: Job) -> None:
         self._job = job
         self._channels: dict[str, tuple[Tail, list[Message]]] = {}
-
-    def __enter__(self) -> Self:
         with contextlib.ExitStack() as cleanup:
             self.folder = Path(tempfile.mkdtemp(prefix="inplacefix-")).resolve()
             cleanup.callback(remove_tree, self.folder)
             self._prepare()
             self._supervisor = self._launch()
             cleanup.callback(self.halt)
-            self._cleanup = cleanup.pop_all()
+            self.close = cleanup.pop_all().close
         self._output, self._errors = Tail(self.folder / "stdout"), Tail(self.folder / "stderr")
-        return self
-
-    def __exit__(self, *exception: object) -> None:
-        self._cleanup.close()
 
     @property
     def running(self) -> bool:

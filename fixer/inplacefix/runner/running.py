@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import time
 from collections.abc import Callable
 from pathlib import Path
@@ -19,7 +20,7 @@ def run_command(
     job: Job, timeout: float, started: Callable[[str], None], echo: Callable[[bytes], None] | None = None
 ) -> Run:
     """`started` learns what contains it. `echo` gets its output as it comes."""
-    with Process(job) as process:
+    with contextlib.closing(Process(job)) as process:
         started(process.containment)
         tails = [Tail(process.folder / name) for name in ("stdout", "stderr")]
         begun = busy = time.monotonic()

@@ -2,11 +2,9 @@
 
 from __future__ import annotations
 
-import contextlib
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from pathlib import Path
-from typing import Self
 
 from inplacefix.errors import UsageError
 from inplacefix.probe.wire.codec import Message, of_kind
@@ -22,7 +20,7 @@ _START_S = 120
 class Worker:
     """Each order goes to `handle(order, send)` of the module `entry`, in a process of its own.
 
-    Entering does not wait for torch. After a time-out or a crash, the next order starts a new worker.
+    After a time-out or a crash, the next order starts a new worker.
     """
 
     def __init__(
@@ -32,29 +30,27 @@ class Worker:
         program = f"from {PROBE_PACKAGE}.serving import serve; serve({entry!r})"
         command = [str(self.python), "-c", program]
         self._job = Job(command, root, root, variables=variables or {}, offline=True, takes_orders=True)
-        self._open = contextlib.ExitStack()
+        self.libraries: list[str] = []  # to be imported once, ahead of all further orders
         self._process: Process | None = None
-        self._preloaded: list[str] = []
+        self._preloaded = 0  # how many of `libraries` the present process has been sent
 
-    def __enter__(self) -> Self:
-        self._started()
-        return self
+    def start(self) -> Process:
+        """Does not wait for torch."""
+        if self._process is None:
+            self._process, self._preloaded = Process(self._job), 0
+        return self._process
 
-    def __exit__(self, *exception: object) -> None:
-        self._close()
-
-    @property
-    def containment(self) -> str:
-        return self._started().containment
-
-    def preload(self, modules: Sequence[str]) -> None:
-        """Have these imported once, ahead of all further orders."""
-        self._started().send(Preload(list(modules)))
-        self._preloaded += modules
+    def close(self) -> None:
+        if self._process is not None:
+            self._process.close()
+        self._process = None
 
     def ask(self, order: Message, timeout: float) -> Run:
         """The time counts from when the worker takes the order up, which may have to wait for torch."""
-        process = self._started()
+        process = self.start()
+        if modules := self.libraries[self._preloaded :]:
+            process.send(Preload(modules))
+            self._preloaded += len(modules)
         process.send(order)
         deadline = time.monotonic() + max(timeout, _START_S)
         while time.monotonic() < deadline:
@@ -67,13 +63,13 @@ class Worker:
             time.sleep(POLL_S)
         process.halt()
         run = process.outcome(time_limit=timeout)
-        self._close()
+        self.close()
         return run
 
     def _answer(self, process: Process, done: OrderDone) -> Run:
         run = process.outcome(status=done.status)
         if done.is_last:
-            self._close()
+            self.close()
         else:
             process.forget_messages()
         if not run.said(OrderTaken) and not run.problem:
@@ -83,14 +79,3 @@ class Worker:
                 "or repair without a run with --no-verify"
             )
         return run
-
-    def _started(self) -> Process:
-        if self._process is None:
-            self._process = self._open.enter_context(Process(self._job))
-            if self._preloaded:
-                self._process.send(Preload(self._preloaded))
-        return self._process
-
-    def _close(self) -> None:
-        self._process = None
-        self._open.close()

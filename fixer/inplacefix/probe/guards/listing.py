@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from typing import Any, Iterable
+from typing import Any, ContextManager, Iterable, Iterator
 
 
 class ShadowEntry:
@@ -33,18 +33,12 @@ class ShadowEntry:
         return os.path.isfile(self.path) and (follow_symlinks or not self.is_symlink())
 
 
-class Listing:
+class Listing(Iterator[ShadowEntry], ContextManager["Listing"]):
     def __init__(self, folder: Any, names: Iterable[Any]) -> None:
         self._entries = (ShadowEntry(folder, name) for name in names)
 
-    def __iter__(self) -> Listing:
-        return self
-
     def __next__(self) -> ShadowEntry:
         return next(self._entries)
-
-    def __enter__(self) -> Listing:
-        return self
 
     def __exit__(self, *exception: object) -> None:
         self.close()

@@ -19,7 +19,7 @@ from . import routes
 from .loading.definitions import Definitions
 from .loading.loader import ProjectLoader
 from .routes import Stop
-from .tensors import contents
+from .tensors import contents, holds_model
 
 ITERATIONS = 4
 _ACTS_OUTSIDE = re.compile(
@@ -172,9 +172,7 @@ def _bind(call: ast.Call, caller: Definitions, function: Any) -> dict[str, Calla
 
 
 def _is_trained(value: object) -> bool:
-    if any(True for _ in contents(value, (torch.nn.Module, torch.optim.Optimizer))):
-        return True
-    return any(each.requires_grad and each.is_leaf for each in contents(value, torch.Tensor))
+    return holds_model(value) or any(each.requires_grad and each.is_leaf for each in contents(value, torch.Tensor))
 
 
 def _line(node: ast.AST) -> int:

@@ -40,6 +40,11 @@ def contents(value: object, kind: Any, depth: int = _DEEPEST, seen: set[int] | N
             yield from contents(part, kind, depth - 1, seen)
 
 
+def holds_model(value: object) -> bool:
+    """Or an optimizer: what lasts from step to step."""
+    return any(True for _ in contents(value, (torch.nn.Module, torch.optim.Optimizer)))
+
+
 def _parts(value: object) -> list[object]:
     if isinstance(value, (type, ModuleType, FunctionType, StandIn, torch.nn.Module, torch.Tensor)):
         return []

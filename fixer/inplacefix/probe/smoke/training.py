@@ -16,7 +16,7 @@ from .excerpts import Excerpt
 from .loading import weights
 from .scope import Scope
 from .shapes import Shape, shapes_in
-from .tensors import contents, needs_gradient, random_tensor
+from .tensors import contents, holds_model, needs_gradient, random_tensor
 
 _LOSS_DROP_PER_STEP = 0.01
 _LONGEST_STEP = 0.01
@@ -86,7 +86,7 @@ class Exercise:
     def _forward(self) -> Any:
         """The loss, or None where the code under test calls backward itself."""
         make_repeatable(1)
-        self.arguments = {name: value for name, value in self.arguments.items() if _lasts(value)}
+        self.arguments = {name: value for name, value in self.arguments.items() if holds_model(value)}
         callee, passes = callee_of(self.model, self._plan), []
 
         def count(run: Callable[[], Any], backward: Backward) -> Any:
@@ -197,10 +197,6 @@ def _held_by(model: Any) -> list[tuple[int, int]]:
     tables = [getattr(each, "__dict__", {}) for each in own if not isinstance(each, Excerpt)]
     tensors = (each for each in contents(tables, torch.Tensor) if not isinstance(each, torch.nn.Parameter))
     return [(id(each), each._version) for each in tensors]
-
-
-def _lasts(argument: object) -> bool:
-    return any(True for _ in contents(argument, (torch.nn.Module, torch.optim.Optimizer)))
 
 
 def _differentiable(value: object) -> list[Any]:

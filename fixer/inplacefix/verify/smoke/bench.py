@@ -32,17 +32,11 @@ class Bench:
         self.timeout = options.timeout or USUAL_TIMEOUT_S
         self.stood_in_for: set[str] = set()
         self.skipped_weights = False
-        self._closing = contextlib.ExitStack()
+        self.worker = Worker("smoke.worker", python=options.python, root=workspace.root, variables=_VARIABLES)
         self._announced = False
-        self._to_preload: tuple[str, ...] = ()
-
-    @cached_property
-    def worker(self) -> Worker:
-        worker = Worker("smoke.worker", python=self.options.python, root=self.workspace.root, variables=_VARIABLES)
-        return self._closing.enter_context(worker)
 
     def close(self) -> None:
-        self._closing.close()
+        self.worker.close()
 
     def search(self, request: Request, goal: SearchGoal, seconds: float, seconds_each: float) -> Found:
         """`seconds` bounds the CPU time for guessing, and `seconds_each` that of one guess."""
@@ -52,7 +46,7 @@ class Bench:
             last_words = run.last_words or f"its process ended with status {run.status}"
             kind = "timeout" if run.timed_out else "crash"
             return Found(request.plan, BUILDING, error=run.problem or last_words, error_kind=kind)
-        self._to_preload = found.libraries
+        self.worker.libraries += found.libraries
         if found.merit:
             self.stood_in_for.update(
                 name if name.startswith("torch.") else name.partition(".")[0] for name in found.stood_in_for
@@ -71,10 +65,9 @@ class Bench:
     def _ask(self, order: SearchOrder | TrainOrder) -> Run:
         if not self._announced:
             self._announced = True
-            self.options.announce(f"Smoke-testing your code with {self.worker.python} ({self.worker.containment}).")
-        if self._to_preload:
-            self.worker.preload(self._to_preload)
-            self._to_preload = ()
+            self.options.announce(
+                f"Smoke-testing your code with {self.worker.python} ({self.worker.start().containment})."
+            )
         run = self.worker.ask(order, self.timeout)
         if run.said(NoCuda):
             raise UsageError(f"--device cuda: the torch in {self.worker.python} sees no GPU; try --device cpu")

@@ -11,7 +11,7 @@ from typing import Self
 from inplacefix.errors import UsageError
 from inplacefix.findings import Conflict, Span
 from inplacefix.probe.wire.orders import Found
-from inplacefix.probe.wire.plans import Plan, Request
+from inplacefix.probe.wire.plans import Request
 from inplacefix.sources.settings import RunRecipe
 from inplacefix.sources.workspace import Workspace
 from inplacefix.verify.smoke import flags, reproducing
@@ -53,7 +53,7 @@ class SmokeSession:
     def start(self) -> None:
         """Have torch imported while the caller does something else."""
         with contextlib.suppress(UsageError):  # raised again if the process turns out to be needed
-            self._bench.worker  # noqa: B018
+            self._bench.worker.start()
 
     @property
     def has_modules(self) -> bool:
@@ -73,7 +73,8 @@ class SmokeSession:
         groups: dict[object, list[Conflict]] = {}
         for conflict in conflicts:
             self._known.append(conflict)
-            first = self._swept.get(_line(conflict.write.at)) or repr(self._first_plan(conflict) or conflict)
+            plans = (each.plan for each in self._requests([conflict]))
+            first = self._swept.get(_line(conflict.write.at)) or repr(next(plans, conflict))
             groups.setdefault(None if self._model else first, []).append(conflict)
         return [tuple(group) for group in groups.values()]
 
@@ -82,16 +83,12 @@ class SmokeSession:
         swept = {self._swept.get(_line(each.write.at)) for each in group}
         return (swept.pop() if len(swept) == 1 else None) or SmokeTrial(self._bench, lambda: self._search(group))
 
-    def sweep(
-        self,
-        known: Collection[Conflict] = (),
-        seconds: float | None = None,
-        *,
-        cleared: Collection[Span] = (),
-    ) -> Sweep:
+    def sweep(self, known: Collection[Conflict], *, cleared: Collection[Span]) -> Sweep:
         """Trace the models that have no finding. Writes that are `cleared` are not reported."""
-        seconds = USUAL_BUDGET_S if seconds is None else seconds
-        tally = self._sweep_users_model(self._model) if self._model else self._sweep_all(known, seconds)
+        covered = {(subject.path, subject.name) for each in known for subject in each.subjects[:1]}
+        tally = (
+            self._sweep_users_model(self._model) if self._model else sweep_models(self._bench, covered, USUAL_BUDGET_S)
+        )
         self.ran |= bool(tally.tested)
         spans = [*cleared, *(each.write.at for each in known)]
         settled = {(span.path, line) for span in spans for line in range(span.line, max(span.line, span.end_line) + 1)}
@@ -104,12 +101,8 @@ class SmokeSession:
             self._swept.update((_line(each.write.at), trial) for each in new)
             settled.update(self._swept)
             conflicts += new
-        note = tally.problem if self._model else _sweep_note(tally, seconds)
+        note = tally.problem if self._model else _sweep_note(tally)
         return Sweep(tuple(conflicts), note)
-
-    def _sweep_all(self, known: Collection[Conflict], seconds: float) -> Tally:
-        covered = {(subject.path, subject.name) for each in known for subject in each.subjects[:1]}
-        return sweep_models(self._bench, covered, seconds)
 
     def _sweep_users_model(self, request: Request) -> Tally:
         found = reproducing.try_users_model(self._bench, request, DISCOVER)
@@ -135,9 +128,6 @@ class SmokeSession:
             requests = (flags.with_inputs(each, inputs) for each in requests)
         return reproducing.best_of(self._bench, requests, goal)
 
-    def _first_plan(self, conflict: Conflict) -> Plan | None:
-        return next((each.plan for each in self._requests([conflict])), None)
-
     def _requests(self, conflicts: Sequence[Conflict]) -> Iterator[Request]:
         for conflict in conflicts:
             yield from requests_to_try(conflict, self._workspace, self._bench.catalogue)
@@ -162,11 +152,11 @@ def _line(span: Span) -> _Line:
     return span.path, span.line
 
 
-def _sweep_note(tally: Tally, seconds: float) -> str | None:
+def _sweep_note(tally: Tally) -> str | None:
     total = tally.tested + tally.unrunnable + tally.unreached
     if not total:
         return None
     parts = [f"Ran {tally.tested} of {total} {'module' if total == 1 else 'modules'} with no static finding"]
     parts += [f"{tally.unrunnable} could not be run without --model and --input"] if tally.unrunnable else []
-    parts += [f"{tally.unreached} did not fit in the {seconds:g} s allowed"] if tally.unreached else []
+    parts += [f"{tally.unreached} did not fit in the {USUAL_BUDGET_S:g} s allowed"] if tally.unreached else []
     return "; ".join(parts) + "."

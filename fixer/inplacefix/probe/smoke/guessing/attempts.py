@@ -73,8 +73,7 @@ class Rehearsal:
 
     def prepare(self, plan: Plan) -> Attempt:
         """Only build the model."""
-        odometer = _Odometer(self.scope.project)
-        with self._outcome(plan, odometer) as attempt, odometer.running():
+        with self._outcome(plan) as attempt:
             self.model(plan)
         return attempt
 
@@ -82,9 +81,9 @@ class Rehearsal:
         built = self.prepare(plan)
         if not built.runs:
             return built
-        odometer, exercise = _Odometer(self.scope.project), Exercise(self.scope, plan, self.model(plan))
+        exercise = Exercise(self.scope, plan, self.model(plan))
         self._operations.most_elements = _MOST_ELEMENTS if self._keeps_small else None
-        with self._outcome(plan, odometer) as attempt, odometer.running():
+        with self._outcome(plan) as attempt:
             exercise.train(steps)
         self._operations.most_elements, attempt.calls_needed = None, exercise.calls_needed
         attempt.stage = DONE if attempt.runs else BACKWARD if exercise.reached_backward else FORWARD
@@ -94,7 +93,7 @@ class Rehearsal:
 
     def traced(self, plan: Plan, steps: int) -> Attempt:
         """The tracer carries on past in-place errors, and so may meet a failure that they hid."""
-        from ...tracing.tracer import Tracer
+        from ...tracing.tracer import Tracer  # older torch cannot import it
 
         if self._build_seconds < _SLOW_BUILD_S:
             self._built = None  # the tracer sees where a layer is made in-place only if it watches the building
@@ -104,10 +103,11 @@ class Rehearsal:
         return replace(attempt, conflicts=[each for each in of_kind(messages, TracedConflict) if each.write])
 
     @contextlib.contextmanager
-    def _outcome(self, plan: Plan, odometer: _Odometer) -> Iterator[Attempt]:
+    def _outcome(self, plan: Plan) -> Iterator[Attempt]:
         attempt, self._operations.failed = Attempt(plan, BUILDING), None
+        odometer = _Odometer(self.scope.project)
         try:
-            with _time_limit(self._seconds_each):
+            with _time_limit(self._seconds_each), odometer.running():
                 yield attempt
         except BaseException as error:
             if errors.harm_in(str(error)) and self._built is not None:
