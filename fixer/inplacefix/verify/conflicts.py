@@ -8,9 +8,10 @@ from dataclasses import replace
 from pathlib import Path
 
 from inplacefix.findings import Conflict, Evidence, Form, Harm, Role, Save, Span, TensorFacts, Write
+from inplacefix.index.syntax import last_name
 from inplacefix.probe.wire.events import CodePosition, TracedConflict, TracedSave, TracedWrite
 from inplacefix.sources.workspace import Workspace
-from inplacefix.verify.positions import Code, Locator, callee_name, operand_in, span_of
+from inplacefix.verify.positions import Code, Locator, operand_in, span_of
 from inplacefix.verify.recording import Recording
 
 _OPERATOR_NAMES = {"truediv": "div", "floordiv": "floor_divide", "mod": "remainder"}
@@ -113,7 +114,7 @@ def _form(write: TracedWrite, node: Code | None) -> Form:
     if isinstance(node, ast.Call):
         if any(keyword.arg == "out" for keyword in node.keywords):
             return Form.OUT
-        return Form.METHOD if write.op.endswith("_") and (callee_name(node) or "").endswith("_") else Form.CALL
+        return Form.METHOD if write.op.endswith("_") and last_name(node).endswith("_") else Form.CALL
     if isinstance(node, ast.AugAssign):
         return Form.AUGMENTED
     by_kind = {"augmented": Form.AUGMENTED, "store": Form.ITEM, "call": Form.METHOD}  # also where there is no source

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from inplacefix.findings import Span
+from inplacefix.index.syntax import last_name
 from inplacefix.probe.syntax import first_line
 from inplacefix.probe.wire.events import CodePosition, TracedOperand
 from inplacefix.sources.source_file import UnreadableSource
@@ -78,13 +79,9 @@ def operand_in(node: Code | None, operand: TracedOperand | None) -> ast.expr | N
     return _nth(found.elts, operand.index) if isinstance(found, ast.List | ast.Tuple) else None
 
 
-def callee_name(node: ast.Call) -> str | None:
-    return getattr(node.func, "attr", None) or getattr(node.func, "id", None)
-
-
 def _argument(node: Code, via: str, name: str, key: int | str) -> ast.expr | None:
     if isinstance(node, ast.Call):
-        if via != "module" and callee_name(node) != name:
+        if via != "module" and last_name(node) != name:
             return None
         if isinstance(key, str):
             return next((keyword.value for keyword in node.keywords if keyword.arg == key), None)
