@@ -7,7 +7,7 @@ import nbformat
 import pytest
 
 from inplacefix.findings import Skipped, TextEdit
-from inplacefix.sources.source_file import Place, SourceFile, UneditableSource
+from inplacefix.sources.source_file import CellLine, SourceFile, UneditableSource
 from inplacefix.sources.workspace import Workspace
 from tests.sources.editing import replacing
 from tests.sources.notebooks import notebook
@@ -54,14 +54,14 @@ def test_an_indented_cell_does_not_join_the_block_before_it():
     cells = ["def f():\n    pass", "    x += y"]
     assert code_of(*cells) == "def f():\n    pass\nif True:\n    x += y"
     source = SourceFile(PATH, notebook(*cells))
-    assert source.place(source.tree.body[1].body[0].lineno) == Place(1, 2)
+    assert source.place(source.tree.body[1].body[0].lineno) == CellLine(1, 2)
     assert source.with_edits([replacing(source, "+= y", "= x + y")]).data == notebook(cells[0], "    x = x + y")
 
 
 def test_cells_of_every_kind_are_counted():
     source = SourceFile(PATH, notebook("# Title", "a = 1\n", "", "!ls\nb = 2"))
     line = source.tree.body[-1].lineno
-    assert source.place(line) == Place(2, 4)
+    assert source.place(line) == CellLine(2, 4)
     assert source.line_as_written(line - 1) == "!ls"
     assert source.data.split(b"\n")[source.line_on_disk(line) - 1].strip() == b'"b = 2"'
 

@@ -7,7 +7,7 @@ from rich.traceback import Traceback
 
 from inplacefix.errors import UsageError
 from inplacefix.findings import Harm
-from inplacefix.tracebacks.clues import Frame, Kind, Sentence
+from inplacefix.tracebacks.clues import ErrorKind, PastedFrame, Sentence
 from inplacefix.tracebacks.frames import in_library
 from inplacefix.tracebacks.parsing import clues_in, parse
 from tests.tracebacks.samples import HEAD, RECORDED, anomaly_block, sentence, stack, traceback
@@ -18,9 +18,9 @@ SAVE = ("net.py", 7, "forward", "h = self.act(h)")
 
 def test_every_field_of_a_recorded_error():
     clues = parse(RECORDED["residual-add-after-relu.1.13-anomaly"])
-    assert clues.sentence == Sentence(Kind.SAVED, "float32", (3, 2, 8, 8), "Relu", True, 2, 1, None, True, False)
+    assert clues.sentence == Sentence(ErrorKind.SAVED, "float32", (3, 2, 8, 8), "Relu", True, 2, 1, None, True, False)
     assert clues.saver == "Relu"
-    assert clues.frames[0] == Frame("/home/me/project/main.py", 37, "<module>", "loss.backward()")
+    assert clues.frames[0] == PastedFrame("/home/me/project/main.py", 37, "<module>", "loss.backward()")
     assert [frame.line for frame in clues.forward_frames if not in_library(frame)] == [36, 28]
 
 
@@ -29,7 +29,7 @@ def test_a_view_error_keeps_the_frame_right_above_it():
 
 
 def test_the_oldest_wording_has_no_fields():
-    assert parse(f"RuntimeError: {HEAD}").sentence == Sentence(Kind.SAVED)
+    assert parse(f"RuntimeError: {HEAD}").sentence == Sentence(ErrorKind.SAVED)
 
 
 def test_the_end_of_the_sentence_is_enough():
@@ -88,15 +88,15 @@ def test_a_version_that_may_have_lost_a_digit_is_not_read():
 @pytest.mark.parametrize(
     ("text", "kind", "harm"),
     [
-        ("a leaf Variable that requires grad is being used in an in-place operation.", Kind.LEAF, None),
-        ("a view of a leaf Variable that requires grad has been used in an in-place operation.", Kind.LEAF, None),
-        ("leaf variable has been moved into the graph interior", Kind.MOVED_LEAF, None),
-        (RECORDED["query-from-chunk-scaled.2.13"], Kind.VIEW, Harm.SPLIT_VIEW),
-        (RECORDED["gradient-reversal-view-then-inplace-dropout.1.13-anomaly"], Kind.VIEW, Harm.FUNCTION_VIEW),
-        ("Output 0 of BackwardHookFunction is a view and is being modified inplace.", Kind.VIEW, None),
-        ("Output 1 of Split is a view and its base or another view of its base has been", Kind.STALE_VIEW, None),
-        ("A view was created in no_grad mode and is being modified inplace with grad", Kind.NO_GRAD_VIEW, None),
-        ("Inplace update to inference tensor outside InferenceMode is not allowed.", Kind.NO_GRAD_VIEW, None),
+        ("a leaf Variable that requires grad is being used in an in-place operation.", ErrorKind.LEAF, None),
+        ("a view of a leaf Variable that requires grad has been used in an in-place operation.", ErrorKind.LEAF, None),
+        ("leaf variable has been moved into the graph interior", ErrorKind.MOVED_LEAF, None),
+        (RECORDED["query-from-chunk-scaled.2.13"], ErrorKind.VIEW, Harm.SPLIT_VIEW),
+        (RECORDED["gradient-reversal-view-then-inplace-dropout.1.13-anomaly"], ErrorKind.VIEW, Harm.FUNCTION_VIEW),
+        ("Output 0 of BackwardHookFunction is a view and is being modified inplace.", ErrorKind.VIEW, None),
+        ("Output 1 of Split is a view and its base or another view of its base has been", ErrorKind.STALE_VIEW, None),
+        ("A view was created in no_grad mode and is being modified inplace with grad", ErrorKind.NO_GRAD_VIEW, None),
+        ("Inplace update to inference tensor outside InferenceMode is not allowed.", ErrorKind.NO_GRAD_VIEW, None),
     ],
     ids=range(9),
 )
@@ -116,7 +116,11 @@ def test_sister_errors(text, kind, harm):
 def test_anomaly_block_before_or_after_the_traceback(opening, saver, block_first):
     parts = [f"{opening}\n{stack(SAVE)}\n", traceback(BACKWARD) + sentence()]
     clues = parse("".join(parts if block_first else reversed(parts)))
-    assert (clues.saver, clues.forward_frames, clues.frames) == (saver, (Frame(*SAVE),), (Frame(*BACKWARD),))
+    assert (clues.saver, clues.forward_frames, clues.frames) == (
+        saver,
+        (PastedFrame(*SAVE),),
+        (PastedFrame(*BACKWARD),),
+    )
 
 
 def test_anomaly_mode_switched_on_too_late_still_names_the_node():
@@ -128,7 +132,7 @@ def test_anomaly_mode_switched_on_too_late_still_names_the_node():
 def test_the_last_of_several_runs_is_read_alone():
     first = anomaly_block("ReluBackward0", SAVE) + traceback(("old.py", 1, "f", "g()")) + sentence()
     clues = parse(first + traceback(BACKWARD) + sentence(node="Exp"))
-    assert (clues.sentence.node, clues.frames, clues.saver) == ("Exp", (Frame(*BACKWARD),), None)
+    assert (clues.sentence.node, clues.frames, clues.saver) == ("Exp", (PastedFrame(*BACKWARD),), None)
     assert clues.other_errors == 1
 
 
@@ -146,15 +150,18 @@ def test_compile_is_recognised():
 @pytest.mark.parametrize(
     ("header", "frame"),
     [
-        ("<ipython-input-8-0a1b2c> in <module>", Frame(None, 21, "<module>", "loss.backward()")),
-        ("<ipython-input-8-0a1b2c> in <cell line: 5>()", Frame(None, 21, "<module>", "loss.backward()")),
-        ("/tmp/ipykernel_9/311.py in run(model)", Frame(None, 21, "run", "loss.backward()")),
-        ("Cell In[4], line 21", Frame(None, 21, None, "loss.backward()")),
-        ("Cell In [4], line 21, in run(model)", Frame(None, 21, "run", "loss.backward()")),
-        ("Input In [4], in run(model)", Frame(None, 21, "run", "loss.backward()")),
-        ("File ~/w/fit.py:21, in Loop.run(self, n)", Frame("~/w/fit.py", 21, "run", "loss.backward()")),
-        ("File d:\\w\\fit.py:21", Frame("d:/w/fit.py", 21, None, "loss.backward()")),
-        ("2 frames\n[/w/fit.py](https://localhost:8080/#) in run(n)", Frame("/w/fit.py", 21, "run", "loss.backward()")),
+        ("<ipython-input-8-0a1b2c> in <module>", PastedFrame(None, 21, "<module>", "loss.backward()")),
+        ("<ipython-input-8-0a1b2c> in <cell line: 5>()", PastedFrame(None, 21, "<module>", "loss.backward()")),
+        ("/tmp/ipykernel_9/311.py in run(model)", PastedFrame(None, 21, "run", "loss.backward()")),
+        ("Cell In[4], line 21", PastedFrame(None, 21, None, "loss.backward()")),
+        ("Cell In [4], line 21, in run(model)", PastedFrame(None, 21, "run", "loss.backward()")),
+        ("Input In [4], in run(model)", PastedFrame(None, 21, "run", "loss.backward()")),
+        ("File ~/w/fit.py:21, in Loop.run(self, n)", PastedFrame("~/w/fit.py", 21, "run", "loss.backward()")),
+        ("File d:\\w\\fit.py:21", PastedFrame("d:/w/fit.py", 21, None, "loss.backward()")),
+        (
+            "2 frames\n[/w/fit.py](https://localhost:8080/#) in run(n)",
+            PastedFrame("/w/fit.py", 21, "run", "loss.backward()"),
+        ),
     ],
 )
 def test_notebook_frames(header, frame):
@@ -164,13 +171,13 @@ def test_notebook_frames(header, frame):
 
 
 def test_pytest_frames():
-    assert parse("fit.py:40: in run\n    loss.backward()\nE   " + sentence()).frames == (Frame(*BACKWARD),)
+    assert parse("fit.py:40: in run\n    loss.backward()\nE   " + sentence()).frames == (PastedFrame(*BACKWARD),)
 
 
 def test_debugger_frames_belong_to_a_library():
     debugger = ("C:\\PyCharm\\helpers\\pydev\\pydevd.py", 1496, "_exec", "execfile(file)")
     clues = parse(traceback(debugger, BACKWARD) + sentence() + "python-BaseException\n")
-    assert [frame for frame in clues.frames if not in_library(frame)] == [Frame(*BACKWARD)]
+    assert [frame for frame in clues.frames if not in_library(frame)] == [PastedFrame(*BACKWARD)]
 
 
 def test_torchscript_marks_its_line():
@@ -180,7 +187,7 @@ def test_torchscript_marks_its_line():
         "def bump(x):\n    x.add_(1)\n    ~~~~~~ <--- HERE\n    return x\n"
         "RuntimeError: a leaf Variable that requires grad is being used in an in-place operation.\n"
     )
-    assert parse(text).frames[-1] == Frame("net.py", 5, "bump", "x.add_(1)")
+    assert parse(text).frames[-1] == PastedFrame("net.py", 5, "bump", "x.add_(1)")
 
 
 @pytest.mark.parametrize("width", [44, 57, 100])
@@ -201,7 +208,7 @@ def test_what_rich_prints(width):
 def test_a_structured_log():
     lines = (traceback(BACKWARD) + sentence()).splitlines(keepends=True)
     clues = parse("\n".join(json.dumps({"log": line, "stream": "stderr"}) for line in lines))
-    assert (clues.frames, clues.sentence.node) == ((Frame(*BACKWARD),), "Relu")
+    assert (clues.frames, clues.sentence.node) == ((PastedFrame(*BACKWARD),), "Relu")
 
 
 @pytest.mark.parametrize(

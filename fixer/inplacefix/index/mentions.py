@@ -125,10 +125,8 @@ class Mentions:
 
     def trains(self, path: Path) -> bool:
         """Whether the file is seen to name a backward, an optimizer or a trainer."""
-        with contextlib.suppress(UnreadableSource):
-            source = self._workspace.source(path)
-            return spells_training(source.text) and summary_of(source).mentions_training
-        return False
+        sources = self._workspace.readable([path])
+        return any(spells_training(each.text) and summary_of(each).mentions_training for each in sources)
 
     def precision(self, path: Path) -> Precision:
         """For the code in this file. A library's users may run it any way that they like."""

@@ -25,11 +25,7 @@ class Index:
 
     @cached_property
     def sources(self) -> dict[Path, SourceFile]:
-        found = {}
-        for path in self.workspace.project_files:
-            with contextlib.suppress(UnreadableSource):
-                found[path] = self.workspace.source(path)
-        return found
+        return {source.path: source for source in self.workspace.readable(self.workspace.project_files)}
 
     def trees(self, spelling: str) -> Iterator[tuple[Path, ast.Module]]:
         """Of the files whose text holds this."""

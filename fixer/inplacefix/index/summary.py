@@ -13,7 +13,7 @@ from inplacefix.index.syntax import Nodes, last_name, owner_name, tree_of
 from inplacefix.sources.source_file import SourceFile, UnreadableSource
 
 _TRAINING_SPELLINGS = ("backward", "Trainer", "fit", "training_step", "optim", "grad")
-_SUMMARIES: WeakKeyDictionary[SourceFile, Summary] = WeakKeyDictionary()
+_SUMMARIES: WeakKeyDictionary[SourceFile, FileSummary] = WeakKeyDictionary()
 
 
 @dataclass(frozen=True, eq=False, slots=True)
@@ -38,7 +38,7 @@ class Definition:
 
 
 @dataclass
-class Summary:
+class FileSummary:
     """Lines are in order. A file that cannot be parsed has no definitions and no writes, and may train."""
 
     definitions: list[Definition] = field(default_factory=list)
@@ -57,13 +57,13 @@ class Summary:
         return found
 
 
-def summary_of(source: SourceFile) -> Summary:
+def summary_of(source: SourceFile) -> FileSummary:
     """Made once for each version of a file."""
     if source not in _SUMMARIES:
         try:
             _SUMMARIES[source] = _summarise(source.path, tree_of(source))
         except UnreadableSource:
-            _SUMMARIES[source] = Summary(training_lines=(0,))
+            _SUMMARIES[source] = FileSummary(training_lines=(0,))
     return _SUMMARIES[source]
 
 
@@ -72,8 +72,8 @@ def spells_training(text: str) -> bool:
     return any(part in text for part in _TRAINING_SPELLINGS)
 
 
-def _summarise(path: Path, tree: ast.Module) -> Summary:
-    summary, training, called, mentioned = Summary(), set[int](), set[str](), set[str]()
+def _summarise(path: Path, tree: ast.Module) -> FileSummary:
+    summary, training, called, mentioned = FileSummary(), set[int](), set[str](), set[str]()
     for statement in tree.body:
         nodes = Nodes(statement)
         names = nodes.names()

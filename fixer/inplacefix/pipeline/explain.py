@@ -18,7 +18,7 @@ from inplacefix.tracebacks.clues import Clues
 from inplacefix.tracebacks.diagnosis import diagnose
 from inplacefix.tracebacks.logs import read_excerpts
 from inplacefix.tracebacks.parsing import clues_in
-from inplacefix.tracebacks.ranking import Candidate, Ranker
+from inplacefix.tracebacks.ranking import RankedConflict, Ranker
 
 _MOST_SHOWN = 5
 
@@ -44,7 +44,7 @@ def explain(clues: Clues, workspace: Workspace, options: Options, progress: Prog
 
 
 def _notes(
-    clues: Clues, ranked: Sequence[Candidate], selected: Sequence[Candidate], workspace: Workspace
+    clues: Clues, ranked: Sequence[RankedConflict], selected: Sequence[RankedConflict], workspace: Workspace
 ) -> Iterator[str]:
     if clues.other_errors:
         yield f"The text also has {count(clues.other_errors, 'earlier in-place error')}; this is about the last."

@@ -43,7 +43,7 @@ class Patterns:
         return self._spec.check_file(path[len(self._prefix) :] + "/" * is_folder).include
 
 
-class Finder:
+class FileWalker:
     """Walks folders. What looks like source but cannot be reached is collected in `skipped`."""
 
     def __init__(self, exclude: Patterns | None = None) -> None:

@@ -7,7 +7,7 @@ from collections.abc import Iterable
 from itertools import islice, pairwise, takewhile
 from pathlib import Path
 
-from inplacefix.sources.discovery import SUFFIXES, Finder
+from inplacefix.sources.discovery import SUFFIXES, FileWalker
 from inplacefix.sources.imports import absolute_imports
 
 _MARKS = (".git", ".hg", "pyproject.toml", "setup.py", "setup.cfg")
@@ -16,12 +16,12 @@ _LEVELS = 4
 _FILES_SAMPLED = 40
 
 
-def project_root(folder: Path, finder: Finder) -> Path:
+def project_root(folder: Path, walker: FileWalker) -> Path:
     """The repository that holds the folder; failing that, as far up as packages and imports lead."""
     candidates = list(takewhile(lambda above: not is_shared(above), (folder, *folder.parents)))
     for candidate in candidates:
         if is_marked(candidate):
-            if candidate == folder or not finder.is_ignored(folder):
+            if candidate == folder or not walker.is_ignored(folder):
                 return candidate
             candidates = candidates[: candidates.index(candidate)]
             break

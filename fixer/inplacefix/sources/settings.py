@@ -4,8 +4,10 @@ from __future__ import annotations
 
 import os
 import re
+import tomllib
 from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass
+from difflib import get_close_matches
 from pathlib import Path
 from typing import Any
 
@@ -67,8 +69,7 @@ def expand_codes(texts: Collection[str]) -> tuple[str, ...]:
 
 
 def suggestion(word: str, choices: Collection[str]) -> str:
-    from difflib import get_close_matches
-
+    """The end of a message about a word that is not among the choices."""
     by_lower_case = {choice.lower(): choice for choice in choices}
     close = get_close_matches(word.lower(), by_lower_case, n=1)
     return f"did you mean {by_lower_case[close[0]]!r}?" if close else f"choose from {', '.join(choices)}"
@@ -81,8 +82,6 @@ def _read_table(file: Path) -> object:
         raise UsageError(f"{file}: cannot be read ({error.strerror})") from None
     if not re.search(r"(?i)in.?place.?fix", text):  # a fault in another tool's settings is no reason to stop
         return None
-    import tomllib
-
     try:
         tools = tomllib.loads(text).get("tool")
     except tomllib.TOMLDecodeError as error:
@@ -95,24 +94,25 @@ def _read_table(file: Path) -> object:
     return tools.get("inplacefix")
 
 
-_Reader = Callable[[Any, Path], Any]
+# From a value in the file, and the folder that holds the file, to the setting.
+_Conversion = Callable[[object, Path], object]
 
 
-def _checked(table: object, readers: Mapping[str, _Reader], folder: Path) -> dict[str, Any]:
+def _checked(table: object, conversions: Mapping[str, _Conversion], folder: Path) -> dict[str, Any]:
     if not isinstance(table, dict):
         raise UsageError(f"expected a table, not {table!r}")
     values = {}
     for key, value in table.items():
-        if key not in readers:
-            raise UsageError(f"unknown key {key!r}; {suggestion(key, readers)}")
+        if key not in conversions:
+            raise UsageError(f"unknown key {key!r}; {suggestion(key, conversions)}")
         try:
-            values[key] = readers[key](value, folder)
+            values[key] = conversions[key](value, folder)
         except UsageError as error:
             raise UsageError(f"{key}: {error}") from None
     return values
 
 
-def _expect(description: str, accepts: Callable[[Any], bool]) -> _Reader:
+def _expect(description: str, accepts: Callable[[Any], bool]) -> _Conversion:
     def read(value: object, folder: Path) -> object:
         if not accepts(value):
             raise UsageError(f"expected {description}, not {value!r}")
@@ -121,7 +121,8 @@ def _expect(description: str, accepts: Callable[[Any], bool]) -> _Reader:
     return read
 
 
-_string = _expect("a string", lambda value: isinstance(value, str) and value != "")
+def _string(value: object, folder: Path) -> str:
+    return str(_expect("a string", lambda value: isinstance(value, str) and value != "")(value, folder))
 
 
 def _strings(value: object, folder: Path) -> tuple[str, ...]:
@@ -153,8 +154,8 @@ def _recipes(value: object, folder: Path) -> tuple[RunRecipe, ...]:
     return recipes
 
 
-_RECIPE: dict[str, _Reader] = {"model": _string, "input": _strings, "run": _string, "path": _path}
-_SETTINGS: dict[str, _Reader] = {
+_RECIPE: dict[str, _Conversion] = {"model": _string, "input": _strings, "run": _string, "path": _path}
+_SETTINGS: dict[str, _Conversion] = {
     "select": _codes,
     "ignore": _codes,
     "exclude": _strings,

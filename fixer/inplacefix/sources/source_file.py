@@ -19,12 +19,12 @@ from inplacefix.sources.notebook_json import NotebookJson
 from inplacefix.sources.parsing import parse
 from inplacefix.sources.splices import Kept, Splice, kept_by_both, kept_runs, minimal, spliced
 
-__all__ = ["Place", "SourceFile", "UneditableSource", "UnreadableSource"]
+__all__ = ["CellLine", "SourceFile", "UneditableSource", "UnreadableSource"]
 
 _NOTEBOOK_BYTES_HELD = 200_000  # a repository can hold gigabytes of plots
 
 
-class Place(NamedTuple):
+class CellLine(NamedTuple):
     """A line as its author counts it: within its cell, in a notebook."""
 
     line: int
@@ -138,11 +138,11 @@ class SourceFile:
         line = self.line_at(offset)
         return line, len(self.text[self.line_starts[line - 1] : offset].encode())
 
-    def place(self, line: int) -> Place:
+    def place(self, line: int) -> CellLine:
         if self.notebook is None or not self.notebook.cells:
-            return Place(line)
+            return CellLine(line)
         cell = self.notebook.cell_at(line)
-        return Place(line - cell.first_line + 1, cell.number)
+        return CellLine(line - cell.first_line + 1, cell.number)
 
     def describe_line(self, line: int) -> str:
         place = self.place(line)

@@ -1,6 +1,7 @@
 """What git tracks. A .gitignore does not apply to that, and templates often list `lib/` or `models/`."""
 
 import os
+import subprocess
 from pathlib import Path
 
 
@@ -10,8 +11,6 @@ def repository_of(path: Path) -> Path | None:
 
 def tracked_sources(repository: Path, suffixes: tuple[str, ...]) -> set[str]:
     """The tracked files with these suffixes, and the folders above them. Empty where git cannot tell."""
-    import subprocess
-
     # A file system monitor is a program that the repository's configuration names. GIT_DIR is set inside hooks.
     command = ["git", "-c", "core.fsmonitor=", "ls-files", "-z", "--", *(f"*{suffix}" for suffix in suffixes)]
     environment = {name: value for name, value in os.environ.items() if not name.startswith("GIT_")}

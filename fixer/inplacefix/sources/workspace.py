@@ -13,7 +13,7 @@ from pathlib import Path
 from inplacefix.errors import UsageError
 from inplacefix.findings import Skipped, TextEdit
 from inplacefix.sources import roots
-from inplacefix.sources.discovery import SUFFIXES, Finder, Patterns
+from inplacefix.sources.discovery import SUFFIXES, FileWalker, Patterns
 from inplacefix.sources.settings import Settings
 from inplacefix.sources.source_file import SourceFile, UnreadableSource
 
@@ -24,7 +24,7 @@ class _Project:
     def __init__(self, homes: set[Path], files: tuple[Path, ...], overlay: Mapping[Path, str | bytes]) -> None:
         self.overlay = overlay
         self._homes = homes
-        self._finder = Finder()
+        self._walker = FileWalker()
         self._named = files
         self._reader: Callable[[Path], SourceFile] | None = None
         self._sources: dict[Path, SourceFile | str] = {}
@@ -37,8 +37,8 @@ class _Project:
     @cached_property
     def ignored(self) -> tuple[Path, ...]:
         known, found = set(self.files), list[Path]()
-        for path in self._finder.ignored:  # it grows as ignored folders are entered
-            found += self._finder.files_under(path) if path.is_dir() else [path]
+        for path in self._walker.ignored:  # it grows as ignored folders are entered
+            found += self._walker.files_under(path) if path.is_dir() else [path]
         return _in_order(set(found) - known)
 
     def source(self, path: Path) -> SourceFile:
@@ -54,7 +54,7 @@ class _Project:
 
     def reading(self, overlay: Mapping[Path, str | bytes], read: Callable[[Path], SourceFile]) -> _Project:
         project = _Project(self._homes, self._named, overlay)
-        project.files, project._finder, project._reader = self.files, self._finder, read
+        project.files, project._walker, project._reader = self.files, self._walker, read
         return project
 
     def _read(self, path: Path) -> SourceFile:
@@ -65,7 +65,7 @@ class _Project:
 
     def _files_of(self, home: Path) -> Iterator[Path]:
         if not roots.is_shared(home):
-            yield from self._finder.files_under(home, enter_repositories=roots.is_marked(home))
+            yield from self._walker.files_under(home, enter_repositories=roots.is_marked(home))
             return
         # A script in the home folder brings along what it imports, and nothing else.
         pending = [file for file in self._named if file.parent == home]
@@ -74,7 +74,7 @@ class _Project:
             names = {module.split(".")[0] for module in roots.imported_modules(pending)} - seen
             seen |= names
             pending = [home / f"{name}.py" for name in names if os.path.isfile(home / f"{name}.py")]
-            pending += [file for name in names for file in Finder().files_under(home / name)]
+            pending += [file for name in names for file in FileWalker().files_under(home / name)]
             yield from pending
 
 
@@ -82,13 +82,13 @@ class Workspace:
     """`files` are those to report on and edit; `project_files` are all in which imports and callers are sought."""
 
     def __init__(
-        self, root: Path, files: tuple[Path, ...], finder: Finder, settings: Settings, project: _Project
+        self, root: Path, files: tuple[Path, ...], walker: FileWalker, settings: Settings, project: _Project
     ) -> None:
         self.root = root
         self.files = files
         self.settings = settings
         self.changed: dict[Path, SourceFile] = {}
-        self._finder = finder
+        self._walker = walker
         self._project = project
 
     @classmethod
@@ -104,38 +104,36 @@ class Workspace:
         overlay = {_real(path): content for path, content in (overlay or {}).items()}
         named = list(dict.fromkeys(_existing(path, overlay) for path in paths)) or [_real(".")]
         folders = {path if path.is_dir() else path.parent for path in named}
-        ignores = Finder()
+        ignores = FileWalker()
         homes = {roots.project_root(folder, ignores) for folder in folders}
         root = Path(os.path.commonpath(homes))
         settings = settings or Settings.find(Path(os.path.commonpath(folders)))
         base = settings.file.parent if settings.file else root
-        finder = Finder(Patterns(base, settings.exclude) if settings.exclude else None)
+        walker = FileWalker(Patterns(base, settings.exclude) if settings.exclude else None)
 
         files = {path for path in overlay if path.suffix in SUFFIXES and not set(named).isdisjoint(path.parents)}
         for path in named:
-            if not (force_exclude and finder.is_excluded(path, root)):
-                files.update(finder.files_under(path) if path.is_dir() else [path])
+            if not (force_exclude and walker.is_excluded(path, root)):
+                files.update(walker.files_under(path) if path.is_dir() else [path])
         unique = _without_duplicate_links(files)
-        return cls(root, unique, finder, settings, _Project(homes, unique, overlay))
+        return cls(root, unique, walker, settings, _Project(homes, unique, overlay))
 
     @property
     def skipped(self) -> list[Skipped]:
         """What could not be reached, and the notebooks of which some cells cannot be read."""
-        skipped = list(self._finder.skipped)
-        for path in self.files:
-            with contextlib.suppress(UnreadableSource):  # whoever wanted the whole file reports that
-                notebook = self.source(path).notebook if path.suffix == ".ipynb" else None
-                if notebook and notebook.left_out:
-                    skipped.append(Skipped(path, notebook.left_out))
+        skipped = list(self._walker.skipped)
+        for source in self.readable(path for path in self.files if path.suffix == ".ipynb"):
+            if source.notebook and source.notebook.left_out:
+                skipped.append(Skipped(source.path, source.notebook.left_out))
         return sorted(skipped, key=str)
 
     @property
     def ignored_imports(self) -> list[Path]:
         """What a .gitignore left out, though the project seems to import it."""
-        if not self._finder.ignored:
+        if not self._walker.ignored:
             return []
         names = {name for module in roots.imported_modules(self.files) for name in module.split(".")}
-        return sorted(path for path in self._finder.ignored if path.name.removesuffix(".py") in names)
+        return sorted(path for path in self._walker.ignored if path.name.removesuffix(".py") in names)
 
     @property
     def project_files(self) -> tuple[Path, ...]:
@@ -161,6 +159,12 @@ class Workspace:
     def source(self, path: Path) -> SourceFile:
         """Any readable file, a dependency's too. Raises UnreadableSource."""
         return self.changed.get(path) or self._project.source(path)
+
+    def readable(self, paths: Iterable[Path]) -> Iterator[SourceFile]:
+        """Passes over the files that cannot be read; whoever wanted those reports them."""
+        for path in paths:
+            with contextlib.suppress(UnreadableSource):
+                yield self.source(path)
 
     def with_buffers(self, overlay: Mapping[Path, str | bytes], read: Callable[[Path], SourceFile]) -> Workspace:
         """The same files at a later moment. `read` supplies each one, so an editor can keep them parsed."""

@@ -7,7 +7,7 @@ from enum import StrEnum
 
 from inplacefix.findings import Harm
 from inplacefix.tracebacks import nodes
-from inplacefix.tracebacks.clues import Clues, Kind, Sentence
+from inplacefix.tracebacks.clues import Clues, ErrorKind, Sentence
 
 _WRITES = {
     "Add": "`+=` or `add_`",
@@ -52,7 +52,7 @@ class Cause(StrEnum):
 def causes_of(clues: Clues) -> tuple[str, ...]:
     """The likeliest first."""
     sentence = clues.sentence
-    causes = list(_of_saved(sentence) if sentence.kind is Kind.SAVED else _of_sister(sentence))
+    causes = list(_of_saved(sentence) if sentence.kind is ErrorKind.SAVED else _of_sister(sentence))
     if clues.recent_torch and Cause.BROADCAST in causes:
         causes.remove(Cause.BROADCAST)
     spelling = _WRITES.get(sentence.node or "")
@@ -63,13 +63,13 @@ def causes_of(clues: Clues) -> tuple[str, ...]:
 def may_be_weight(sentence: Sentence) -> bool:
     """Whether the tensor looks like a parameter that was updated."""
     is_told = sentence.has_node is not None and sentence.expected_version != 0
-    return sentence.kind is Kind.SAVED and is_told and Cause.STEP in _of_saved(sentence)
+    return sentence.kind is ErrorKind.SAVED and is_told and Cause.STEP in _of_saved(sentence)
 
 
 def _of_sister(sentence: Sentence) -> Iterator[Cause]:
-    if sentence.kind in (Kind.LEAF, Kind.MOVED_LEAF):
+    if sentence.kind in (ErrorKind.LEAF, ErrorKind.MOVED_LEAF):
         yield Cause.LEAF
-    elif sentence.kind is Kind.NO_GRAD_VIEW:
+    elif sentence.kind is ErrorKind.NO_GRAD_VIEW:
         yield Cause.NO_GRAD
     else:
         if sentence.view_harm is not Harm.FUNCTION_VIEW:

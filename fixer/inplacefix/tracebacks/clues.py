@@ -8,7 +8,7 @@ from enum import StrEnum
 from inplacefix.findings import Harm
 
 
-class Kind(StrEnum):
+class ErrorKind(StrEnum):
     """Which of torch's errors it is."""
 
     SAVED = "a tensor saved for backward was overwritten"
@@ -21,14 +21,14 @@ class Kind(StrEnum):
     @property
     def raised_by_write(self) -> bool:
         """Whether the traceback ends at the write itself."""
-        return self in (Kind.LEAF, Kind.VIEW, Kind.NO_GRAD_VIEW)
+        return self in (ErrorKind.LEAF, ErrorKind.VIEW, ErrorKind.NO_GRAD_VIEW)
 
 
 @dataclass(frozen=True)
 class Sentence:
     """The fields of the error's own sentence."""
 
-    kind: Kind
+    kind: ErrorKind
     dtype: str | None = None  # torch's name: "float32"
     shape: tuple[int | None, ...] | None = None  # None for a size that the user replaced with a letter
     node: str | None = None  # normalised: "Relu"
@@ -48,7 +48,7 @@ class Sentence:
 
 
 @dataclass(frozen=True)
-class Frame:
+class PastedFrame:
     path: str | None  # with forward slashes; None for a notebook cell
     line: int | None = None
     function: str | None = None
@@ -58,9 +58,9 @@ class Frame:
 @dataclass(frozen=True)
 class Clues:
     sentence: Sentence
-    frames: tuple[Frame, ...] = ()  # of the failing call, outermost first
+    frames: tuple[PastedFrame, ...] = ()  # of the failing call, outermost first
     saver: str | None = None  # the node that anomaly mode blames, normalised
-    forward_frames: tuple[Frame, ...] = ()  # anomaly mode's traceback of the save, outermost first
+    forward_frames: tuple[PastedFrame, ...] = ()  # anomaly mode's traceback of the save, outermost first
     compiled: bool = False  # raised inside torch.compile
     other_errors: int = 0  # different in-place errors earlier in the text
 

@@ -8,15 +8,15 @@ from collections.abc import Sequence
 from inplacefix.findings import Diagnosis
 from inplacefix.sources.workspace import Workspace
 from inplacefix.tracebacks.causes import causes_of
-from inplacefix.tracebacks.clues import Clues, Kind
-from inplacefix.tracebacks.ranking import Candidate, Ranker
+from inplacefix.tracebacks.clues import Clues, ErrorKind
+from inplacefix.tracebacks.ranking import RankedConflict, Ranker
 from inplacefix.tracebacks.signals import shape_text
 
 
-def diagnose(clues: Clues, ranker: Ranker, candidates: Sequence[Candidate], workspace: Workspace) -> Diagnosis:
-    best = next(iter(candidates), None)
+def diagnose(clues: Clues, ranker: Ranker, ranked: Sequence[RankedConflict], workspace: Workspace) -> Diagnosis:
+    best = next(iter(ranked), None)
     if best and best.confident and not ranker.is_foreign:
-        is_sure = best.analysed and not any(other.confident for other in candidates[1:])
+        is_sure = best.analysed and not any(other.confident for other in ranked[1:])
         return Diagnosis(_summary(clues), located=True, command=None if is_sure else _trace_command(ranker))
     reason = _why_not_located(clues, ranker, best, workspace)
     return Diagnosis(_summary(clues), False, reason, causes_of(clues), _trace_command(ranker))
@@ -37,7 +37,7 @@ def _summary(clues: Clues) -> str:
     return sentence.kind.value.capitalize() + (f": {known}." if known else ".")
 
 
-def _why_not_located(clues: Clues, ranker: Ranker, best: Candidate | None, workspace: Workspace) -> str:
+def _why_not_located(clues: Clues, ranker: Ranker, best: RankedConflict | None, workspace: Workspace) -> str:
     last = ranker.frames[-1].frame if ranker.frames else None
     if clues.sentence.kind.raised_by_write and last and not ranker.frames[-1].places:
         file = last.path or "a notebook cell"
@@ -49,7 +49,7 @@ def _why_not_located(clues: Clues, ranker: Ranker, best: Candidate | None, works
         return "none of the files in the traceback is in this project"
     if best is None:
         return "no write that the analysis can see fits this error"
-    if clues.sentence.kind is Kind.SAVED and clues.sentence.has_node is None:
+    if clues.sentence.kind is ErrorKind.SAVED and clues.sentence.has_node is None:
         return "the text has too few details to tell the candidates apart"
     return "the candidates fit the error only in part"
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 import keyword
 import re
 
-from inplacefix.tracebacks.clues import Frame
+from inplacefix.tracebacks.clues import PastedFrame
 
 _BARE_PATH = r"(?<![^\s\"'(\[])[^\s\"'(\[]{1,400}?"
 _HEADER = re.compile(
@@ -34,7 +34,7 @@ _LIBRARY = re.compile(
 _MAX_BODY = 4000
 
 
-def read_frames(text: str) -> tuple[Frame, ...]:
+def read_frames(text: str) -> tuple[PastedFrame, ...]:
     headers = list(_HEADER.finditer(text))
     ends = [header.start() for header in headers[1:]] + [len(text)]
     return tuple(
@@ -43,25 +43,25 @@ def read_frames(text: str) -> tuple[Frame, ...]:
     )
 
 
-def in_library(frame: Frame) -> bool:
+def in_library(frame: PastedFrame) -> bool:
     """Whether the frame lies in an installed package or in Python itself."""
     return frame.path is not None and _LIBRARY.search(frame.path) is not None
 
 
-def _read(header: re.Match[str], body: str) -> Frame:
+def _read(header: re.Match[str], body: str) -> PastedFrame:
     path = _path(header["quoted"] or header["bare"] or header["unnumbered"])
     number = header["quoted_line"] or header["cell_line"] or header["bare_line"]
     if header["quoted"]:
         function, rest = _function(body)
         marked = _SCRIPT_MARK.search(rest)
-        return Frame(path, int(number), function, _first_line(marked[1] if marked else rest))
+        return PastedFrame(path, int(number), function, _first_line(marked[1] if marked else rest))
     signature, arrow = _SIGNATURE.match(body), _ARROW.search(body)
     if arrow:
         number, code = arrow[1], _first_line(arrow[2].replace("│", ""))
     else:
         code = _first_line(body.partition("\n")[2]) if header[0].endswith(":") else None
     name = signature[1] if signature else None
-    return Frame(path, int(number) if number else None, "<module>" if name and "<cell" in name else name, code)
+    return PastedFrame(path, int(number) if number else None, "<module>" if name and "<cell" in name else name, code)
 
 
 def _path(text: str | None) -> str | None:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import codecs
 import gzip
 import io
+import json
 import zlib
 from collections import deque
 from collections.abc import Iterator
@@ -33,12 +34,6 @@ _MARKERS = (
     "InferenceMode",
     "a second time",
 )
-_BYTE_ORDER_MARKS = (
-    (codecs.BOM_UTF32_LE, "utf-32"),
-    (codecs.BOM_UTF32_BE, "utf-32"),
-    (codecs.BOM_UTF16_LE, "utf-16"),
-    (codecs.BOM_UTF16_BE, "utf-16"),
-)
 _IMAGE_SIGNATURES = (b"\x89PNG", b"\xff\xd8\xff", b"GIF89a", b"%PDF")
 
 
@@ -63,19 +58,9 @@ def _decoded_blocks(stream: BinaryIO, name: str) -> Iterator[str]:
     block = read(BLOCK_BYTES)
     if block.startswith(_IMAGE_SIGNATURES):
         raise UsageError(f"{name}: this is a picture or a PDF. Copy the error as text")
-    decoder = codecs.getincrementaldecoder(_encoding(block))(errors="replace")
+    encoding = "utf-8" if block.startswith(b"\0\0") else json.detect_encoding(block)  # a rotated log starts with NULs
+    decoder = codecs.getincrementaldecoder(encoding)(errors="replace")
     while block:
         # `>>` in PowerShell appends UTF-16 to a UTF-8 log; without its NULs that part reads as ASCII.
         yield decoder.decode(block).replace("\0", "")
         block = read(BLOCK_BYTES)
-
-
-def _encoding(start: bytes) -> str:
-    for mark, encoding in _BYTE_ORDER_MARKS:
-        if start.startswith(mark):
-            return encoding
-    sample = start[:4096]
-    even, odd = sample[0::2].count(0), sample[1::2].count(0)
-    if abs(even - odd) > len(sample) * 0.45:
-        return "utf-16-be" if even > odd else "utf-16-le"
-    return "utf-8-sig"

@@ -1,4 +1,4 @@
-"""Candidates read straight from the lines that a traceback names, for code that the analysis could not follow."""
+"""Writes read straight from the lines that a traceback names, for code that the analysis could not follow."""
 
 from __future__ import annotations
 
@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from inplacefix.findings import Form, Span, Write
-from inplacefix.tracebacks.places import Place
+from inplacefix.tracebacks.places import MappedStatement
 
 _OPERATORS = {ast.Add: "add_", ast.Sub: "sub_", ast.Mult: "mul_", ast.Div: "div_", ast.Pow: "pow_"}
 _NEVER_WRITE = frozenset({"torch", "F", "nn", "np", "math", *dir(builtins)})
@@ -26,20 +26,20 @@ class _Touch:
     write: Write
 
 
-def write_at(place: Place) -> Write:
+def write_at(place: MappedStatement) -> Write:
     """The write in a statement that is known to have one."""
     touches = sorted(_touches(place.statement, place.path), key=lambda touch: touch.write.form is Form.CALL)
     return touches[0].write if touches else Write(_span(place.statement, place.path), Form.CALL, "call")
 
 
-def writes_before(place: Place) -> list[Write]:
+def writes_before(place: MappedStatement) -> list[Write]:
     """The explicit writes earlier in the function, the nearest first."""
     earlier = [statement for statement in _statements(place.scope) if statement.lineno < place.statement.lineno]
     writes = [touch.write for statement in reversed(earlier) for touch in _touches(statement, place.path)]
     return [write for write in writes if write.form is not Form.CALL]
 
 
-def steps_before(place: Place) -> list[Write]:
+def steps_before(place: MappedStatement) -> list[Write]:
     """The `step()` calls that follow one backward and precede the one in this statement, the nearest first."""
     steps, after_backward = [], False
     for statement in _statements(place.scope):
@@ -53,7 +53,7 @@ def steps_before(place: Place) -> list[Write]:
     return steps[::-1]
 
 
-def writes_after(stack: Sequence[Place], *, of_result: bool, of_operands: bool) -> Iterator[Write]:
+def writes_after(stack: Sequence[MappedStatement], *, of_result: bool, of_operands: bool) -> Iterator[Write]:
     """What may write the tensors of the innermost statement, followed by name up through its callers."""
     for place in reversed(stack):
         results = _bound_by(place.statement) if of_result else set()
@@ -147,7 +147,7 @@ def _read_by(statement: ast.stmt) -> set[str]:
     return _names(statement, ast.Load)
 
 
-def _parameters(place: Place) -> set[str]:
+def _parameters(place: MappedStatement) -> set[str]:
     if isinstance(place.scope, ast.Module):
         return set()
     return {node.arg for node in ast.walk(place.scope.args) if isinstance(node, ast.arg)}

@@ -8,7 +8,7 @@ from dataclasses import astuple, replace
 
 from inplacefix.errors import UsageError
 from inplacefix.tracebacks import cleaning, nodes
-from inplacefix.tracebacks.clues import Clues, Frame, Kind, Sentence
+from inplacefix.tracebacks.clues import Clues, ErrorKind, PastedFrame, Sentence
 from inplacefix.tracebacks.frames import in_library, read_frames
 from inplacefix.tracebacks.sentences import find_sentences, loosely
 
@@ -75,17 +75,17 @@ def _errors_in(text: str) -> Iterator[Clues]:
             "/_functorch/_aot" in (f.path or "") for f in frames
         )
         clues = Clues(occurrence.sentence, frames, compiled=compiled)
-        if occurrence.sentence.kind is Kind.SAVED and occurrence.sentence.anomaly_mode is not False:
+        if occurrence.sentence.kind is ErrorKind.SAVED and occurrence.sentence.anomaly_mode is not False:
             saver, forward_frames = _anomaly_block(before, -1) or _anomaly_block(after, 0) or (None, ())
             clues = replace(clues, saver=saver, forward_frames=forward_frames)
         yield clues
 
 
-def _failing_frames(text: str) -> tuple[Frame, ...]:
+def _failing_frames(text: str) -> tuple[PastedFrame, ...]:
     """The last traceback, with the one that it is chained to if that alone has the user's frames."""
     for opening in reversed(list(_FORWARD_CALL.finditer(text))):
         text = text[: opening.start()] + text[_end_of_block(text, opening.end()) :]
-    frames: tuple[Frame, ...] = ()
+    frames: tuple[PastedFrame, ...] = ()
     for part in reversed(_TRACEBACK.split(text)[-3:]):
         frames = read_frames(part) + frames
         if not all(map(in_library, frames)):
@@ -93,7 +93,7 @@ def _failing_frames(text: str) -> tuple[Frame, ...]:
     return frames
 
 
-def _anomaly_block(text: str, which: int) -> tuple[str | None, tuple[Frame, ...]] | None:
+def _anomaly_block(text: str, which: int) -> tuple[str | None, tuple[PastedFrame, ...]] | None:
     savers, openings = _SAVER.findall(text), list(_FORWARD_CALL.finditer(text))
     if not savers and not openings:
         return None

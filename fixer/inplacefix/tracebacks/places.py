@@ -5,14 +5,14 @@ from __future__ import annotations
 import ast
 import re
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 from inplacefix.findings import Span
 from inplacefix.sources.source_file import SourceFile, UnreadableSource
 from inplacefix.sources.workspace import Workspace
-from inplacefix.tracebacks.clues import Frame
+from inplacefix.tracebacks.clues import PastedFrame
 from inplacefix.tracebacks.frames import in_library
 
 Scope = ast.Module | ast.FunctionDef | ast.AsyncFunctionDef
@@ -20,7 +20,7 @@ _SHORTEST_TELLING_CODE = 8
 
 
 @dataclass(frozen=True)
-class Place:
+class MappedStatement:
     """A statement of the project that a frame may stand for."""
 
     path: Path
@@ -34,20 +34,20 @@ class Place:
 
 @dataclass(frozen=True)
 class MappedFrame:
-    frame: Frame
-    places: tuple[Place, ...]  # likeliest first; none for a file that the project lacks
+    frame: PastedFrame
+    places: tuple[MappedStatement, ...]  # likeliest first; none for a file that the project lacks
 
     def holds(self, span: Span | None) -> bool:
         return any(place.holds(span) for place in self.places)
 
 
-def map_frames(frames: Iterable[Frame], workspace: Workspace) -> tuple[MappedFrame, ...]:
+def map_frames(frames: Iterable[PastedFrame], workspace: Workspace) -> tuple[MappedFrame, ...]:
     """The user's frames, with their places. A library's frames are kept only where the library is the project."""
     by_name = defaultdict(list)
     for path in workspace.project_files:
         by_name[_key(path.name).lower()].append(path)
     frames = list(frames)
-    known: dict[Frame, tuple[Place, ...]] = {}
+    known: dict[PastedFrame, tuple[MappedStatement, ...]] = {}
     for frame in dict.fromkeys(frames):
         if frame.path is None:
             known[frame] = _places_of_cell(frame, workspace)
@@ -64,10 +64,12 @@ def own_lines(statement: ast.stmt) -> range:
     return range(statement.lineno, last + 1)
 
 
-def _places_of_file(frame: Frame, path: str, namesakes: Sequence[Path], workspace: Workspace) -> tuple[Place, ...]:
+def _places_of_file(
+    frame: PastedFrame, path: str, namesakes: Sequence[Path], workspace: Workspace
+) -> tuple[MappedStatement, ...]:
     needed = len(re.split(r"(?:site|dist)-packages/", path)[-1].split("/")) if in_library(frame) else 1
-    ranked: dict[tuple[bool, int, bool], list[Place]] = defaultdict(list)
-    for source in _readable((file for file in namesakes if _shared_parts(path, file) >= needed), workspace):
+    ranked: dict[tuple[bool, int, bool], list[MappedStatement]] = defaultdict(list)
+    for source in workspace.readable(file for file in namesakes if _shared_parts(path, file) >= needed):
         shared = _shared_parts(path, source.path)
         by_code = _places_by_code(frame, source)
         if places := by_code or _places_by_number(frame, source, same_folder=shared > 1):
@@ -75,30 +77,22 @@ def _places_of_file(frame: Frame, path: str, namesakes: Sequence[Path], workspac
     return tuple(ranked[max(ranked)]) if ranked else ()
 
 
-def _places_of_cell(frame: Frame, workspace: Workspace) -> tuple[Place, ...]:
+def _places_of_cell(frame: PastedFrame, workspace: Workspace) -> tuple[MappedStatement, ...]:
     """A cell has no file name. It may be in any notebook, or in a script that was pasted into one."""
     for suffix in (".ipynb", ".py"):
         files = (path for path in workspace.project_files if path.suffix == suffix)
-        if places := [place for source in _readable(files, workspace) for place in _places_by_code(frame, source)]:
+        if places := [place for source in workspace.readable(files) for place in _places_by_code(frame, source)]:
             return tuple(places)
     return ()
-
-
-def _readable(paths: Iterable[Path], workspace: Workspace) -> Iterator[SourceFile]:
-    for path in paths:
-        try:
-            yield workspace.source(path)
-        except UnreadableSource:
-            continue
 
 
 def _shared_parts(path: str, file: Path) -> int:
     pairs = zip(reversed(path.split("/")), reversed(file.parts), strict=False)
     same = [_key(theirs).lower() == _key(ours).lower() for theirs, ours in pairs]
-    return same.index(False) if False in same else len(same)
+    return [*same, False].index(False)
 
 
-def _places_by_code(frame: Frame, source: SourceFile) -> list[Place]:
+def _places_by_code(frame: PastedFrame, source: SourceFile) -> list[MappedStatement]:
     """The lines that read like the frame's code: the one with its number, or else all, the nearest first."""
     code = _key(frame.code or "")
     if not code or code[:_SHORTEST_TELLING_CODE] not in _key(source.text):
@@ -112,7 +106,7 @@ def _places_by_code(frame: Frame, source: SourceFile) -> list[Place]:
     return exact or sorted(places, key=lambda place: abs(source.place(place.line).line - (frame.line or 0)))
 
 
-def _places_by_number(frame: Frame, source: SourceFile, same_folder: bool) -> list[Place]:
+def _places_by_number(frame: PastedFrame, source: SourceFile, same_folder: bool) -> list[MappedStatement]:
     """Where the code is missing or has been edited, the number counts if something else confirms the file."""
     place = _place_at(source, frame.line) if frame.line else None
     if place is None or not _in_function(place, frame):
@@ -126,13 +120,13 @@ def _begins_alike(first: str, second: str) -> bool:
     return len(shorter) >= _SHORTEST_TELLING_CODE and longer.startswith(shorter)
 
 
-def _in_function(place: Place, frame: Frame) -> bool:
+def _in_function(place: MappedStatement, frame: PastedFrame) -> bool:
     if frame.function is None or (frame.function.startswith("<") and frame.function != "<module>"):
         return True
     return _key(getattr(place.scope, "name", "<module>")) == _key(frame.function)
 
 
-def _place_at(source: SourceFile, line: int) -> Place | None:
+def _place_at(source: SourceFile, line: int) -> MappedStatement | None:
     try:
         scope: Scope = source.tree
     except UnreadableSource:
@@ -144,7 +138,7 @@ def _place_at(source: SourceFile, line: int) -> Place | None:
                 pending.append(child)
             elif isinstance(child, ast.stmt) and child.lineno <= line <= (child.end_lineno or line):
                 if line in own_lines(child):
-                    return Place(source.path, line, child, scope)
+                    return MappedStatement(source.path, line, child, scope)
                 scope = child if isinstance(child, ast.FunctionDef | ast.AsyncFunctionDef) else scope
                 pending = [child]
     return None

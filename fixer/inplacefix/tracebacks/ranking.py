@@ -11,18 +11,18 @@ from inplacefix.findings import Conflict, Evidence, Form, Harm, Save, Span, Tens
 from inplacefix.sources.workspace import Workspace
 from inplacefix.tracebacks import nearby, nodes
 from inplacefix.tracebacks.causes import may_be_weight
-from inplacefix.tracebacks.clues import Clues, Kind
-from inplacefix.tracebacks.places import MappedFrame, Place, map_frames
+from inplacefix.tracebacks.clues import Clues, ErrorKind
+from inplacefix.tracebacks.places import MappedFrame, MappedStatement, map_frames
 from inplacefix.tracebacks.signals import RULES_OUT, Signal, node_signal, sentence_signals
 
 _VIEW_HARMS = (Harm.SPLIT_VIEW, Harm.FUNCTION_VIEW)
 _HARMS = {
-    Kind.SAVED: (Harm.SAVED,),
-    Kind.LEAF: (Harm.LEAF,),
-    Kind.MOVED_LEAF: (Harm.LEAF,),
-    Kind.VIEW: _VIEW_HARMS,
-    Kind.STALE_VIEW: (*_VIEW_HARMS, Harm.NO_GRAD_VIEW),
-    Kind.NO_GRAD_VIEW: (Harm.NO_GRAD_VIEW,),
+    ErrorKind.SAVED: (Harm.SAVED,),
+    ErrorKind.LEAF: (Harm.LEAF,),
+    ErrorKind.MOVED_LEAF: (Harm.LEAF,),
+    ErrorKind.VIEW: _VIEW_HARMS,
+    ErrorKind.STALE_VIEW: (*_VIEW_HARMS, Harm.NO_GRAD_VIEW),
+    ErrorKind.NO_GRAD_VIEW: (Harm.NO_GRAD_VIEW,),
 }
 _PRIORS = {Evidence.TRACED: 2.0, Evidence.CERTAIN: 2.0, Evidence.ASSUMED: 0.0, Evidence.SUSPECTED: -2.0}
 _CONFIDENT_SCORE = 3.5
@@ -31,7 +31,7 @@ _MAX_GUESSES = 3
 
 
 @dataclass(frozen=True)
-class Candidate:
+class RankedConflict:
     conflict: Conflict  # with the save that fits best first
     signals: tuple[Signal, ...]
     analysed: bool = True  # False for one read from the traceback's lines alone
@@ -67,8 +67,8 @@ class Ranker:
         frames = self.frames + self.forward_frames
         return bool(frames) and not any(frame.places for frame in frames)
 
-    def rank(self, conflicts: Sequence[Conflict]) -> list[Candidate]:
-        """The candidates that fit, best first."""
+    def rank(self, conflicts: Sequence[Conflict]) -> list[RankedConflict]:
+        """Those that fit, best first."""
         sentence = self._clues.sentence
         harms = (sentence.view_harm,) if sentence.view_harm else _HARMS[sentence.kind]
         conflicts = [conflict for conflict in conflicts if conflict.harm in harms]
@@ -78,21 +78,19 @@ class Ranker:
                 writes_by_save[at].append(conflict.write)
         weighed = (self._weigh(conflict, writes_by_save) for conflict in conflicts)
         floor = 0 if self.is_foreign else _WORST_SUPPORT
-        candidates = [candidate for candidate in weighed if candidate.support >= floor]
-        if not any(candidate.confident for candidate in candidates):
-            taken = {candidate.conflict.write.at for candidate in candidates}
+        ranked = [each for each in weighed if each.support >= floor]
+        if not any(each.confident for each in ranked):
+            taken = {each.conflict.write.at for each in ranked}
             guesses = (guess for guess in self._guesses(harms[0]) if guess.conflict.write.at not in taken)
-            candidates += islice(
-                (g for g in guesses if g.conflict.write.at.path in self._workspace.files), _MAX_GUESSES
-            )
-        return sorted(candidates, key=lambda candidate: -candidate.score)
+            ranked += islice((g for g in guesses if g.conflict.write.at.path in self._workspace.files), _MAX_GUESSES)
+        return sorted(ranked, key=lambda each: -each.score)
 
-    def _weigh(self, conflict: Conflict, writes_by_save: dict[Span, list[Write]]) -> Candidate:
+    def _weigh(self, conflict: Conflict, writes_by_save: dict[Span, list[Write]]) -> RankedConflict:
         common = tuple(self._context_signals(conflict))
-        if self._clues.sentence.kind is not Kind.SAVED or not conflict.saves:
-            return Candidate(conflict, common)
+        if self._clues.sentence.kind is not ErrorKind.SAVED or not conflict.saves:
+            return RankedConflict(conflict, common)
         options = (
-            Candidate(
+            RankedConflict(
                 replace(conflict, saves=(save, *(other for other in conflict.saves if other is not save))),
                 (*self._save_signals(conflict, save, writes_by_save[save.at]), *common),
             )
@@ -112,7 +110,7 @@ class Ranker:
             yield Signal(RULES_OUT, "this torch is too recent for DDP's broadcast to raise")
         if clues.sentence.kind.raised_by_write and last:
             yield Signal(6 if last.holds(conflict.write.at) else RULES_OUT, "the traceback ends at this write")
-        elif clues.sentence.kind is not Kind.SAVED:
+        elif clues.sentence.kind is not ErrorKind.SAVED:
             yield Signal(2, "it raises this kind of error")
         elif conflict.backward_at and any(frame.holds(conflict.backward_at) for frame in self.frames):
             yield Signal(2, "it spoils the backward that the traceback shows")
@@ -141,21 +139,21 @@ class Ranker:
             yield Signal(-1.5, f"anomaly mode blames {saver}, which is not known to come from {save.op}")
         yield from sentence_signals(self._clues.sentence, conflict.tensor, save, conflict.write, all_writes)
 
-    def _guesses(self, harm: Harm) -> Iterator[Candidate]:
+    def _guesses(self, harm: Harm) -> Iterator[RankedConflict]:
         kind, last = self._clues.sentence.kind, _innermost(self.frames)
         if kind.raised_by_write and last:
             signal = Signal(6 if len(last.places) == 1 else 1, "the traceback ends at this write")
             for place in last.places:
-                yield Candidate(Conflict(nearby.write_at(place), harm, Evidence.TRACED), (signal,), analysed=False)
-        elif kind is Kind.STALE_VIEW and last:
+                yield RankedConflict(Conflict(nearby.write_at(place), harm, Evidence.TRACED), (signal,), analysed=False)
+        elif kind is ErrorKind.STALE_VIEW and last:
             signal = Signal(2, "it comes before the use of the view at which the traceback ends")
             for write in nearby.writes_before(last.places[0]):
-                yield Candidate(Conflict(write, harm, Evidence.SUSPECTED), (signal,), analysed=False)
-        elif kind is Kind.SAVED:
+                yield RankedConflict(Conflict(write, harm, Evidence.SUSPECTED), (signal,), analysed=False)
+        elif kind is ErrorKind.SAVED:
             guesses = [*self._guesses_at_steps(), *self._guesses_after_save()]
             yield from sorted(guesses, key=lambda guess: -guess.score)
 
-    def _guesses_at_steps(self) -> Iterator[Candidate]:
+    def _guesses_at_steps(self) -> Iterator[RankedConflict]:
         if not may_be_weight(self._clues.sentence):
             return
         signals = (
@@ -165,9 +163,9 @@ class Ranker:
         for place in (frame.places[0] for frame in reversed(self.frames) if frame.places):
             for write in nearby.steps_before(place):
                 conflict = Conflict(write, Harm.SAVED, Evidence.SUSPECTED, backward_at=_span_of(place))
-                yield Candidate(conflict, signals, analysed=False)
+                yield RankedConflict(conflict, signals, analysed=False)
 
-    def _guesses_after_save(self) -> Iterator[Candidate]:
+    def _guesses_after_save(self) -> Iterator[RankedConflict]:
         sentence, saver = self._clues.sentence, self._clues.saver
         stack = [frame.places[0] for frame in takewhile(lambda frame: frame.places, self.forward_frames[::-1])][::-1]
         if not stack:
@@ -183,7 +181,9 @@ class Ranker:
             signals = [signal]
             if sentence.node and not is_output:
                 signals.append(node_signal(sentence.node, TensorFacts(), save, write, [write]))
-            yield Candidate(Conflict(write, Harm.SAVED, Evidence.SUSPECTED, (save,)), tuple(signals), analysed=False)
+            yield RankedConflict(
+                Conflict(write, Harm.SAVED, Evidence.SUSPECTED, (save,)), tuple(signals), analysed=False
+            )
 
 
 def _innermost(frames: Sequence[MappedFrame]) -> MappedFrame | None:
@@ -191,5 +191,5 @@ def _innermost(frames: Sequence[MappedFrame]) -> MappedFrame | None:
     return frames[-1] if frames and frames[-1].places else None
 
 
-def _span_of(place: Place) -> Span:
+def _span_of(place: MappedStatement) -> Span:
     return Span(place.path, place.line)

@@ -11,7 +11,7 @@ from dataclasses import dataclass
 
 from inplacefix.findings import Harm
 from inplacefix.tracebacks import nodes
-from inplacefix.tracebacks.clues import Kind, Sentence
+from inplacefix.tracebacks.clues import ErrorKind, Sentence
 
 _REACH = 900  # characters; the longest sentence with room for indentation
 _DTYPES = {
@@ -37,12 +37,12 @@ def loosely(*phrases: str) -> str:
 
 
 _OPENINGS = {
-    Kind.SAVED: loosely("needed for gradient comput", "has been modified by an inplace op"),
-    Kind.LEAF: loosely("leaf Variable that requires grad"),
-    Kind.MOVED_LEAF: loosely("leaf variable has been moved into the graph"),
-    Kind.VIEW: loosely("is a view and is being modified"),
-    Kind.STALE_VIEW: loosely("its base or another view of its base"),
-    Kind.NO_GRAD_VIEW: loosely(
+    ErrorKind.SAVED: loosely("needed for gradient comput", "has been modified by an inplace op"),
+    ErrorKind.LEAF: loosely("leaf Variable that requires grad"),
+    ErrorKind.MOVED_LEAF: loosely("leaf variable has been moved into the graph"),
+    ErrorKind.VIEW: loosely("is a view and is being modified"),
+    ErrorKind.STALE_VIEW: loosely("its base or another view of its base"),
+    ErrorKind.NO_GRAD_VIEW: loosely(
         "created in no_grad mode and is being modified",
         "created in inference mode and is being modified",
         "Inplace update to inference tensor",
@@ -79,23 +79,23 @@ def find_sentences(text: str, limit: int) -> list[Occurrence]:
     ]
 
 
-def _kind_of(anchor: re.Match[str]) -> Kind:
-    return Kind.SAVED if anchor.lastgroup == "versions" else Kind[str(anchor.lastgroup)]
+def _kind_of(anchor: re.Match[str]) -> ErrorKind:
+    return ErrorKind.SAVED if anchor.lastgroup == "versions" else ErrorKind[str(anchor.lastgroup)]
 
 
 def _continues(first: re.Match[str], second: re.Match[str]) -> bool:
     """Whether two anchors are parts of one sentence."""
-    if first.lastgroup != Kind.SAVED.name:
+    if first.lastgroup != ErrorKind.SAVED.name:
         return False
     between = _squeezed(first.string[first.end() : min(second.start(), first.end() + _REACH)])
     if second.lastgroup == "versions":
         return len(between) < 200
-    return second.lastgroup == Kind.SAVED.name and len(between) < 8 and second[0][0] in "hH"
+    return second.lastgroup == ErrorKind.SAVED.name and len(between) < 8 and second[0][0] in "hH"
 
 
 def _start_of(anchor: re.Match[str], previous: re.Match[str] | None) -> int:
     """Two forms have their fields before their anchor."""
-    lead = {"versions": 200, Kind.VIEW.name: 120, Kind.STALE_VIEW.name: 140}.get(str(anchor.lastgroup), 0)
+    lead = {"versions": 200, ErrorKind.VIEW.name: 120, ErrorKind.STALE_VIEW.name: 140}.get(str(anchor.lastgroup), 0)
     return max(anchor.start() - lead, previous.end() if previous else 0)
 
 
@@ -103,11 +103,11 @@ def _squeezed(text: str) -> str:
     return re.sub(r"[\s\\*]+", "", text)
 
 
-def _read(kind: Kind, raw: str) -> Sentence:
+def _read(kind: ErrorKind, raw: str) -> Sentence:
     text = _squeezed(raw)
-    if kind is Kind.SAVED:
+    if kind is ErrorKind.SAVED:
         return _read_saved(text)
-    if kind in (Kind.VIEW, Kind.STALE_VIEW):
+    if kind in (ErrorKind.VIEW, ErrorKind.STALE_VIEW):
         return Sentence(kind, node=_node(text), view_harm=_view_harm(text))
     return Sentence(kind)
 
@@ -119,7 +119,7 @@ def _read_saved(text: str) -> Sentence:
     has_node = True if node else False if re.search(r"[\d\[]\]+,?isatv", text) else None
     asks_for_anomaly_mode, shows_backtrace = "enableanomalydetection" in text, "backtracefurtherabove" in text
     return Sentence(
-        Kind.SAVED,
+        ErrorKind.SAVED,
         dtype=_DTYPES[tensor_type[1].lower()] if tensor_type else None,
         shape=_shape(text[tensor_type.end() :]) if tensor_type else None,
         node=node,

@@ -20,7 +20,7 @@ _SETTER_FORMS = (Form.STEP, Form.BROADCAST)
 
 @dataclass(frozen=True)
 class Signal:
-    """One clue's vote for or against a candidate."""
+    """One clue's vote for or against a conflict."""
 
     weight: float
     text: str

@@ -14,12 +14,12 @@ from inplacefix.probe.smoke.loading.statements import DEFINITIONS
 from inplacefix.probe.wire.plans import Plan, Request
 from inplacefix.sources.workspace import Workspace
 
-Definition = ast.FunctionDef | ast.AsyncFunctionDef | ast.ClassDef
+DefinitionNode = ast.FunctionDef | ast.AsyncFunctionDef | ast.ClassDef
 
 
-def definitions_around(workspace: Workspace, span: Span) -> list[Definition]:
+def definitions_around(workspace: Workspace, span: Span) -> list[DefinitionNode]:
     """Outermost first."""
-    found: list[Definition] = []
+    found: list[DefinitionNode] = []
     scope: ast.AST = workspace.source(span.path).tree
     while inner := [each for each in routes.own_nodes(scope) if isinstance(each, DEFINITIONS) and _holds(each, span)]:
         found.append(inner[0])

@@ -15,7 +15,7 @@ from inplacefix.sources.source_file import UnreadableSource
 from inplacefix.sources.workspace import Workspace
 from inplacefix.verify.smoke.catalogue import Catalogue
 from inplacefix.verify.smoke.recipes import member_for, requests_for
-from inplacefix.verify.smoke.steps import Definition, definitions_around, guards_of, is_entry_point, steps_holding
+from inplacefix.verify.smoke.steps import DefinitionNode, definitions_around, guards_of, is_entry_point, steps_holding
 
 
 def requests_to_try(conflict: Conflict, workspace: Workspace, catalogue: Catalogue) -> Iterator[Request]:
@@ -59,7 +59,7 @@ def _around(span: Span, workspace: Workspace, catalogue: Catalogue) -> Iterator[
             yield Request(Plan(str(span.path), name))
 
 
-def _members(owner: Definition, method: Definition) -> Iterator[str]:
+def _members(owner: DefinitionNode, method: DefinitionNode) -> Iterator[str]:
     if any(getattr(each, "name", "") == "forward" for each in owner.body) or method.name == "__init__":
         yield ""
     if method.name != "__init__":
