@@ -29,7 +29,7 @@ class Definition:
     parameters: tuple[str, ...]  # the positional ones; of a class, its constructor's after `self`
     required: tuple[str, ...]  # the parameters without a default
     registered_as: tuple[str, ...]  # its name and the strings in its decorator, if that seems to register it
-    names: tuple[str, ...]  # every identifier in it
+    names: tuple[str, ...]  # every identifier in it, and what the tables among them hold
     returns_value: bool
     writes: bool
     sets_flag: bool
@@ -74,6 +74,7 @@ def spells_training(text: str) -> bool:
 
 def _summarise(path: Path, tree: ast.Module) -> FileSummary:
     summary, training, called, mentioned = FileSummary(), set[int](), set[str](), set[str]()
+    tables = _tables(tree)
     for statement in tree.body:
         nodes = Nodes(statement)
         names = nodes.names()
@@ -88,6 +89,7 @@ def _summarise(path: Path, tree: ast.Module) -> FileSummary:
         summary.write_lines += writes
         summary.backward_lines += backwards
         if isinstance(statement, (ast.FunctionDef, ast.ClassDef)):
+            names.update(*(tables[name] for name in names & tables.keys()))
             summary.definitions.append(_definition(path, statement, nodes, names, bool(writes), bool(backwards)))
     has_framework = "fit" in called or any(name.endswith("Trainer") for name in mentioned)
     has_step = any("training_step" in name for name in mentioned)
@@ -98,6 +100,15 @@ def _summarise(path: Path, tree: ast.Module) -> FileSummary:
     )
     summary.called = frozenset(called)
     return summary
+
+
+def _tables(tree: ast.Module) -> dict[str, set[str]]:
+    """The names in each global such as `BLOCKS = {"basic": BasicBlock}`."""
+    return {
+        last_name(each.targets[0]): {item.id for item in each.value.values if isinstance(item, ast.Name)}
+        for each in tree.body
+        if isinstance(each, ast.Assign) and isinstance(each.value, ast.Dict)
+    }
 
 
 def _definition(
