@@ -69,17 +69,18 @@ def test_annotations_in_a_workflow_name_paths_from_the_checkout(stored, run):
     assert "file=project/net.py,line=12," in result.stdout
 
 
-@pytest.mark.parametrize("tool", ["git apply ../repair.patch", "patch -p1 < ../repair.patch"])
-def test_a_dry_run_prints_the_saved_patch_and_that_gives_the_bytes_of_apply(stored, run, tool):
+def test_a_dry_run_prints_the_saved_patch_and_that_gives_the_bytes_of_apply(stored, run):
     root = stored("reported")
     before = files(root)
     result = run("apply . --dry-run --no-verify", root)
     assert (result.returncode, result.stdout) == (1, (REPORTS / "repair.patch").read_text())
     assert "IPF001" in result.stderr and files(root) == before
     (root.parent / "repair.patch").write_text(result.stdout)
-    subprocess.run(tool, shell=True, cwd=root, check=True)
-    patched = files(root)
-    for name, data in before.items():
-        (root / name).write_bytes(data)
+    patched = []
+    for tool in ("git apply ../repair.patch", "patch -p1 < ../repair.patch"):
+        subprocess.run(tool, shell=True, cwd=root, check=True)
+        patched.append(files(root))
+        for name, data in before.items():
+            (root / name).write_bytes(data)
     run("apply . --no-verify", root)
-    assert files(root) == patched != before
+    assert patched == [files(root)] * 2 and before not in patched

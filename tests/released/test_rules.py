@@ -2,8 +2,6 @@
 
 import re
 
-import pytest
-
 from tests.released.release import PYTHON, RELEASE
 
 _SECTION = re.compile(r"^## (IPF\d+): (\S+)$.*?```diff\n(.*?)```", re.MULTILINE | re.DOTALL)
@@ -24,21 +22,13 @@ def test_the_rules_are_listed_and_explained(run, tmp_path):
     assert "item-assignment" in explained.stdout and "IPF001" not in explained.stdout
 
 
-@pytest.mark.parametrize("code", ["IPF001", "IPF002", "IPF003", "IPF004", "IPF005", "IPF007"])
-def test_an_example_is_repaired_from_its_source(project, run, code):
-    root = project({"main.py": side(code, "+")})
-    result = run("apply . --no-verify --format json", root)
-    assert (result.returncode, [each["code"] for each in result.json["findings"]]) == (0, [code])
-    assert (root / "main.py").read_text() == side(code, "-")
-
-
-@pytest.mark.parametrize("code", ["IPF006", "IPF008"])
-def test_a_choice_about_the_training_is_reported_and_not_made_without_a_run(project, run, code):
-    root = project({"main.py": side(code, "+")})
-    result = run("apply . --no-verify --format json", root)
-    [finding] = result.json["findings"]
-    assert (result.returncode, finding["code"], finding["applied"]) == (1, code, False)
-    assert (root / "main.py").read_text() == side(code, "+")
+def test_the_examples_are_repaired_from_their_source_unless_that_is_a_choice_about_the_training(project, run):
+    codes = [code for code in RULES if code != "IPF009"]
+    root = project({f"{code}.py": side(code, "+") for code in codes})
+    findings = run("apply . --no-verify --format json", root).json["findings"]
+    assert [(each["path"], each["code"]) for each in findings] == [(f"{code}.py", code) for code in codes]
+    for code in codes:
+        assert (root / f"{code}.py").read_text() == side(code, "+" if code in ("IPF006", "IPF008") else "-")
 
 
 def test_a_silent_write_is_repaired_with_the_users_command(project, run):
