@@ -39,7 +39,13 @@ def shell(tmp_path):
 
 @pytest.mark.parametrize(
     "setup",
-    ["inplacefix --install-completion >&2; . ~/.bashrc", f". {shlex.quote(str(RELEASE))}/completion/completion.bash"],
+    [
+        "inplacefix --install-completion >&2; . ~/.bashrc",
+        pytest.param(
+            f". {shlex.quote(str(RELEASE))}/completion/completion.bash",
+            marks=pytest.mark.xfail(strict=True, reason="typer does not answer click's `bash_complete`"),
+        ),
+    ],
     ids=["installed now", "installed by the release"],
 )
 def test_bash_completes_commands_options_and_rule_codes(shell, setup):
