@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Callable, Collection, Sequence
 from functools import cached_property
+from itertools import islice
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -21,7 +21,8 @@ from inplacefix.analysis.results import (
 )
 from inplacefix.findings import Conflict, Coverage, Evidence, Skipped, Span, Write
 from inplacefix.index.layout import Layout, site_folders
-from inplacefix.index.spellings import training_lines
+from inplacefix.index.project import Index
+from inplacefix.index.summary import spells_training, summary_of
 from inplacefix.sources.roots import is_package, is_published
 from inplacefix.sources.source_file import UnreadableSource
 from inplacefix.sources.workspace import Workspace
@@ -69,7 +70,8 @@ class Analysis:
             return {}
         for path in workspace.ignored_files:
             try:
-                if training_lines(workspace.source(path).text):
+                source = workspace.source(path)
+                if spells_training(source.text) and summary_of(source).training_lines:
                     return {}
             except UnreadableSource:
                 return {}
@@ -175,15 +177,4 @@ def _callers(workspace: Workspace, wanted: Collection[Path]) -> list[Path]:
     files = workspace.project_files
     if len(files) > _SMALL_PROJECT or len(wanted) >= len(files):
         return []
-    imported: dict[Path, set[str]] = {}
-    for path in files:
-        try:
-            lines = re.findall(r"^[ \t]*(?:from|import) .*", workspace.source(path).text, re.MULTILINE)
-        except UnreadableSource:
-            continue
-        imported[path] = set(re.findall(r"\w+", " ".join(lines)))
-    found = list(wanted)
-    for path in found:
-        name = path.parent.name if path.stem == "__init__" else path.stem
-        found += [other for other, names in imported.items() if name in names and other not in found]
-    return found[len(wanted) :][:_MAX_CALLERS]
+    return list(islice(Index(workspace).importers_of(wanted), _MAX_CALLERS))

@@ -16,7 +16,6 @@ from inplacefix.analysis.interpreter.makers import is_main_guard
 from inplacefix.analysis.interpreter.namespaces import SourceModule
 from inplacefix.analysis.torch_model.module_containers import SEQUENTIAL
 from inplacefix.analysis.torch_model.modules import MODULE
-from inplacefix.index.spellings import TRAINING
 from inplacefix.sources.roots import is_package
 
 _LOSS_NAME = re.compile(r"loss|criterion|penalty", re.IGNORECASE)
@@ -57,7 +56,7 @@ def entries_of(frame: Frame, namespace: SourceModule, is_thorough: bool) -> Iter
     """Unless it is thorough, only those that can lead to a write in their own file."""
     file = _File(namespace)
     wanted = None if is_thorough else leading_to_writes(namespace)
-    if file.is_script() and (is_thorough or TRAINING.search(namespace.text)):
+    if file.is_script() and (is_thorough or namespace.summary.backward_lines):
         yield Entry(namespace.path)
     for node in _definitions(namespace.body):
         if wanted is not None and node.name not in wanted:
@@ -71,7 +70,7 @@ def entries_of(frame: Frame, namespace: SourceModule, is_thorough: bool) -> Iter
 def factory_entries(namespace: SourceModule) -> list[Entry]:
     """Functions such as `resnet18()`, which know the blocks that a class leaves open. Look-alikes count once."""
     classes = {node.name for node in namespace.body if isinstance(node, ast.ClassDef)}
-    lines = namespace.text.splitlines()
+    names = {each.name: each.names for each in namespace.summary.definitions}
     found: dict[frozenset[str], Entry] = {}
     writing = leading_to_writes(namespace)
     for node in namespace.body:
@@ -81,8 +80,7 @@ def factory_entries(namespace: SourceModule) -> list[Entry]:
             or node.name.startswith("_")
         ):
             continue
-        text = " ".join(lines[node.body[0].lineno - 1 : node.end_lineno])
-        mentioned = frozenset(classes.intersection(re.findall(r"\w+", text)))
+        mentioned = frozenset(classes.intersection(names[node.name]))
         if node.name in writing and (mentioned or len(node.args.defaults) == len(node.args.args)):
             found.setdefault(mentioned, Entry(namespace.path, node.name, "forward"))
     return list(found.values())[:_MAX_FACTORIES]
@@ -99,8 +97,6 @@ def _definitions(body: Sequence[ast.stmt]) -> Iterator[ast.FunctionDef | ast.Cla
 class _File:
     def __init__(self, namespace: SourceModule) -> None:
         self._namespace = namespace
-        text = namespace.text
-        self._backward_lines = [text.count("\n", 0, match.start()) + 1 for match in TRAINING.finditer(text)]
 
     def is_script(self) -> bool:
         namespace = self._namespace
@@ -152,14 +148,11 @@ class _File:
                 yield Entry(path, node.name, name, is_loss or (is_module and not _NOT_FOR_TRAINING.search(name)))
 
     def _runs_backward(self, node: ast.stmt | ast.expr) -> bool:
-        return any(
-            node.lineno < line + isinstance(node, (ast.Expr, ast.Assign)) and line <= (node.end_lineno or 0)
-            for line in self._backward_lines
-        )
+        return any(node.lineno <= line <= (node.end_lineno or 0) for line in self._namespace.summary.backward_lines)
 
     def _is_used(self, name: str, prefix: str = "") -> bool:
         """Code that this file calls is judged with the arguments that it gets there."""
-        return self._namespace.text.count(f"{prefix}{name}(") > (not prefix)
+        return prefix + name in self._namespace.summary.called
 
 
 def _is_loss(name: str) -> bool:

@@ -3,13 +3,10 @@
 from __future__ import annotations
 
 import ast
-import re
 from collections import Counter
 
 from inplacefix.analysis.interpreter.functions import decorator_names
 from inplacefix.analysis.interpreter.namespaces import SourceModule
-
-_FLAG = re.compile(r"inplace|(LU6?|Dropout\w*)\([^()]*True\)|backward\(")
 
 
 def writes_tensor(namespace: SourceModule, node: ast.FunctionDef | ast.Lambda) -> bool:
@@ -22,20 +19,13 @@ def writes_tensor(namespace: SourceModule, node: ast.FunctionDef | ast.Lambda) -
 
 
 def leading_to_writes(namespace: SourceModule) -> set[str]:
-    lines = namespace.text.splitlines() if namespace.write_lines else []
-    definitions = (
-        [node for node in namespace.body if isinstance(node, (ast.FunctionDef, ast.ClassDef))] if lines else []
-    )
-    texts = {node.name: " ".join(lines[node.lineno - 1 : node.end_lineno]) for node in definitions}
-    found = {node.name for node in definitions if _FLAG.search(texts[node.name]) or _writes_in_forward(namespace, node)}
-    words = {name: set(re.findall(r"\w+", text)) for name, text in texts.items()} if found else {}
-    pending = list(found)
-    while pending:
-        name = pending.pop()
-        users = {other for other, mentioned in words.items() if other not in found and name in mentioned}
-        found |= users
-        pending += users
-    return found
+    summary = namespace.summary
+    if not summary.write_lines:
+        return set()
+    nodes = (node for node in namespace.body if isinstance(node, (ast.FunctionDef, ast.ClassDef)))
+    writing = [node.name for node in nodes if _writes_in_forward(namespace, node)]
+    flagged = [each.name for each in summary.definitions if each.sets_flag or each.starts_backward]
+    return summary.leading_to(writing + flagged)
 
 
 def _writes_in_forward(namespace: SourceModule, node: ast.FunctionDef | ast.ClassDef) -> bool:

@@ -23,7 +23,6 @@ from inplacefix.analysis.results import AsRun, Depth, FileResult, internal_error
 from inplacefix.analysis.torch_model.tape import Tape
 from inplacefix.analysis.torch_model.tensor import Mutation, node_at
 from inplacefix.findings import Conflict, Evidence, Harm, Span
-from inplacefix.index.spellings import TRAINED_ELSEWHERE, training_lines
 from inplacefix.sources.source_file import UnreadableSource
 
 _GLANCE_BUDGET = 60
@@ -61,14 +60,13 @@ class Survey:
 
     def _result(self) -> FileResult:
         try:
-            source = self.project.workspace.source(self.path)
-            source.tree  # noqa: B018
+            self.project.workspace.source(self.path).tree  # noqa: B018
         except UnreadableSource as error:
             return FileResult(self.path, (self.path,), unreadable=error.reason)
         entries = self._entries()
         self._follow_each(entries)
         namespace = self.project.namespace(self.path)
-        if self._lacks_layers and namespace.write_lines and self.depth is not Depth.GLANCE:
+        if self._lacks_layers and namespace.summary.write_lines and self.depth is not Depth.GLANCE:
             factories = factory_entries(namespace)
             self._follow_each(factories)
             entries += factories
@@ -81,8 +79,8 @@ class Survey:
             supposed=tuple(merged(self._supposed)),
             harmless=tuple(sorted(self._harmless)),
             trains=self._trains,
-            mentions_training=bool(TRAINED_ELSEWHERE.search(source.text)),
-            training_lines=training_lines(source.text),
+            mentions_training=namespace.summary.mentions_training,
+            training_lines=namespace.summary.training_lines,
             trained_at=tuple(sorted(self._trained_at)),
             entered=tuple(sorted(self._entered)),
             lends_module=self._lends_module,

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import ast
-import re
 from bisect import bisect_left
 from collections.abc import Iterable, Sequence, Set
 from functools import cached_property
@@ -18,11 +17,11 @@ from inplacefix.analysis.interpreter.functions import Function
 from inplacefix.analysis.interpreter.makers import makers_in
 from inplacefix.analysis.interpreter.statements import run_block
 from inplacefix.analysis.interpreter.unknowns import Unknown
-from inplacefix.index.spellings import write_lines
+from inplacefix.index.imports import exported_names, may_import_all
+from inplacefix.index.summary import FileSummary
 
-_ALL = re.compile(r"""^__all__ = \[([\w\s,"']*)\]\s*$""", re.MULTILINE)
 _CONTAINERS = (tuple, list, set, frozenset, dict)
-_FROM_TREE = ("body", "_makers", "write_lines")
+_FROM_TREE = ("body", "_makers", "summary")
 _FROM_TEXT = ("_imports_all", "_exported")
 
 
@@ -50,15 +49,15 @@ class SourceModule(Object):
 
     @cached_property
     def _imports_all(self) -> bool:
-        return re.search(r"import\s*\*", self.text) is not None
+        return may_import_all(self.text)
 
     @cached_property
     def _makers(self) -> dict[str, list[ast.stmt]]:
         return makers_in(self.body)
 
     @cached_property
-    def write_lines(self) -> list[int]:
-        return write_lines(self.text) if self.is_users else []
+    def summary(self) -> FileSummary:
+        return self.project.summary(self.path) if self.is_users and self.body else FileSummary()
 
     def forget(self, paths: Set[Path], are_edited: bool) -> None:
         """Drop all that refers to these files' syntax trees; and if they are edited, all that they may change."""
@@ -83,8 +82,9 @@ class SourceModule(Object):
 
     def writes_within(self, nodes: Sequence[ast.stmt] | ast.stmt | ast.expr) -> bool:
         first, last = (nodes, nodes) if isinstance(nodes, ast.AST) else (nodes[0], nodes[-1])
-        position = bisect_left(self.write_lines, first.lineno)
-        return position < len(self.write_lines) and self.write_lines[position] <= (last.end_lineno or last.lineno)
+        lines = self.summary.write_lines
+        position = bisect_left(lines, first.lineno)
+        return position < len(lines) and lines[position] <= (last.end_lineno or last.lineno)
 
     def assigns_later(self, frame: Frame, name: str) -> bool:
         """Whether it is a variable of the running script that is not set yet."""
@@ -208,9 +208,7 @@ class SourceModule(Object):
 
     @cached_property
     def _exported(self) -> frozenset[str] | None:
-        """The names in `__all__`, if that is one written-out list. It is read from the text, to spare the parsing."""
-        listed = _ALL.match(self.text, self.text.find("__all__")) if self.text.count("__all__") == 1 else None
-        return frozenset(re.findall(r"\w+", listed[1])) if listed else None
+        return exported_names(self.text)
 
     def _may_export(self, name: str) -> bool:
         return self._exported is None or name in self._exported

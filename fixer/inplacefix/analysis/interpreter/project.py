@@ -5,11 +5,9 @@ from __future__ import annotations
 import ast
 import contextlib
 import os
-import re
 import sys
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence, Set
-from functools import cached_property
 from pathlib import Path
 
 from inplacefix.analysis.interpreter import library
@@ -17,19 +15,20 @@ from inplacefix.analysis.interpreter.constants import MISSING, Missing
 from inplacefix.analysis.interpreter.core import Frame, Namespace, Value
 from inplacefix.analysis.interpreter.namespaces import SourceModule
 from inplacefix.index.layout import Layout
+from inplacefix.index.project import Index
+from inplacefix.index.summary import FileSummary, summary_of
 from inplacefix.sources.source_file import SourceFile, UnreadableSource
 from inplacefix.sources.workspace import Workspace
 
 # In characters of source. A syntax tree takes about 35 bytes for each.
 _ALWAYS_KEPT, _MOST_KEPT = 3_000_000, 3_500_000
-_DECORATED = re.compile(r"^@(.*[rR]egist.*)\n(?:[@ )].*\n)*?(?:class|def) (\w+)", re.MULTILINE)
-_QUOTED = re.compile(r"""["']([\w./-]+)["']""")
 
 
 class Project:
     def __init__(self, workspace: Workspace, layout: Layout) -> None:
         self.workspace = workspace
         self.layout = layout
+        self._index = Index(workspace)
         self.nowhere = SourceModule(self, Path(), is_users=False)
         self._parsed: dict[Path, SourceFile] = {}
         self._parses: Counter[Path] = Counter()
@@ -65,6 +64,9 @@ class Project:
             return source.tree.body
         except UnreadableSource:
             return ()
+
+    def summary(self, path: Path) -> FileSummary:
+        return summary_of(self.workspace.source(path))
 
     def tidy(self, used: Iterable[Path]) -> None:
         """Once a file has been dealt with, give back the memory of the syntax trees that are least in demand."""
@@ -166,22 +168,9 @@ class Project:
     def decorated(self, frame: Frame, key: str) -> Iterator[tuple[SourceModule, ast.ClassDef | ast.FunctionDef]]:
         """The definitions that a decorator may register under this key."""
         frame.state.files.add(self.workspace.root)  # any file could add one
-        for path, name in self._registered.get(key.lower(), ())[:4]:
-            namespace = self.namespace(path)
-            frame.state.files.add(path)
+        for definition in self._index.registered_as(key)[:4]:
+            namespace = self.namespace(definition.path)
+            frame.state.files.add(definition.path)
             for node in namespace.body:
-                if isinstance(node, (ast.ClassDef, ast.FunctionDef)) and node.name == name:
+                if isinstance(node, (ast.ClassDef, ast.FunctionDef)) and node.name == definition.name:
                     yield namespace, node
-
-    @cached_property
-    def _registered(self) -> dict[str, list[tuple[Path, str]]]:
-        found: dict[str, list[tuple[Path, str]]] = {}
-        for path in self.workspace.project_files:
-            try:
-                text = self.workspace.source(path).text
-            except UnreadableSource:
-                continue
-            for decorator, name in _DECORATED.findall(text) if "egist" in text else ():
-                for key in {name.lower(), *map(str.lower, _QUOTED.findall(decorator))}:
-                    found.setdefault(key, []).append((path, name))
-        return found
