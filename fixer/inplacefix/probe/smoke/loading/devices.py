@@ -7,13 +7,15 @@ from typing import Any, Callable
 
 import torch
 
+from ...observing import can_trace
+
 _TENSOR_TYPES = ("Float", "Double", "Half", "Long", "Int", "Short", "Char", "Byte", "Bool")
 _DO_NOTHING = ("_lazy_init", "set_device", "synchronize", "empty_cache")
 _FACTORIES = ("zeros", "ones", "empty", "full", "rand", "randn", "randint", "arange", "linspace", "eye", "tensor")
 _TAKE_A_DEVICE_BY_POSITION = ("to", "type", "_parse_to")
 
 
-class Operations(getattr(torch.overrides, "TorchFunctionMode", object)):  # type: ignore[misc]
+class Operations(torch.overrides.TorchFunctionMode if can_trace() else object):  # type: ignore[misc]
     def __init__(self, device: str) -> None:
         super().__init__()
         self.on_cpu = device == "cpu"
@@ -24,9 +26,9 @@ class Operations(getattr(torch.overrides, "TorchFunctionMode", object)):  # type
         """For the rest of the process."""
         if self.on_cpu:
             _replace_cuda()
-        if hasattr(self, "__enter__"):
+        if can_trace():
             self.__enter__()
-        elif self.on_cpu:  # before torch 1.12 there are no modes
+        elif self.on_cpu:  # before torch 1.13 there are no modes of this form
             torch.Tensor.to = _on_cpu(torch.Tensor.to)
             for name in _FACTORIES:
                 setattr(torch, name, _on_cpu(getattr(torch, name)))
