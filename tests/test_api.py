@@ -24,7 +24,8 @@ def test_the_context_manager_names_the_write_and_then_steps_aside(project, capsy
     assert [(finding.code, finding.write.at.path, finding.write.at.line) for finding in traced.findings] == [
         ("IPF001", path, 6)
     ]
-    assert "gate += 1" in capsys.readouterr().err
+    printed = capsys.readouterr().err
+    assert "gate += 1" in printed and "\x1b" not in printed and printed == f"{traced}\n"
     with pytest.raises(RuntimeError, match="inplace operation"):
         variables["step"]()
     with inplacefix.trace(quiet=True) as traced:

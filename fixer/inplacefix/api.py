@@ -13,6 +13,7 @@ from inplacefix.pipeline.check import findings
 from inplacefix.pipeline.options import Options
 from inplacefix.probe.wire.codec import Message, of_kind
 from inplacefix.probe.wire.events import TracedConflict
+from inplacefix.report.styles import has_colour, plain
 from inplacefix.report.text import TextReport
 from inplacefix.sources.workspace import Workspace
 from inplacefix.verify.conflicts import read_conflicts, unlocated
@@ -60,9 +61,10 @@ class Trace:
         workspace = _workspace_of(seen)
         found = findings(workspace, Options(), read_conflicts(seen, workspace))
         self.report = Report(found, notes=tuple(unlocated(seen)))
-        self._text = "\n".join(TextReport(self.report, workspace).lines())
+        coloured = "\n".join(TextReport(self.report, workspace).lines())
+        self._text = plain(coloured)
         if not self._quiet and (seen or kind is None):
-            print(self._text, file=sys.stderr)
+            print(coloured if has_colour(sys.stderr) else self._text, file=sys.stderr)
 
 
 def _tracer(messages: list[Message]) -> Any:

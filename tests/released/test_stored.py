@@ -26,7 +26,6 @@ def test_the_manuals_settings_and_recipes(configured):
     assert "train.py --epochs 1" in result.stderr
 
 
-@pytest.mark.xfail(strict=True, reason="a loss that cancels the gradients of an earlier one is taken to add nothing")
 def test_the_run_recipe_repairs_the_manuals_early_step(configured):
     root, result = configured
     assert (result.returncode, result.json["findings"][1]["verdict"]) == (0, "verified")

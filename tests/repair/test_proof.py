@@ -1,5 +1,6 @@
 """What an edit has to hold for: other settings, other callers and other dtypes than the run that is in sight."""
 
+import contextlib
 import subprocess
 import sys
 
@@ -204,14 +205,30 @@ for step in range(60):
         (GAN.format("opt_g.zero_grad()", 1, "pass"), None),
         (GAN.format("opt_g.zero_grad()", 1, "if step > 50:\n        opt_g.step()"), "never reached line 15"),
         (GAN.format("pass", "(step > 50)", "pass"), "adds nothing"),
+        (GAN.format("opt_g.zero_grad()", 1, "pass").replace(".square()", ""), None),
+        (
+            GAN.format("pass", "opt_g.zero_grad(False) or (step > 50)", "pass")
+            .replace("(opt_g.z", "((opt_g.z")
+            .replace("50)", "50))"),
+            "adds nothing",
+        ),
     ],
-    ids=["all in sight", "a later phase", "a warm-up"],
+    ids=["all in sight", "a later phase", "a warm-up", "gradients that cancel", "a warm-up after zeroing"],
 )
 def test_a_run_approves_a_training_edit_only_for_what_it_executed(project, text, why):
     folder = project({"main.py": text})
     [finding] = repair_by_running(folder, steps=4).findings
     assert ((folder / "main.py").read_text() == text) == bool(why)
     assert why in finding.reason if why else finding.verdict is Verdict.VERIFIED
+
+
+def test_a_smoke_test_that_cannot_run_does_not_replace_what_the_command_showed(project):
+    text = GAN.format("pass", "(step > 50)", "pass").replace("range(60)", "range(20 * int(sys.argv[1]))")
+    recipe = '[[tool.inplacefix.recipes]]\npath = "main.py"\nrun = "python main.py 3"\n'
+    folder = project({"main.py": "import sys\n" + text, "pyproject.toml": recipe})
+    with contextlib.chdir(folder):
+        [finding] = repair(Workspace.discover([folder]), Options(steps=4, cache=False)).findings
+    assert "adds nothing" in finding.reason and finding.conflict.evidence == "traced"
 
 
 def test_repairs_that_are_left_after_a_refusal_are_no_longer_called_verified(project):

@@ -11,15 +11,9 @@ from typing import TextIO
 import typer
 
 from inplacefix.report.escaping import printable_lines
-from inplacefix.report.styles import plain
+from inplacefix.report.styles import has_colour, plain
 
 _NARROWEST, _WIDEST = 40, 120
-
-
-def has_colour(stream: TextIO) -> bool:
-    if os.environ.get("NO_COLOR"):
-        return False
-    return os.environ.get("FORCE_COLOR", "") not in ("", "0") or (stream.isatty() and os.environ.get("TERM") != "dumb")
 
 
 def width_of(stream: TextIO) -> int | None:

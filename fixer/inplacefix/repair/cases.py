@@ -45,6 +45,7 @@ class Case:
     objection: Objection | None = None
     settlement: Settlement | None = None
     doubt: Doubt | None = None
+    traced: Conflict | None = None  # as a run met it, without settling it
     is_refuted: bool = False  # a run went through the save and the write without an error
 
     @property

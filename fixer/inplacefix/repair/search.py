@@ -48,7 +48,8 @@ def search(
     own = sorted(filter(is_open, traced.values()), key=source_order)
     result = {**cases, **{key: case for key, case in cases_for(resolver, own).items() if key not in cases}}
     for conflict in (*expected, *own):
-        if case := result.get(key := resolver.key(conflict.write)):
+        case = result.get(key := resolver.key(conflict.write))
+        if case and not case.traced:  # a run that missed it says less than one that met it
             works = not (baseline.failed or baseline.conflicts) and _is_refuted(conflict, trial)
             result[key] = replace(case, doubt=doubt, is_refuted=case.is_refuted or works)
     if baseline.problem or not baseline.failed or not own:
@@ -136,6 +137,7 @@ class _Searcher:
 
         def concluded(task: _Task) -> Case:
             case, candidate = self.cases.get(task.key) or Case(task.conflict), selection.get(task)
+            case = replace(case, traced=task.conflict)
             settlement = Settlement(task.conflict, built_the_model=self.trial.builds_the_model)
             if candidate and outcome and outcome.verdict is Verdict.VERIFIED and fits:
                 return replace(case, settlement=replace(settlement, verified=(candidate, outcome)))

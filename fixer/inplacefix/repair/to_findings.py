@@ -60,7 +60,7 @@ def _settled(prover: Prover, case: Case, settlement: Settlement) -> Finding:
 
 
 def _unsettled(prover: Prover, case: Case, neighbours: Sequence[Conflict]) -> Finding:
-    conflict, (doubt, hint) = case.conflict, case.doubt or _NOT_RUN
+    conflict, (doubt, hint) = case.traced or case.conflict, case.doubt or _NOT_RUN
 
     def unverified(shown: Candidate | None, accepted: bool, reason: str | None) -> Finding:
         repair = as_repair(shown) if shown else None

@@ -1,6 +1,8 @@
 """Colour as ANSI codes within plain strings. Users' text is made `printable` first, so every code is ours."""
 
+import os
 import re
+from typing import TextIO
 
 _ANSI = re.compile(r"\x1b\[\d*m")
 _CODES = {"red": 31, "green": 32, "yellow": 33, "cyan": 36, "bold": 1, "dim": 2}
@@ -14,6 +16,12 @@ def styled(text: str, style: str) -> str:
 
 def plain(line: str) -> str:
     return _ANSI.sub("", line)
+
+
+def has_colour(stream: TextIO) -> bool:
+    if os.environ.get("NO_COLOR"):
+        return False
+    return os.environ.get("FORCE_COLOR", "") not in ("", "0") or (stream.isatty() and os.environ.get("TERM") != "dumb")
 
 
 def columns(text: str) -> int:

@@ -16,7 +16,6 @@ from inplacefix.probe.wire.events import (
     AfterStep,
     BeforeBackward,
     ErrorRaised,
-    Fingerprint,
     Measurement,
     StatementRan,
     StepLimitReached,
@@ -134,12 +133,10 @@ class Recording:
     def has_idle_backward(self) -> bool:
         """Whether one reaches an optimizer's weights and never adds to their gradients, like a loss in its warm-up."""
         adds: defaultdict[object, bool] = defaultdict(bool)
-        latest: dict[str, Fingerprint] = {}
         for backward in self.run.said(AfterBackward):
-            for name, gradient in backward.gradients.items():
+            for name in backward.gradients:
                 if (optimizer := backward.owners.get(name)) is not None:
-                    adds[backward.lines, optimizer] |= bool(gradient.norm) and gradient != latest.get(name)
-                latest[name] = gradient
+                    adds[backward.lines, optimizer] |= name in backward.added_to
         return not all(adds.values())
 
     @property

@@ -35,7 +35,7 @@ class Recorder:
         self._send = send
         self._patches = Patches()
         self._optimizers = Optimizers(self._step)
-        self._leaves: dict[int, Any] = {}
+        self._leaves: dict[int, tuple[Any, Fingerprint | None]] = {}  # each with its gradient before the pass
         self._autocast = False
 
     def __enter__(self) -> Recorder:
@@ -62,7 +62,8 @@ class Recorder:
             return run()
         if backward.accumulates:
             with _unobserved():
-                self._leaves.update((id(leaf), leaf) for leaf in _leaves_of(outputs))
+                for leaf in (each for each in _leaves_of(outputs) if id(each) not in self._leaves):
+                    self._leaves[id(leaf)] = leaf, None if leaf.grad is None else fingerprint(leaf.grad)
         if not backward.outermost:
             return run()
         try:
@@ -72,19 +73,24 @@ class Recorder:
                 self._send(BeforeBackward(losses, device, self._autocast))
             result = run()
         finally:
-            leaves, self._leaves = list(self._leaves.values()), {}
+            leaves, self._leaves = self._leaves, {}
         with _unobserved():
             self._send(self._after_backward(losses, leaves, result))
         return result
 
-    def _after_backward(self, losses: list[Fingerprint], leaves: list[Any], result: Any) -> AfterBackward:
+    def _after_backward(
+        self, losses: list[Fingerprint], leaves: dict[int, tuple[Any, Fingerprint | None]], result: Any
+    ) -> AfterBackward:
         state, owners = self._tensors(), self._optimizers.owners()
-        named = _named(leaves, state)
+        named = _named((leaf for leaf, _ in leaves.values()), state)
+        gradients = _fingerprints({name: leaf.grad for name, leaf in named.items()})
+        before = {name: leaves[id(leaf)][1] for name, leaf in named.items()}
         variables, lasting = ({}, []) if self._state else self._variables.tensors(sys._getframe())
         return AfterBackward(
             lines=tuple(map(line_of, self._user_code.stack(sys._getframe()))),
             losses=losses,
-            gradients=_fingerprints({name: leaf.grad for name, leaf in named.items()}),
+            gradients=gradients,
+            added_to=[name for name, now in gradients.items() if (now != before[name] if before[name] else now.norm)],
             owners={
                 name: owners.get(id(leaf))
                 for name, leaf in named.items()

@@ -152,6 +152,7 @@ class AfterBackward(Measurement):
     lines: tuple[int, ...]  # of the user's frames
     losses: list[Fingerprint]
     gradients: dict[str, Fingerprint]
+    added_to: list[str]  # the leaves whose gradient this pass changed
     owners: dict[str, int | None]  # the optimizer of each parameter
     values: dict[str, Fingerprint]  # what `autograd.grad` returns
     state: dict[str, Fingerprint]
