@@ -5,7 +5,8 @@ from types import SimpleNamespace
 
 import pytest
 
-from inplacefix.probe.smoke.guessing import first_guess, vocabulary
+from inplacefix.probe.smoke import vocabulary
+from inplacefix.probe.smoke.guessing import first_guess
 from inplacefix.probe.smoke.guessing.failures import Failure
 
 SOURCE = """

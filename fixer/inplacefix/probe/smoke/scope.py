@@ -14,8 +14,8 @@ import torch
 from ..overlay import Overlay
 from ..wire.orders import SmokeSetup
 from ..wire.plans import Plan
+from . import vocabulary
 from .excerpts import Excerpt
-from .guessing import vocabulary
 from .loading.loader import ProjectLoader
 from .loading.surroundings import OnDemand
 from .shapes import Shape, rewrite

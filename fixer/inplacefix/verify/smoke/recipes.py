@@ -8,7 +8,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from inplacefix.findings import Recipe, Subject
-from inplacefix.probe.smoke.guessing import vocabulary
+from inplacefix.probe.smoke import vocabulary
 from inplacefix.probe.smoke.shapes import Shape, rewrite, shapes_in
 from inplacefix.probe.wire.plans import VARARGS, InputFacts, Plan, Request
 

@@ -10,7 +10,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from inplacefix.index.summary import Definition
-from inplacefix.probe.smoke.guessing import vocabulary
+from inplacefix.probe.smoke import vocabulary
 from inplacefix.probe.wire.orders import Found, SearchGoal
 from inplacefix.probe.wire.plans import Plan, Request
 from inplacefix.verify.smoke.bench import Bench

@@ -11,11 +11,11 @@ from ...syntax import dotted_names, expressions, literal, literals
 from ...wire.orders import BUILDING
 from ...wire.plans import Plan
 from ..shapes import Shape, rewrite, shapes_in
+from ..vocabulary import kind_of, tree_of, unique
 from . import resizing
 from .attempts import Attempt
 from .failures import Failure
 from .first_guess import Parameter
-from .vocabulary import kind_of, tree_of, unique
 
 Corrections = Iterator[Tuple[float, Plan]]
 

@@ -17,11 +17,11 @@ import torch
 
 from ...syntax import blocks_around, dotted, expressions, literals
 from ...wire.plans import VARARGS
+from .. import vocabulary
 from ..scope import Scope
 from ..shapes import Shape
 from ..tensors import contents
-from . import vocabulary
-from .vocabulary import WIDTH, annotated_names, named_types, unique
+from ..vocabulary import WIDTH, annotated_names, named_types, unique
 
 BATCH, SIDE, LENGTH = 2, 32, 12
 _SMALL_CONFIG = {

@@ -7,8 +7,8 @@ import functools
 import re
 from typing import Iterable, Sequence
 
-from ...syntax import dotted, dotted_names, literal, literals
-from ..shapes import expression_tree
+from ..syntax import dotted, dotted_names, literal, literals
+from .shapes import expression_tree
 
 WIDTH = 16
 CONFIG = "AnyConfig()"
