@@ -28,6 +28,8 @@ def parse(code: str | bytes, describe_line: Callable[[int], str]) -> ast.Module:
             warnings.simplefilter("ignore")
             tree = ast.parse(code)
     except SyntaxError as error:
+        if (older := _in_older_syntax(code, error)) is not None:
+            return parse(older, describe_line)
         raise UnreadableSource(_explain(error, describe_line(error.lineno or 1))) from None
     except (RecursionError, MemoryError):
         raise UnreadableSource(_TOO_DEEP) from None
@@ -36,6 +38,16 @@ def parse(code: str | bytes, describe_line: Callable[[int], str]) -> ast.Module:
     if _too_deep(tree):
         raise UnreadableSource(_TOO_DEEP)
     return tree
+
+
+def _in_older_syntax(code: str | bytes, error: SyntaxError) -> str | None:
+    line = (error.text or "")[:1000]
+    if isinstance(code, bytes) or _PYTHON_2.search(line) or not (_NEWER_PYTHON.search(line) or "f-string" in error.msg):
+        return None
+    from inplacefix.sources.newer_syntax import respelt  # libcst takes long to import
+
+    older = respelt(code)
+    return None if older == code else older
 
 
 def _explain(error: SyntaxError, place: str) -> str:
