@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -56,12 +57,37 @@ class _Chooser:
 
     def choose(self, conflicts: Sequence[Conflict], context: Sequence[Candidate]) -> dict[Key, Candidate]:
         groups = _related(conflicts)
-        chosen = {key: found for group in groups for key, found in self._in_turn(group, context).items()}
+        chosen = {key: found for group in groups for key, found in self._for_group(group, context).items()}
         if len(groups) > 1 and chosen:
             together = self.prover.examine([*context, *chosen.values()])
             if not together.is_safe or not chosen.keys().isdisjoint(together.left):
                 return self._in_turn(conflicts, context)
         return chosen
+
+    def _for_group(self, conflicts: Sequence[Conflict], context: Sequence[Candidate]) -> dict[Key, Candidate]:
+        """Each question costs a reading of the file, so conflicts that share no line are first asked about at once."""
+        prover = self.prover
+        uses = Counter(line for conflict in conflicts for line in _lines(conflict))
+        firsts = {}
+        for conflict in conflicts if len(conflicts) > 2 else ():
+            key = prover.resolver.key(conflict.write)
+            if key in prover.reported and all(uses[line] == 1 for line in _lines(conflict)):
+                first = next(rungs(prover.resolver, conflict.write, conflict), None)
+                if isinstance(first, Candidate) and not (first.needs_run or prover.misses_pickle(conflict, first)):
+                    firsts[key] = first
+        chosen = self._at_once(list(firsts.items()), context)
+        rest = [conflict for conflict in conflicts if prover.resolver.key(conflict.write) not in chosen]
+        return chosen | self._in_turn(rest, [*context, *chosen.values()])
+
+    def _at_once(self, firsts: list[tuple[Key, Candidate]], context: Sequence[Candidate]) -> dict[Key, Candidate]:
+        """Those that hold, found by halving."""
+        if len(firsts) < 2:
+            return {}
+        found = self.prover.examine([*context, *dict(firsts).values()])
+        if found.is_safe and found.left.keys().isdisjoint(dict(firsts)):
+            return dict(firsts)
+        chosen = self._at_once(firsts[: len(firsts) // 2], context)
+        return chosen | self._at_once(firsts[len(firsts) // 2 :], [*context, *chosen.values()])
 
     def _in_turn(self, conflicts: Sequence[Conflict], context: Sequence[Candidate]) -> dict[Key, Candidate]:
         prover = self.prover
@@ -149,12 +175,16 @@ def _credited(
     return chosen
 
 
+def _lines(conflict: Conflict) -> set[tuple[Path, int]]:
+    spans = (conflict.write.at, conflict.write.flag_at, *(save.at for save in conflict.saves))
+    return {(span.path, span.line) for span in spans if span}
+
+
 def _related(conflicts: Sequence[Conflict]) -> list[list[Conflict]]:
     """Conflicts that share no file are repaired apart, which keeps each question to the analysis small."""
     groups: list[tuple[set[Path], list[int]]] = []
     for index, conflict in enumerate(conflicts):
-        spans = (conflict.write.at, conflict.write.flag_at, *(save.at for save in conflict.saves))
-        paths, members = {span.path for span in spans if span}, [index]
+        paths, members = {path for path, _ in _lines(conflict)}, [index]
         for group in [group for group in groups if group[0] & paths]:
             groups.remove(group)
             paths, members = paths | group[0], members + group[1]
