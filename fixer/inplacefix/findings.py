@@ -221,6 +221,8 @@ class Coverage:
     unfollowed_calls: int = 0  # those among them whose callee could not be read
     assumed: int = 0  # findings left out because they rest on an assumption
     internal_errors: tuple[str, ...] = ()
+    unfollowed: tuple[Span, ...] = ()  # those calls
+    cut_short: tuple[Skipped, ...] = ()  # the files in which a budget ran out, each with the entries concerned
 
 
 @dataclass(frozen=True)

@@ -43,7 +43,7 @@ def test_a_new_file_can_change_what_an_import_means(check):
 
 def test_other_settings_have_results_of_their_own(check):
     check(FILES)
-    assert check({}, evidence=Evidence.ASSUMED)[1] == 3
+    assert check({}, evidence=Evidence.SUSPECTED)[1] == 3
 
 
 @pytest.mark.parametrize(

@@ -3,7 +3,6 @@
 import pytest
 
 from inplacefix.analysis import finder
-from inplacefix.analysis.results import Depth
 from inplacefix.findings import Evidence, Form
 from inplacefix.sources.workspace import Workspace
 
@@ -194,8 +193,7 @@ def test_giving_back_every_syntax_tree_changes_no_finding(project, monkeypatch):
     assert len(usual) == 3
 
 
-def test_in_a_very_large_project_a_setting_of_the_caller_still_shows_a_write_to_an_argument(found, monkeypatch):
-    monkeypatch.setattr(Depth, "for_files", lambda count: Depth.OWN_WRITES)
+def test_a_setting_of_the_caller_shows_a_write_to_an_argument(found):
     shift = "class Shift(nn.Module):\n    def forward(self, x):\n        x.add_(1)\n        return x\n"
     model = net(
         imports=shift,

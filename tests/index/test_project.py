@@ -2,7 +2,7 @@
 
 import pytest
 
-from inplacefix.index.imports import exported_names, imported_names
+from inplacefix.index.imports import exported_names, imported_names, importers
 from inplacefix.index.project import Index
 from inplacefix.sources.workspace import Workspace
 
@@ -30,7 +30,8 @@ def test_a_word_beside_an_import_is_none(code):
 def test_direct_importers_come_first(project):
     files = {"a.py": "import train", "train.py": "from pkg import Net", "z.py": "import pkg.net", "other.py": ""}
     root = project(files | {"pkg/__init__.py": "from .net import Net", "pkg/net.py": "import pkg"})
-    found = Index(Workspace.discover([root])).importers_of([root / "pkg/net.py"])
+    imported = {path: imported_names(path.read_text()) for path in Workspace.discover([root]).files}
+    found = importers([root / "pkg/net.py"], imported)
     assert [path.name for path in found] == ["__init__.py", "z.py", "train.py", "a.py"]
 
 

@@ -100,7 +100,7 @@ def test_a_definition_knows_its_bases_parameters_and_users():
     block = found.definitions[0]
     assert (block.bases, block.parameters, block.required) == (("nn.Module",), ("width", "depth"), ("width", "act"))
     assert block.sets_flag
-    assert found.leading_to(["Block"]) == {"Block", "stage", "net"}
+    assert found.leading_to({"Block"}) == {"Block", "stage", "net"}
 
 
 def test_summarising_does_not_make_a_file_keep_its_tree():

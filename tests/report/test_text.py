@@ -67,7 +67,7 @@ def test_a_clean_report_says_what_was_not_seen(project, monkeypatch):
     assert shown(Report(coverage=Coverage(1, 1, 10, 1, assumed=2)), workspace).splitlines() == [
         "No harmful in-place write found in 1 file.",
         "Add `--assumed` to see 2 writes that would fail only if an argument needs a gradient.",
-        "Could not follow 1 of 10 calls with a tensor (10%).",
+        "Could not follow 1 of 10 calls with a tensor (10%). To list them: `inplacefix check --show-unfollowed`",
         "A .gitignore leaves out code that is imported. To include it: `inplacefix check . lib`",
         "If training still fails, trace it: `inplacefix trace -- python train.py`",
     ]

@@ -4,23 +4,24 @@ from __future__ import annotations
 
 from collections.abc import Callable, Collection, Sequence
 from functools import cached_property
-from itertools import islice
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from inplacefix.analysis.cache import Cache
 from inplacefix.analysis.results import (
     STRENGTH,
     AsRun,
-    Depth,
     FileResult,
     Judgement,
     Seen,
     cleared_writes,
+    is_up_to_scripts,
     triage,
     writes_as_run,
 )
 from inplacefix.findings import Conflict, Coverage, Evidence, Skipped, Span, Write
 from inplacefix.index.layout import Layout, site_folders
+from inplacefix.index.outward import files_reaching
 from inplacefix.index.project import Index
 from inplacefix.index.summary import spells_training, summary_of
 from inplacefix.sources.roots import is_package, is_published
@@ -30,9 +31,6 @@ from inplacefix.sources.workspace import Workspace
 if TYPE_CHECKING:
     from inplacefix.analysis.equivalence.judge import Judge
     from inplacefix.parallel import Advance
-
-_SMALL_PROJECT = 120  # files; in a larger one, the callers of a named file are not sought
-_MAX_CALLERS = 24
 
 
 class Cancelled(Exception):
@@ -45,12 +43,11 @@ class Analysis:
         workspace: Workspace,
         layout: Layout,
         evidence: Evidence,
-        depth: Depth,
         wanted: Collection[Path],
         results: Sequence[FileResult],
     ) -> None:
         self._workspace, self._layout, self._results = workspace, layout, results
-        self._wanted, self._depth = frozenset(wanted), depth
+        self._wanted = frozenset(wanted)
         cleared = cleared_writes(results)
         as_run = self._as_run()
         self.cleared = cleared | {span for span, state in as_run.items() if state == AsRun.NO_GRADIENT}
@@ -85,16 +82,19 @@ class Analysis:
 
     @property
     def coverage(self) -> Coverage:
-        calls: dict[Path, tuple[int, int]] = {}
-        for path, *counts in (each for result in self._results for each in result.calls if each[0] in self._wanted):
-            calls[path] = max(calls.get(path, (0, 0)), (counts[0], counts[1]))
+        wanted = self._wanted
+        results = [result for result in self._results if not wanted.isdisjoint(result.dependencies)]
+        calls = dict(sorted(each for result in results for each in result.calls if each[0] in wanted))
+        unfollowed = sorted({span for result in results for span in result.unfollowed if span.path in wanted})
         return Coverage(
-            files=len(self._wanted) - len(self.skipped),
-            entries=sum(result.entries for result in self._results),
-            tensor_calls=sum(total for total, _ in calls.values()),
-            unfollowed_calls=sum(unfollowed for _, unfollowed in calls.values()),
+            files=len(wanted) - len(self.skipped),
+            entries=sum(result.entries for result in results),
+            tensor_calls=max(sum(calls.values()), len(unfollowed)),
+            unfollowed_calls=len(unfollowed),
             assumed=self._assumed,
-            internal_errors=tuple(error for result in self._results for error in result.errors),
+            internal_errors=tuple(error for result in results for error in result.errors),
+            unfollowed=tuple(unfollowed),
+            cut_short=tuple(Skipped(each.path, ", ".join(each.cut_short)) for each in results if each.cut_short),
         )
 
     @cached_property
@@ -120,7 +120,6 @@ class Analysis:
         return Judge(
             self._workspace,
             self._layout,
-            Depth.USUAL if self._depth is Depth.GLANCE else self._depth,
             self._results,
             self.conflicts,
         )
@@ -137,44 +136,40 @@ def analyse(
     progress: Advance | None = None,
     cancelled: Callable[[], bool] | None = None,
 ) -> Analysis:
-    """Find the conflicts that concern the workspace's files, or `only` these, down to this strength of evidence."""
+    """Find the conflicts that concern the workspace's files, or `only` these, down to this strength of evidence.
+
+    They are the same as in a check of the whole project, unless it is `hurried`: a short way into these files alone.
+    """
 
     def checkpoint() -> None:
         if cancelled and cancelled():
             raise Cancelled
 
     wanted = list(workspace.files if only is None else only)
-    paths = [*wanted, *(_callers(workspace, wanted) if only is None else ())]
+    everything = list(dict.fromkeys((*wanted, *workspace.project_files)))
     sites = site_folders(python, workspace.root)
-    layout = Layout((*workspace.project_files, *wanted), sites)
-    depth = Depth.for_files(len(paths)) if only is None else Depth.GLANCE if hurried else Depth.USUAL
-    store = None
-    if cache:
-        from inplacefix.analysis.cache import Cache
-
-        store = Cache(workspace, sites, f"{evidence} {depth}")
+    layout = Layout(everything, sites)
+    store = Cache(workspace, sites, str(evidence is Evidence.SUSPECTED)) if cache and not hurried else None
     results = store.load() if store else {}
-    missing = [path for path in paths if path not in results]
-    if missing:
-        from inplacefix.analysis.detection.survey import Survey
-        from inplacefix.analysis.detection.workers import survey_all
-        from inplacefix.analysis.interpreter.project import Project
 
-        project = Project(workspace, layout)
+    def complete(paths: Sequence[Path]) -> None:
+        if missing := [path for path in paths if path not in results]:
+            from inplacefix.analysis.detection.survey import Survey
+            from inplacefix.analysis.detection.workers import survey_all
+            from inplacefix.analysis.interpreter.project import Project
 
-        def survey(path: Path) -> FileResult:
-            return Survey(project, path, evidence, depth, checkpoint).run()
+            def survey(path: Path) -> FileResult:
+                return Survey(project, path, evidence is Evidence.SUSPECTED, hurried, checkpoint).run()
 
-        may_fork = only is None and cancelled is None
-        results |= {result.path: result for result in survey_all(project, survey, missing, progress, may_fork)}
-        if store:
-            store.store(results.values())
-    return Analysis(workspace, layout, evidence, depth, wanted, [results[path] for path in paths])
+            project = Project(workspace, layout)
+            results.update(zip(missing, survey_all(project, survey, missing, progress, not cancelled), strict=True))
+            if store:
+                store.store(results.values())
 
-
-def _callers(workspace: Workspace, wanted: Collection[Path]) -> list[Path]:
-    """The other files that import these, directly or not. They show how the code is built and trained."""
-    files = workspace.project_files
-    if len(files) > _SMALL_PROJECT or len(wanted) >= len(files):
-        return []
-    return list(islice(Index(workspace).importers_of(wanted), _MAX_CALLERS))
+    if hurried or not set(everything) - set(wanted) - results.keys():
+        complete(wanted)
+    else:
+        complete([*wanted, *files_reaching(Index(workspace), wanted)])
+        if is_up_to_scripts(results.values(), set(wanted)):
+            complete(everything)
+    return Analysis(workspace, layout, evidence, wanted, [results[path] for path in everything if path in results])

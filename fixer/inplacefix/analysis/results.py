@@ -16,19 +16,6 @@ _MAX_SAVES = 24
 _MAX_SUBJECTS = 5
 
 
-class Depth(IntEnum):
-    """How hard each file is looked at. The fewer files there are, the more time each can have."""
-
-    GLANCE = -1  # as the next, and only a short way into each: for a keystroke
-    OWN_WRITES = 0  # only the entries that can lead to a write in their own file
-    USUAL = 1
-    DEEP = 5  # so many times the usual replays
-
-    @classmethod
-    def for_files(cls, count: int) -> Depth:
-        return cls.DEEP if count <= 150 else cls.USUAL if count <= 1_000 else cls.OWN_WRITES
-
-
 class AsRun(IntEnum):
     """What a script shows about a write that it makes without a conflict."""
 
@@ -53,7 +40,9 @@ class FileResult:
     script_writes: tuple[tuple[Span, int], ...] = ()  # under any of its options, each with its worst `AsRun`
     differentiated: tuple[Span, ...] = ()  # those that may get a gradient, and are not to a leaf
     entries: int = 0
-    calls: tuple[tuple[Path, int, int], ...] = ()  # by file: call sites that received a tensor, and those not followed
+    calls: tuple[tuple[Path, int], ...] = ()  # by file: call sites that received a tensor
+    unfollowed: tuple[Span, ...] = ()  # those among them whose callee could not be read
+    cut_short: tuple[str, ...] = ()  # the entries whose budget ran out
     errors: tuple[str, ...] = ()
     unreadable: str | None = None
 
@@ -149,6 +138,13 @@ def writes_as_run(results: Collection[FileResult]) -> dict[Span, int]:
         found |= {span: max(state, found.get(span, 0)) for span, state in result.script_writes}
     harmful = {conflict.write.at for result in results for conflict in result.witnessed}
     return {span: state for span, state in found.items() if state < AsRun.UNSURE and span not in harmful}
+
+
+def is_up_to_scripts(results: Collection[FileResult], wanted: Collection[Path]) -> bool:
+    """Whether a script makes a write in question. What that shows depends on the rest of the project."""
+    supposed = {conflict.write.at for result in results for conflict in result.supposed}
+    made = (span for result in results for span in (*result.harmless, *dict(result.script_writes)))
+    return any(span in supposed or span.path in wanted for span in made)
 
 
 def triage(results: Collection[FileResult], cleared: Collection[Span], as_run: Mapping[Span, int]) -> list[Conflict]:

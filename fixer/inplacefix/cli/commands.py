@@ -21,6 +21,9 @@ def check(
         Argument(metavar="PATH", parser=Path, help="Files, notebooks or folders; - is stdin. By default, this folder."),
     ] = None,
     assumed: flags.Assumed = False,
+    show_unfollowed: Annotated[
+        bool, Option("--show-unfollowed", help="List the calls that get a tensor and cannot be followed.")
+    ] = False,
     select: flags.Select = None,
     ignore: flags.Ignore = None,
     format: flags.Format = ReportFormat.TEXT,
@@ -40,7 +43,13 @@ def check(
     options = Options(select or (), ignore or (), assumed, python=python, cache=not no_cache, verify=False)
     with TerminalProgress() as progress:
         report = check(workspace, options.over(workspace.settings), progress)
-    return emit(report, workspace, format, output, layout=lambda text: text.with_next_step(paths or (), assumed))
+    return emit(
+        report,
+        workspace,
+        format,
+        output,
+        layout=lambda text: text.with_next_step(paths or (), assumed, show_unfollowed),
+    )
 
 
 def apply(

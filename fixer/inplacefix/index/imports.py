@@ -28,11 +28,15 @@ def importers(paths: Iterable[Path], imported: Mapping[Path, Set[str]]) -> Itera
     for path in pending:
         others.pop(path, None)
     for path in pending:
-        name = path.parent.name if path.stem == "__init__" else path.stem
+        name = module_name(path)
         for file in [file for file, names in others.items() if name in names]:
             del others[file]
             pending.append(file)
             yield file
+
+
+def module_name(path: Path) -> str:
+    return path.parent.name if path.stem == "__init__" else path.stem
 
 
 def may_import_all(text: str) -> bool:

@@ -4,11 +4,10 @@ from __future__ import annotations
 
 import ast
 import contextlib
-from collections.abc import Collection, Iterator
+from collections.abc import Iterator
 from functools import cached_property
 from pathlib import Path
 
-from inplacefix.index import imports
 from inplacefix.index.summary import Definition, summary_of
 from inplacefix.index.syntax import has_word, tree_of
 from inplacefix.sources.source_file import SourceFile, UnreadableSource
@@ -36,12 +35,6 @@ class Index:
 
     def definitions_in(self, path: Path) -> list[Definition]:
         return summary_of(self.sources[path]).definitions if path in self.sources else []
-
-    def importers_of(self, paths: Collection[Path]) -> Iterator[Path]:
-        """The other files that import one of these, directly or not."""
-        return imports.importers(
-            paths, {path: imports.imported_names(each.text) for path, each in self.sources.items()}
-        )
 
     def classes_named(self, name: str) -> list[Definition]:
         if name not in self._classes:

@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 import ast
-from collections.abc import Iterable
+from collections.abc import Iterator, Set
 from dataclasses import dataclass, field
 from pathlib import Path
 from weakref import WeakKeyDictionary
 
 from inplacefix.index import sites
-from inplacefix.index.syntax import Nodes, last_name, owner_name, tree_of
+from inplacefix.index.syntax import Nodes, last_name, owner_name, root_name, tree_of
 from inplacefix.sources.source_file import SourceFile, UnreadableSource
 
 _TRAINING_SPELLINGS = ("backward", "Trainer", "fit", "training_step", "optim", "grad")
@@ -48,12 +48,15 @@ class FileSummary:
     training_lines: tuple[int, ...] = ()
     mentions_training: bool = False  # it names a backward, an optimizer or a framework's trainer
     called: frozenset[str] = frozenset()  # the last names of what it calls; `self.name` too, for its own methods
+    # The other globals that a statement assigns, fills or renames, each with the names in that statement.
+    variables: list[tuple[str, tuple[str, ...]]] = field(default_factory=list)
 
-    def leading_to(self, names: Iterable[str]) -> set[str]:
-        """These names, and those of the definitions that mention one of them, directly or not."""
-        found = set(names)
-        while users := {each.name for each in self.definitions if not found.isdisjoint(each.names)} - found:
-            found |= users
+    def leading_to(self, names: Set[str]) -> set[str]:
+        """Its globals that have or mention one of these names, directly or not."""
+        uses = [*self.variables, *((each.name, each.names) for each in self.definitions)]
+        found = {name for name, _ in uses if name in names}
+        while names := {name for name, mentioned in uses if not names.isdisjoint(mentioned)} - found:
+            found |= names
         return found
 
 
@@ -91,6 +94,8 @@ def _summarise(path: Path, tree: ast.Module) -> FileSummary:
         if isinstance(statement, (ast.FunctionDef, ast.ClassDef)):
             names.update(*(tables[name] for name in names & tables.keys()))
             summary.definitions.append(_definition(path, statement, nodes, names, bool(writes), bool(backwards)))
+        else:
+            summary.variables += _variables(nodes, tuple(names))
     has_framework = "fit" in called or any(name.endswith("Trainer") for name in mentioned)
     has_step = any("training_step" in name for name in mentioned)
     is_out_of_sight = has_step or (has_framework and not training)
@@ -100,6 +105,14 @@ def _summarise(path: Path, tree: ast.Module) -> FileSummary:
     )
     summary.called = frozenset(called)
     return summary
+
+
+def _variables(nodes: Nodes, names: tuple[str, ...]) -> Iterator[tuple[str, tuple[str, ...]]]:
+    yield from ((each.asname, (each.name,)) for each in nodes.of(ast.alias) if each.asname)
+    filled = [root_name(each.value) for each in nodes.of(ast.Subscript) if type(each.ctx) is ast.Store]
+    assigned = [each.id for each in nodes.of(ast.Name) if type(each.ctx) is ast.Store]
+    nested = [each.name for each in nodes.of(ast.ClassDef)] + [each.name for each in nodes.of(ast.FunctionDef)]
+    yield from ((name, names) for name in {*filled, *assigned, *nested})
 
 
 def _tables(tree: ast.Module) -> dict[str, set[str]]:

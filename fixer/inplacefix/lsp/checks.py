@@ -1,4 +1,4 @@
-"""Checks one open file, with as many of its importers as there is time for. Used by the analysis thread alone."""
+"""Checks one open file, at a glance or with all the code that reaches it. Used by the analysis thread alone."""
 
 from __future__ import annotations
 
@@ -6,7 +6,7 @@ import traceback
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from enum import Enum, auto
-from itertools import islice
+from itertools import accumulate
 from pathlib import Path
 
 from inplacefix.analysis.finder import Cancelled
@@ -18,16 +18,14 @@ from inplacefix.pipeline.editor import FileFindings
 from inplacefix.pipeline.options import Options
 from inplacefix.sources.settings import Settings
 
-_MOST_IMPORTERS = 24
-_SMALL_PROJECT_FILES = 100
-_SMALL_IMPORTERS_BYTES = 40_000
+_QUICK_BYTES = 60_000  # a project of this size is followed in full between two keystrokes
 
 
 class Reach(Enum):
     """Whether a write is harmful can depend on its callers, but following them all is too slow for a keystroke."""
 
-    USUAL = auto()  # a glance, unless the importers are small, or the full analysis is known to matter
-    IMPORTERS = auto()
+    USUAL = auto()  # a glance, unless the project is small, or the full analysis is known to matter
+    PROJECT = auto()
 
 
 @dataclass(frozen=True)
@@ -46,11 +44,11 @@ class Check:
     stamps: dict[Path, disk.Stamp]  # of the files that it depends on
     analysed: Analysed | None = None  # None for a file that is excluded or has never parsed
     problem: str | None = None
-    importers_matter: bool = False
+    callers_matter: bool = False
 
     @property
     def is_complete(self) -> bool:
-        return self.analysed is None or self.analysed.file.importers is not None
+        return self.analysed is None or not self.analysed.file.is_glance
 
 
 class Checker:
@@ -87,29 +85,19 @@ class Checker:
     def _analyse(
         self, path: Path, snapshot: Snapshot, previous: Check | None, reach: Reach, abandoned: Callable[[], bool]
     ) -> Check | None:
-        matter = previous is not None and previous.importers_matter
-        importers = _importers(path, snapshot) if matter or reach is Reach.IMPORTERS else _few_importers(path, snapshot)
-        earlier = previous.analysed if previous and reach is Reach.IMPORTERS else None
-        if earlier and importers == earlier.file.importers:
-            return previous
+        matter = previous is not None and previous.callers_matter
+        is_glance = not (matter or reach is Reach.PROJECT or _is_small(snapshot))
+        earlier = previous.analysed if previous and reach is Reach.PROJECT else None
         options = self.options(snapshot.workspace.settings, verify=False)
-        analysed = Analysed(snapshot, FileFindings(snapshot.workspace, options, path, importers, abandoned))
-        if reach is Reach.IMPORTERS and previous:
+        analysed = Analysed(snapshot, FileFindings(snapshot.workspace, options, path, is_glance, abandoned))
+        if reach is Reach.PROJECT and previous:
             matter = matter or _places(analysed) != _places(earlier)
-        return Check(path, snapshot.stamps, analysed, importers_matter=matter)
+        return Check(path, snapshot.stamps, analysed, callers_matter=matter)
 
 
-def _importers(path: Path, snapshot: Snapshot) -> tuple[Path, ...]:
-    buffers = {key: document.content for key, document in snapshot.documents.items()}
-    return tuple(islice(disk.importers(path, snapshot.workspace.files, buffers), _MOST_IMPORTERS))
-
-
-def _few_importers(path: Path, snapshot: Snapshot) -> tuple[Path, ...] | None:
-    if len(snapshot.workspace.files) > _SMALL_PROJECT_FILES:
-        return None
-    importers = _importers(path, snapshot)
-    size = sum(stamp[1] for stamp in map(disk.stamp, importers) if stamp)
-    return importers if size <= _SMALL_IMPORTERS_BYTES else None
+def _is_small(snapshot: Snapshot) -> bool:
+    sizes = (stamp[1] for stamp in map(disk.stamp, snapshot.workspace.files) if stamp)
+    return all(total <= _QUICK_BYTES for total in accumulate(sizes))
 
 
 def _places(analysed: Analysed | None) -> set[object]:

@@ -62,7 +62,7 @@ class Scheduler:
             elif file is self._running or (file.check and path in file.check.stamps):
                 self._schedule(file, delay * 2)
             elif file.due is None:  # the changed file may have begun to import this one
-                self._schedule(file, IDLE_S, Reach.IMPORTERS)
+                self._schedule(file, IDLE_S, Reach.PROJECT)
 
     def files_changed(self) -> None:
         """Files may have come or gone."""
@@ -104,8 +104,8 @@ class Scheduler:
         self._wake.set()
 
     def _make_way(self) -> None:
-        if self._running and self._running.reach is Reach.IMPORTERS:
-            self._schedule(self._running, IDLE_S, Reach.IMPORTERS)
+        if self._running and self._running.reach is Reach.PROJECT:
+            self._schedule(self._running, IDLE_S, Reach.PROJECT)
 
     def _interrupt(self, file: _OpenFile) -> None:
         if file is self._running:
@@ -115,7 +115,7 @@ class Scheduler:
         while True:
             self._wake.clear()
             waiting = [
-                (file.reach is Reach.IMPORTERS, file.due, path)
+                (file.reach is Reach.PROJECT, file.due, path)
                 for path, file in self._files.items()
                 if file.due is not None
             ]
@@ -137,6 +137,6 @@ class Scheduler:
         file.check = check
         file.fresh.set()
         if not check.is_complete:
-            self._schedule(file, IDLE_S, Reach.IMPORTERS)
+            self._schedule(file, IDLE_S, Reach.PROJECT)
         edited, file.edited = file.edited, False
         self._on_checked(check, edited)

@@ -22,7 +22,6 @@ from inplacefix.pipeline.options import Options
 @dataclass(frozen=True)
 class SmokeJob:
     path: Path
-    importers: Sequence[Path]  # those that its check followed
     overlay: Mapping[Path, str | bytes]
     options: Options
     conflicts: Sequence[Conflict]
@@ -65,4 +64,4 @@ def _verify(job: SmokeJob, channel: _Channel) -> Report:
     workspace = project_of(job.path, job.overlay)
     if workspace is None:
         raise UsageError(f"the settings now exclude {job.path.name}")
-    return FileFindings(workspace, job.options, job.path, job.importers).smoke_test(job.conflicts, channel)
+    return FileFindings(workspace, job.options, job.path).smoke_test(job.conflicts, channel)

@@ -75,7 +75,7 @@ class Verifier:
     async def _run_alone(self, analysed: Analysed) -> Report | None:
         file = analysed.file
         options = self._session.checker.options(file.workspace.settings, verify=True)
-        job = smoke_job.SmokeJob(file.path, file.importers or (), dict(file.workspace.overlay), options, file.conflicts)
+        job = smoke_job.SmokeJob(file.path, dict(file.workspace.overlay), options, file.conflicts)
         self._busy, self._stopped = True, False
         try:
             async with self._progress() as announce:

@@ -25,19 +25,19 @@ class FileFindings:
         workspace: Workspace,
         options: Options,
         path: Path,
-        importers: Sequence[Path] | None,
+        is_glance: bool = False,
         cancelled: Callable[[], bool] | None = None,
     ) -> None:
-        """`importers` are followed too. Without them it is a mere glance. Raises `Cancelled`."""
-        self.workspace, self.path, self.importers = workspace, path, importers
+        """A glance goes a short way into this file alone. Raises `Cancelled`."""
+        self.workspace, self.path, self.is_glance = workspace, path, is_glance
         self._options = options
         self._analysis = finder.analyse(
             workspace,
             evidence=options.evidence,
             cache=options.cache,
             python=options.python,
-            only=[path, *(importers or ())],
-            hurried=importers is None,
+            only=[path],
+            hurried=is_glance,
             cancelled=cancelled,
         )
         here = [conflict for conflict in self._analysis.conflicts if conflict.write.at.path == path]

@@ -6,7 +6,7 @@ import math
 from collections.abc import Mapping
 from dataclasses import asdict
 
-from inplacefix.findings import Conflict, Finding, Repair, Report, Span, Training
+from inplacefix.findings import Conflict, Coverage, Finding, Repair, Report, Span, Training
 from inplacefix.report import wording
 from inplacefix.report.locations import locate, locate_edit, relative
 from inplacefix.report.outcome import is_applied
@@ -23,8 +23,16 @@ def json_report(report: Report, workspace: Workspace) -> Json:
         "skipped": [{"path": relative(skipped.path), "reason": skipped.reason} for skipped in report.skipped],
         "written": [relative(path) for path in report.written],
         "notes": list(report.notes),
-        "coverage": asdict(report.coverage) if report.coverage else None,
+        "coverage": _coverage(report.coverage, workspace) if report.coverage else None,
         "diagnosis": asdict(report.diagnosis) if report.diagnosis else None,
+    }
+
+
+def _coverage(coverage: Coverage, workspace: Workspace) -> Json:
+    return {
+        **vars(coverage),
+        "unfollowed": [_line(span, workspace) for span in coverage.unfollowed],
+        "cut_short": [{"path": relative(each.path), "entries": each.reason} for each in coverage.cut_short],
     }
 
 

@@ -12,6 +12,8 @@ from inplacefix.report.outcome import is_applied
 from inplacefix.report.wording import count
 from inplacefix.sources.workspace import Workspace
 
+_MOST_FILES = 5
+
 
 def headline(report: Report) -> str:
     """It does not let a run pass for more than it was."""
@@ -48,6 +50,10 @@ def blind_spots(report: Report, workspace: Workspace) -> Iterator[str]:
     coverage = report.coverage
     if coverage is None:
         return
+    for file in coverage.cut_short[:_MOST_FILES]:
+        yield f"The analysis reached its budget in {relative(file.path)}, and followed only part of {file.reason}."
+    if more := coverage.cut_short[_MOST_FILES:]:
+        yield f"It did so in {count(len(more), 'more file')}, which `--format json` lists."
     if coverage.assumed:
         writes = count(coverage.assumed, "write")
         yield f"Add `--assumed` to see {writes} that would fail only if an argument needs a gradient."
@@ -82,7 +88,8 @@ def _unfollowed(coverage: Coverage) -> str:
         return "No code that works on tensors was found."
     if not missed:
         return f"Followed every call that receives a tensor ({calls:,})."
-    return f"Could not follow {missed:,} of {count(calls, 'call')} with a tensor ({missed / calls:.0%})."
+    share = f"{missed:,} of {count(calls, 'call')} with a tensor ({missed / calls:.0%})"
+    return f"Could not follow {share}. To list them: `inplacefix check --show-unfollowed`"
 
 
 def _training_script(workspace: Workspace) -> str:

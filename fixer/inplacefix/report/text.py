@@ -37,8 +37,11 @@ class TextReport:
             yield ""
         yield from self.closing()
 
-    def with_next_step(self, paths: Sequence[Path], assumed: bool) -> Iterator[str]:
-        """The report of `check`, which was given these paths."""
+    def with_next_step(self, paths: Sequence[Path], assumed: bool, unfollowed: bool) -> Iterator[str]:
+        """The report of `check`, which was given these paths and flags."""
+        for span in self._report.coverage.unfollowed if unfollowed and self._report.coverage else ():
+            code = self._workspace.source(span.path).line_text(span.line).strip()
+            yield printable(f"{locate(span, self._workspace)}: not followed: {code}")
         yield from self.lines()
         if self._report.findings and not self._workspace.overlay:
             named = list(map(str, paths)) if 0 < len(paths) <= _MOST_PATHS_REPEATED else ["."]

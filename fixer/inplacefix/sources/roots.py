@@ -9,6 +9,7 @@ from pathlib import Path
 
 from inplacefix.sources.discovery import SUFFIXES, FileWalker
 from inplacefix.sources.imports import absolute_imports
+from inplacefix.sources.source_file import SourceFile, UnreadableSource
 
 _MARKS = (".git", ".hg", "pyproject.toml", "setup.py", "setup.cfg")
 _SHARED_NAMES = frozenset({"site-packages", "dist-packages", "Desktop", "Documents", "Downloads", "MyDrive", "tmp"})
@@ -72,7 +73,19 @@ def _belongs_with(child: Path, parent: Path, imports: set[str]) -> bool:
         # A package that imports itself by name says nothing about the folder around it.
         if not (top == child.name and is_package(child)) and _defines(parent.joinpath(top, *rest)):
             return True
-    return any(module.split(".")[0] == child.name for module in imported_modules(sources_in(parent)))
+    scripts = sources_in(parent)[:_FILES_SAMPLED]
+    if any(module.split(".")[0] == child.name for module in imported_modules(scripts)):
+        return True
+    return any(_imports_by_name(script, child.name) for script in scripts)
+
+
+def _imports_by_name(script: Path, folder: str) -> bool:
+    """As in `import_module(f"models.{name}")`."""
+    try:
+        text = SourceFile.read(script).text
+    except UnreadableSource:
+        return False
+    return "import_module" in text and any(f"{quote}{folder}." in text for quote in "'\"")
 
 
 def _wraps_package(child: Path, parent: Path) -> bool:

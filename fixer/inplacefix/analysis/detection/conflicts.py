@@ -5,11 +5,13 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from inplacefix.analysis.detection import locating, recipes
+from inplacefix.analysis.detection.entries import Standing
 from inplacefix.analysis.detection.passes import Pass
 from inplacefix.analysis.results import WriteKey, merged, write_key
 from inplacefix.analysis.torch_model.dtypes import SPELLINGS
-from inplacefix.analysis.torch_model.tape import Violation
-from inplacefix.analysis.torch_model.tensor import Grad, node_at
+from inplacefix.analysis.torch_model.modules import Module
+from inplacefix.analysis.torch_model.tape import Violation, is_reduced
+from inplacefix.analysis.torch_model.tensor import Grad, node_at, tensors_in
 from inplacefix.findings import Conflict, Evidence, Harm, Role, TensorFacts, Write
 
 _REPEATED = "it is called twice with the same labels before one backward"
@@ -41,9 +43,25 @@ def _described(done: Pass) -> Iterator[Conflict]:
 def _evidence(done: Pass, violation: Violation) -> Evidence:
     if violation.mutation.is_suspected:
         return Evidence.SUSPECTED
-    is_trained = done.entry.is_trained and not violation.mutation.tensor.storage.is_cache
-    is_trained &= not (violation.mutation.is_postponed and violation.harm is Harm.SAVED and violation.backward)
-    return Evidence.CERTAIN if violation.grad == Grad.CERTAIN and is_trained else Evidence.ASSUMED
+    mutation = violation.mutation
+    is_late = mutation.is_postponed and violation.harm is Harm.SAVED and violation.backward
+    is_certain = violation.grad >= _certain_from(done) and not (mutation.tensor.storage.is_cache or is_late)
+    return Evidence.CERTAIN if is_certain else Evidence.ASSUMED
+
+
+def _certain_from(done: Pass) -> int:
+    """The least `Grad` for which a backward is to be expected. The code decides, and not what it is called."""
+    entry, receiver = done.entry, done.receiver
+    if entry.standing is not Standing.CALLED and any(
+        is_reduced(each.root) for each in tensors_in(done.results) if each.root.grad
+    ):
+        return Grad.EXPECTED  # a loss
+    if entry.standing is Standing.TRAINS:
+        return Grad.CERTAIN
+    if not isinstance(receiver, Module) or (done.tape.infers and receiver.attributes["training"] is False):
+        return Grad.CERTAIN + 1
+    is_layer = entry.method == "forward" and ("inplace" in receiver.attributes or receiver.tensors(Role.PARAMETER))
+    return Grad.EXPECTED if is_layer else Grad.CERTAIN
 
 
 def _conflict(done: Pass, violation: Violation, write: Write, with_subjects: bool) -> Conflict:

@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 import ast
-import re
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from enum import Enum, auto
 from pathlib import Path
 
 from inplacefix.analysis.detection.reach import leading_to_writes, writes_tensor
@@ -16,21 +16,19 @@ from inplacefix.analysis.interpreter.makers import is_main_guard
 from inplacefix.analysis.interpreter.namespaces import SourceModule
 from inplacefix.analysis.torch_model.module_containers import SEQUENTIAL
 from inplacefix.analysis.torch_model.modules import MODULE
+from inplacefix.index.syntax import Nodes, last_name, owner_name
 from inplacefix.sources.roots import is_package
 
-_LOSS_NAME = re.compile(r"loss|criterion|penalty", re.IGNORECASE)
-_INNER_LAYER = re.compile(
-    r"(Act|Activation|LU|[SM]w?ish|Block|Bottleneck|Attention|Attn|Gate|Unit|Cell|Mlp|MLP|FFN)(\d[dD])?$"
-)
-_TRAINING_NAME = re.compile(r"forward_train|train_forward|train_step|^loss$")
-_NOT_FOR_TRAINING = re.compile(
-    r"infer|predict|generat|sampl|eval|test|valid|val_|post_?process|visual|plot|show|export|onnx|init|reset|load|save"
-    r"|fuse|merge|param|deploy|convert|prune|resize|update|set_|decod|search|stream|cache|detect|bbox|result|weight"
-    r"|prepare|tie_|freeze",
-    re.IGNORECASE,
-)
 _MAX_FACTORIES = 3
 _NEVER_CALLED_DIRECTLY = frozenset({"property", "setter", "overload", "abstractmethod", "fixture", "contextmanager"})
+
+
+class Standing(Enum):
+    """What its file shows about an entry."""
+
+    TRAINS = auto()  # it runs a backward, or a framework does
+    UNCALLED = auto()
+    CALLED = auto()  # so its callers show what it is given
 
 
 @dataclass(frozen=True)
@@ -40,13 +38,7 @@ class Entry:
     path: Path
     name: str | None = None
     method: str | None = None
-    is_trained: bool = True  # a backward is to be expected, so that its violations are certain
-
-    @property
-    def follows_layers(self) -> bool:
-        """Going by its name it is a loss or an inner layer, so that what it is given needs a gradient."""
-        is_inner = self.method == "forward" and _INNER_LAYER.search(self.name or "")
-        return self.is_trained and bool(is_inner or _LOSS_NAME.search(str(self)))
+    standing: Standing = field(default=Standing.UNCALLED, compare=False)
 
     def __str__(self) -> str:
         return ".".join(filter(None, (self.name, self.method))) or "the script"
@@ -57,7 +49,7 @@ def entries_of(frame: Frame, namespace: SourceModule, is_thorough: bool) -> Iter
     file = _File(namespace)
     wanted = None if is_thorough else leading_to_writes(namespace)
     if file.is_script() and (is_thorough or namespace.summary.backward_lines):
-        yield Entry(namespace.path)
+        yield Entry(namespace.path, standing=Standing.TRAINS)
     for node in _definitions(namespace.body):
         if wanted is not None and node.name not in wanted:
             continue
@@ -77,7 +69,7 @@ def factory_entries(namespace: SourceModule) -> list[Entry]:
         if (
             not isinstance(node, ast.FunctionDef)
             or not isinstance(node.body[-1], ast.Return)
-            or node.name.startswith("_")
+            or node.name in namespace.summary.called
         ):
             continue
         mentioned = frozenset(classes.intersection(names[node.name]))
@@ -116,14 +108,13 @@ class _File:
     def function_entries(self, node: ast.FunctionDef) -> Iterator[Entry]:
         is_helper = node.name.startswith("_") and self._is_used(node.name)
         takes_arguments = bool(node.args.args or node.args.posonlyargs or node.args.vararg)
-        if node.name.startswith("test_") or not decorator_names(node).isdisjoint(_NEVER_CALLED_DIRECTLY):
+        if not decorator_names(node).isdisjoint(_NEVER_CALLED_DIRECTLY):
             return
         if self._runs_backward(node):
-            yield Entry(self._namespace.path, node.name)
+            yield Entry(self._namespace.path, node.name, standing=Standing.TRAINS)
         elif takes_arguments and not is_helper and writes_tensor(self._namespace, node):
-            yield Entry(
-                self._namespace.path, node.name, is_trained=_is_loss(node.name) and not self._is_used(node.name)
-            )
+            standing = Standing.CALLED if self._is_used(node.name) else Standing.UNCALLED
+            yield Entry(self._namespace.path, node.name, standing=standing)
 
     def class_entries(self, node: ast.ClassDef, cls: Class) -> Iterator[Entry]:
         path, is_module = self._namespace.path, MODULE in cls.mro
@@ -131,21 +122,19 @@ class _File:
             return
         forward = cls.owner_of("forward")
         if is_module and forward and (forward.node or SEQUENTIAL in cls.mro):
-            is_trained = not re.search(r"post_?process|generator?Mixin|inference", node.name, re.IGNORECASE)
-            yield Entry(path, node.name, "forward", is_trained)
+            yield Entry(path, node.name, "forward")
         for name, method in cls.members.items():
             if not isinstance(method, Function) or not method.decorators.isdisjoint(_NEVER_CALLED_DIRECTLY):
                 continue
-            if name == "__init__" or name.startswith("test_") or (name == "forward" and is_module):
+            if name == "__init__" or (name == "forward" and is_module):
                 continue
             is_called = name != "__call__" and self._is_used(name, "self.")
             if name == "training_step" or (self._runs_backward(method.node) and name != "backward"):
-                yield Entry(path, node.name, name)
-            elif is_called or (name.startswith("_") and name != "__call__"):
+                yield Entry(path, node.name, name, Standing.TRAINS)
+            elif is_called or (name.endswith("__") and name != "__call__"):
                 continue
-            elif (is_module and _TRAINING_NAME.search(name)) or writes_tensor(self._namespace, method.node):
-                is_loss = _is_loss(name) or (name in ("__call__", "forward") and _is_loss(node.name))
-                yield Entry(path, node.name, name, is_loss or (is_module and not _NOT_FOR_TRAINING.search(name)))
+            elif writes_tensor(self._namespace, method.node) or (is_module and _joins_layers(method, cls)):
+                yield Entry(path, node.name, name)
 
     def _runs_backward(self, node: ast.stmt | ast.expr) -> bool:
         return any(node.lineno <= line <= (node.end_lineno or 0) for line in self._namespace.summary.backward_lines)
@@ -155,7 +144,14 @@ class _File:
         return prefix + name in self._namespace.summary.called
 
 
-def _is_loss(name: str) -> bool:
-    return bool(_LOSS_NAME.search(name)) and not re.search(
-        r"plot|log_|print|save|eval|test|meter|_np|numpy", name, re.IGNORECASE
+def _joins_layers(method: Function, cls: Class) -> bool:
+    """Whether it computes a result by a way of its own through the layers, as `forward` does."""
+    nodes = Nodes(method.node)
+    called = {last_name(call) for call in nodes.of(ast.Call) if owner_name(call.func) == "self"}
+    layers = [name for name in called if not cls.owner_of(name)]
+    return (
+        bool(layers)
+        and len(called) > 1
+        and len(method.parameters) > 1
+        and any(each.value for each in nodes.of(ast.Return))
     )

@@ -9,7 +9,6 @@ from collections.abc import Callable, Hashable, Iterator
 from inplacefix.analysis.detection.passes import Pass
 from inplacefix.analysis.interpreter.core import name_of
 from inplacefix.analysis.interpreter.decisions import Answer, Choices
-from inplacefix.analysis.results import Depth
 from inplacefix.analysis.torch_model.tape import Violation
 from inplacefix.analysis.torch_model.tensor import Mutation, node_at, tensors_in
 
@@ -17,21 +16,16 @@ _MAX_DIRECTED = 24  # replays that aim at a write in a branch not taken
 _TRIES_PER_BRANCH = 4
 _MAX_VARIED = 40
 _CHEAP_PASS = 120
-_SHALLOW = 0.5
 _GLANCE_EFFORT = 40
-_EFFORT, _TRAINING_EFFORT = 500, 8_000  # the work that one entry's replays may take; more where it runs a backward
-
-
-def explore(follow: Callable[[Choices], Pass], depth: Depth) -> Iterator[Pass]:
-    """Every pass made. One that shows a new violation has no answer that the violation can do without."""
-    return _Exploration(follow).passes(depth)
+# The work that an entry's replays may take: any entry, one that makes a write itself, and one that runs a backward.
+_EFFORT, _WRITER_EFFORT, _TRAINING_EFFORT = 500, 2_500, 8_000
 
 
 def violation_key(violation: Violation) -> Hashable:
     return node_at(violation.mutation.place), node_at(violation.mutation.flag_place), violation.grad
 
 
-class _Exploration:
+class Exploration:
     def __init__(self, follow: Callable[[Choices], Pass]) -> None:
         self._follow = follow
         self._tried: set[frozenset[tuple[int, Answer]]] = set()
@@ -40,27 +34,29 @@ class _Exploration:
         self._aimed: Counter[object] = Counter()
         self._directed: deque[tuple[object, Choices]] = deque()
         self._spent = 0
+        self._ran_out = False
 
-    def passes(self, depth: Depth) -> Iterator[Pass]:
+    @property
+    def is_cut_short(self) -> bool:
+        """A pass ran out of budget, or the replays did before they had tried for each write."""
+        return self._ran_out or any(
+            branch not in self._taken and self._aimed[branch] == 1 for branch, _ in self._directed
+        )
+
+    def passes(self, is_hurried: bool = False) -> Iterator[Pass]:
+        """Every pass made. One that shows a new violation has no answer that the violation can do without."""
         first = self._run({})
         assert first
         yield first
-        effort = (
-            _TRAINING_EFFORT
-            if first.tape.backwards
-            else _EFFORT * max(depth, _SHALLOW)
-            if first.entry.name
-            else _TRAINING_EFFORT // 4
-        )
-        effort = _GLANCE_EFFORT if depth is Depth.GLANCE else effort
-        writer = first if _writes(first, depth) else None
+        effort = _GLANCE_EFFORT if is_hurried else _effort(first)
+        writer = first if _writes(first) else None
         for done in self._aim(effort * 2):
             yield done
             writes_more = writer is None or len(done.tape.mutations) > len(writer.tape.mutations)
-            if writes_more and _writes(done, depth):
+            if writes_more and _writes(done):
                 writer = done
-        if writer is not None or depth is Depth.DEEP or _may_write(first):
-            self._spent = 0
+        if writer is not None or _may_write(first):
+            self._spent, effort = 0, effort if is_hurried else max(effort, _effort(writer or first))
             for choices in _variations(writer or first, is_thorough=writer is not None):
                 if self._spent + first.state.work > effort:
                     break
@@ -83,6 +79,7 @@ class _Exploration:
         self._tried.add(frozenset(choices.items()))
         done = self._follow(choices)
         self._spent += done.state.work + 10
+        self._ran_out |= done.state.ran_out
         new = {violation_key(violation) for violation in done.violations} - self._violations
         if new and len(choices) > 1:
             done = self._minimal(choices, done, new)
@@ -111,24 +108,28 @@ class _Exploration:
         return done
 
 
-def _writes(done: Pass, depth: Depth) -> bool:
-    """Whether its own file makes a write, which other answers could turn harmful."""
-    for mutation in done.tape.mutations[done.built_after :]:
-        files = [place[0].namespace.path for place in (mutation.place, mutation.flag_place) if place]
-        if (
-            mutation.tensor.storage.is_sure
-            and mutation.op != "init"
-            and (done.entry.path in files or done.tape.backwards)
-            and not (depth <= Depth.OWN_WRITES and _is_private_to_submodule(mutation, done))
-        ):
-            return True
-    return False
+def _effort(done: Pass) -> int:
+    """It depends on the entry alone. A write that stays inside a submodule is varied more cheaply from there."""
+    if done.tape.backwards:
+        return _TRAINING_EFFORT
+    is_writer = not all(_is_private_to_submodule(mutation, done) for mutation in _writes(done))
+    return _WRITER_EFFORT if is_writer or done.entry.name is None else _EFFORT
+
+
+def _writes(done: Pass) -> list[Mutation]:
+    """Those that its own file makes, which other answers could turn harmful."""
+
+    def is_own(mutation: Mutation) -> bool:
+        places = filter(None, (mutation.place, mutation.flag_place))
+        return bool(done.tape.backwards) or any(frame.namespace.path == done.entry.path for frame, _ in places)
+
+    made = done.tape.mutations[done.built_after :]
+    return [each for each in made if each.tensor.storage.is_sure and each.op != "init" and is_own(each)]
 
 
 def _is_private_to_submodule(mutation: Mutation, done: Pass) -> bool:
-    """A write to a tensor that the submodule was not given. The submodule's own entry varies that more cheaply."""
     frame = next((each for each in mutation.place[0].stack() if name_of(each.function) == "forward"), None)
-    if frame is None or frame.receiver is done.receiver or done.tape.backwards:
+    if frame is None or frame.receiver is done.receiver:
         return False
     return all(tensor.storage is not mutation.tensor.storage for tensor in tensors_in(frame.given))
 

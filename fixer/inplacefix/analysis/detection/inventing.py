@@ -27,11 +27,11 @@ _INPUT_NAME = re.compile(r"input_ids|inputs?|x|pixel_values|hidden_states|input_
 
 
 def constructor_arguments(frame: Frame, initialiser: Function) -> tuple[Args, Kwargs]:
-    return _arguments(frame, initialiser, int(initialiser.owner is not None), is_call=False, follows_layers=False)
+    return _arguments(frame, initialiser, int(initialiser.owner is not None), is_call=False)
 
 
-def call_arguments(frame: Frame, function: Function, is_bound: bool, follows_layers: bool) -> tuple[Args, Kwargs]:
-    return _arguments(frame, function, int(is_bound), is_call=True, follows_layers=follows_layers)
+def call_arguments(frame: Frame, function: Function, is_bound: bool) -> tuple[Args, Kwargs]:
+    return _arguments(frame, function, int(is_bound), is_call=True)
 
 
 def data(name: str, grad: Grad) -> Opaque:
@@ -42,7 +42,7 @@ def data(name: str, grad: Grad) -> Opaque:
     return value
 
 
-def _arguments(frame: Frame, function: Function, skip: int, is_call: bool, follows_layers: bool) -> tuple[Args, Kwargs]:
+def _arguments(frame: Frame, function: Function, skip: int, is_call: bool) -> tuple[Args, Kwargs]:
     spec = function.node.args
     values: Kwargs = {}
     parameters = [*spec.posonlyargs, *spec.args, *spec.kwonlyargs][skip:]
@@ -56,9 +56,7 @@ def _arguments(frame: Frame, function: Function, skip: int, is_call: bool, follo
             )
             value = MISSING if is_main_input else setting(frame, name, default)
         if value is MISSING:
-            is_prediction = follows_layers and (position == 0 or bool(_PREDICTION_NAME.search(name)))
-            is_prediction |= function.name == "forward" and bool(_FEATURE_NAME.search(name))
-            value = _invented(name, _annotation(parameter), is_call, is_prediction)
+            value = _invented(name, _annotation(parameter), is_call, _first_guess(function, name, position))
             if name in function.defaults:
                 frame.state.decisions.answers.update({hash((value.key, key_of(None))): False, value.key: True})
         values[name] = value
@@ -68,11 +66,18 @@ def _arguments(frame: Frame, function: Function, skip: int, is_call: bool, follo
     return args, values
 
 
+def _first_guess(function: Function, name: str, position: int) -> Grad:
+    """Whether an argument that nothing is seen to pass needs a gradient."""
+    if function.name == "forward" and _FEATURE_NAME.search(name):
+        return Grad.CERTAIN
+    return Grad.EXPECTED if position == 0 or _PREDICTION_NAME.search(name) else Grad.ASSUMED
+
+
 def _annotation(parameter: ast.arg) -> str:
     return ast.unparse(parameter.annotation).strip("'") if parameter.annotation else ""
 
 
-def _invented(name: str, annotation: str, is_call: bool, is_prediction: bool) -> Unknown:
+def _invented(name: str, annotation: str, is_call: bool, grad: Grad) -> Unknown:
     value: Unknown
     tensor_type = _TENSOR_TYPE.fullmatch(annotation)
     is_module = annotation.endswith("Module") or (
@@ -87,7 +92,7 @@ def _invented(name: str, annotation: str, is_call: bool, is_prediction: bool) ->
     elif is_call and not is_module and (tensor_type or not _SETTING_NAME.search(name)):
         is_integral = bool(tensor_type and tensor_type["kind"] in ("Long", "Int", "Bool", "Byte"))
         needs_none = is_integral or NEEDS_NO_GRADIENT.search(name)
-        value = data(name, Grad.NONE if needs_none else Grad.CERTAIN if is_prediction else Grad.ASSUMED)
+        value = data(name, Grad.NONE if needs_none else grad)
         value.is_cache = bool(_CACHE_NAME.search(name))
         if tensor_type:
             tensor = value.as_tensor(is_sure=True)

@@ -119,7 +119,7 @@ def _call(frame: Frame, done: Pass, target: Value, training: bool, aim: Aim) -> 
         if not isinstance(function, Function):
             return [inventing.data("input", Grad.ASSUMED)], {}
         is_bound = done.receiver is not None and "staticmethod" not in function.decorators
-        return inventing.call_arguments(frame, function, is_bound, entry.follows_layers)
+        return inventing.call_arguments(frame, function, is_bound)
 
     def call(args: Args, kwargs: Kwargs) -> None:
         done.arguments += (*args, *kwargs.values())

@@ -25,7 +25,7 @@ def leading_to_writes(namespace: SourceModule) -> set[str]:
     nodes = (node for node in namespace.body if isinstance(node, (ast.FunctionDef, ast.ClassDef)))
     writing = [node.name for node in nodes if _writes_in_forward(namespace, node)]
     flagged = [each.name for each in summary.definitions if each.sets_flag or each.starts_backward]
-    return summary.leading_to(writing + flagged)
+    return summary.leading_to({*writing, *flagged})
 
 
 def _writes_in_forward(namespace: SourceModule, node: ast.FunctionDef | ast.ClassDef) -> bool:
@@ -33,7 +33,7 @@ def _writes_in_forward(namespace: SourceModule, node: ast.FunctionDef | ast.Clas
         writes_tensor(namespace, function)
         for function in (node.body if isinstance(node, ast.ClassDef) else [node])
         if isinstance(function, ast.FunctionDef)
-        and "init" not in function.name
+        and function.name != "__init__"
         and "no_grad" not in decorator_names(function)
     )
 

@@ -12,17 +12,17 @@ from pathlib import Path
 from inplacefix.analysis.detection import locating
 from inplacefix.analysis.detection.conflicts import conflicts_of
 from inplacefix.analysis.detection.entries import Entry, entries_of, factory_entries
-from inplacefix.analysis.detection.exploration import explore, violation_key
+from inplacefix.analysis.detection.exploration import Exploration, violation_key
 from inplacefix.analysis.detection.passes import Pass, run_pass, start
 from inplacefix.analysis.detection.workers import interpreting
 from inplacefix.analysis.interpreter.core import Namespace
 from inplacefix.analysis.interpreter.functions import Function
 from inplacefix.analysis.interpreter.makers import is_main_guard
 from inplacefix.analysis.interpreter.project import Project
-from inplacefix.analysis.results import AsRun, Depth, FileResult, internal_error, merged
+from inplacefix.analysis.results import AsRun, FileResult, internal_error, merged
 from inplacefix.analysis.torch_model.tape import Tape
 from inplacefix.analysis.torch_model.tensor import Mutation, node_at
-from inplacefix.findings import Conflict, Evidence, Harm, Span
+from inplacefix.findings import Conflict, Harm, Span
 from inplacefix.sources.source_file import UnreadableSource
 
 _GLANCE_BUDGET = 60
@@ -32,8 +32,8 @@ _GLANCE_BUDGET = 60
 class Survey:
     project: Project
     path: Path
-    evidence: Evidence
-    depth: Depth
+    suspects: bool = False  # treat calls into unread code as possible writes
+    is_hurried: bool = False
     checkpoint: Callable[[], None] = lambda: None
     on_pass: Callable[[Pass, Sequence[Conflict]], None] = lambda done, new_conflicts: None
 
@@ -49,9 +49,10 @@ class Survey:
         self._script_writes: dict[Span, int] = {}
         self._differentiated: set[Span] = set()
         self._lacks_layers = False  # a class calls layers that its constructor must be given
-        self._followed: dict[ast.AST, Namespace] = {}
-        self._unfollowed: dict[ast.AST, Namespace] = {}
+        self._followed: dict[ast.stmt | ast.expr, Namespace] = {}
+        self._unfollowed: dict[ast.stmt | ast.expr, Namespace] = {}
         self._errors: list[str] = []
+        self._cut_short: list[str] = []
 
     def run(self) -> FileResult:
         result = interpreting(self._result)
@@ -66,12 +67,12 @@ class Survey:
         entries = self._entries()
         self._follow_each(entries)
         namespace = self.project.namespace(self.path)
-        if self._lacks_layers and namespace.summary.write_lines and self.depth is not Depth.GLANCE:
+        if self._lacks_layers and namespace.summary.write_lines and not self.is_hurried:
             factories = factory_entries(namespace)
             self._follow_each(factories)
             entries += factories
         calls = Counter(each.path for each in (self._followed | self._unfollowed).values() if each.is_users)
-        unfollowed = Counter(each.path for each in self._unfollowed.values())
+        unfollowed = {locating.span_of(home.path, node) for node, home in self._unfollowed.items() if home.is_users}
         return FileResult(
             self.path,
             dependencies=tuple(sorted(self._files, key=str)),
@@ -87,19 +88,21 @@ class Survey:
             script_writes=tuple(sorted(self._script_writes.items())),
             differentiated=tuple(sorted(self._differentiated)),
             entries=len(entries),
-            calls=tuple((path, count, unfollowed[path]) for path, count in calls.items()),
+            calls=tuple(calls.items()),
+            unfollowed=tuple(sorted(unfollowed)),
+            cut_short=tuple(self._cut_short),
             errors=tuple(self._errors),
         )
 
     def _entries(self) -> list[Entry]:
         frame = start(self.project)
         try:
-            entries = list(entries_of(frame, self.project.namespace(self.path), self.depth > Depth.OWN_WRITES))
+            entries = list(entries_of(frame, self.project.namespace(self.path), not self.is_hurried))
         except Exception as error:
             self._note("its definitions", error)
             entries = []
         self._files |= frame.state.files
-        return [entry for entry in entries if entry.is_trained or self.evidence is not Evidence.CERTAIN]
+        return entries
 
     def _follow_each(self, entries: list[Entry]) -> None:
         for entry in entries:
@@ -111,14 +114,9 @@ class Survey:
 
     def _follow(self, entry: Entry) -> None:
         seen: set[object] = set()
-        follow = partial(
-            run_pass,
-            self.project,
-            entry,
-            suspects=self.evidence is Evidence.SUSPECTED,
-            budget=_GLANCE_BUDGET if self.depth is Depth.GLANCE else None,
-        )
-        for done in explore(follow, self.depth):
+        budget = _GLANCE_BUDGET if self.is_hurried else None
+        exploration = Exploration(partial(run_pass, self.project, entry, suspects=self.suspects, budget=budget))
+        for done in exploration.passes(self.is_hurried):
             state = done.state
             self._files |= state.files
             self._lacks_layers |= (
@@ -138,6 +136,8 @@ class Survey:
             if entry.name is None:
                 self._note_training(done)
             self.on_pass(done, conflicts)
+        if exploration.is_cut_short:
+            self._cut_short.append(str(entry))
 
     def _note_training(self, done: Pass) -> None:
         tape = done.tape

@@ -17,7 +17,7 @@ from inplacefix.analysis.equivalence.outcomes import Contrast, Observed, compare
 from inplacefix.analysis.equivalence.routes import Route, Routes, lines_of
 from inplacefix.analysis.equivalence.trail import Line
 from inplacefix.analysis.interpreter.project import Project
-from inplacefix.analysis.results import Depth, FileResult, Judgement, Seen, WriteKey, internal_error, merged, write_key
+from inplacefix.analysis.results import FileResult, Judgement, Seen, WriteKey, internal_error, merged, write_key
 from inplacefix.findings import Conflict, Write
 from inplacefix.index.layout import Layout
 from inplacefix.index.mentions import Mentions
@@ -35,14 +35,13 @@ class Judge:
         self,
         workspace: Workspace,
         layout: Layout,
-        depth: Depth,
         results: Sequence[FileResult],
         conflicts: Sequence[Conflict],
     ) -> None:
         layout = layout.including(workspace.ignored_files)
         self._project = Project(workspace, layout)
         self._edited = Project(workspace, layout)
-        self._routes = Routes(self._project, depth, results)
+        self._routes = Routes(self._project, results)
         self._conflicts = conflicts
         self._original = lru_cache(_REMEMBERED_PASSES)(partial(outcome_of, self._project))
         self._comparisons: dict[object, Contrast] = {}
@@ -172,7 +171,7 @@ class Judge:
         return [route for entry in sorted(entries, key=str) for route in self._new_routes(entry, routes)]
 
     def _new_routes(self, entry: Entry, known: list[Route]) -> list[Route]:
-        is_known = any(replace(route.entry, is_trained=True) == entry for route in known)
+        is_known = any(route.entry == entry for route in known)
         return [] if is_known else self._routes.starting_at(entry)
 
     def _needless(

@@ -11,7 +11,7 @@ from pathlib import Path
 
 from inplacefix.analysis.detection import locating
 from inplacefix.analysis.detection.entries import Entry
-from inplacefix.analysis.detection.exploration import explore
+from inplacefix.analysis.detection.exploration import Exploration
 from inplacefix.analysis.detection.passes import Pass, run_pass
 from inplacefix.analysis.detection.survey import Survey
 from inplacefix.analysis.detection.workers import survey_all
@@ -20,16 +20,16 @@ from inplacefix.analysis.interpreter.decisions import Choices
 from inplacefix.analysis.interpreter.functions import Function
 from inplacefix.analysis.interpreter.project import Project
 from inplacefix.analysis.interpreter.unknowns import is_placeholder
-from inplacefix.analysis.results import Depth, FileResult, WriteKey, write_key
+from inplacefix.analysis.results import FileResult, WriteKey, write_key
 from inplacefix.analysis.torch_model.tensor import node_at
-from inplacefix.findings import Conflict, Evidence, Write
+from inplacefix.findings import Conflict, Write
 from inplacefix.parallel import Advance
 
 Lines = tuple[Path, int, int]
 
 _MAX_FILES = 30  # for each edited file, the nearest of those whose entries depend on it
 _MAX_ROUTES = 6  # for each entry; four times as many in the edited file itself
-_MAX_WORK = 40_000  # for each edited file; a fifth of it unless the analysis is deep
+_MAX_WORK = 40_000  # for each edited file; a fifth of it where nothing needs a repair
 
 
 @dataclass(eq=False)
@@ -87,9 +87,8 @@ class _FileRoutes:
 class Routes:
     """The routes of every analysed file, each found when it is first needed."""
 
-    def __init__(self, project: Project, depth: Depth, results: Sequence[FileResult]) -> None:
+    def __init__(self, project: Project, results: Sequence[FileResult]) -> None:
         self._project = project
-        self._depth = depth
         self._results = results
         self._surveyed: dict[Path, _FileRoutes] = {}
         self._started: dict[Entry, _FileRoutes] = {}
@@ -104,9 +103,10 @@ class Routes:
 
     def reaching(self, path: Path, change: Change) -> list[Route]:
         """The routes to replay. One with a violation always counts, others within a budget."""
-        spent, budget = 0, _MAX_WORK * max(self._depth, 1) // Depth.DEEP
+        nearest = self._nearest_first(path)[:_MAX_FILES]
+        spent, budget = 0, _MAX_WORK if any(each.witnessed or each.supposed for each in nearest) else _MAX_WORK // 5
         found = []
-        for result in self._nearest_first(path)[:_MAX_FILES]:
+        for result in nearest:
             counts: Counter[Entry] = Counter()
             is_home = result.path == path
             most = _MAX_ROUTES * (4 if is_home else 1)
@@ -123,7 +123,7 @@ class Routes:
         """For a function that is no entry of its file."""
         if entry not in self._started:
             self._started[entry] = found = _FileRoutes()
-            for done in explore(partial(run_pass, self._project, entry), Depth.USUAL):
+            for done in Exploration(partial(run_pass, self._project, entry)).passes():
                 found.keep(done, ())
         return self._started[entry].routes[:_MAX_ROUTES]
 
@@ -150,9 +150,8 @@ class Routes:
         return self._surveyed[path].routes
 
     def _survey(self, path: Path) -> _FileRoutes:
-        """Entries that nobody trains are followed too: they may rely on a write."""
         found = _FileRoutes()
-        Survey(self._project, path, Evidence.ASSUMED, self._depth, on_pass=found.keep).run()
+        Survey(self._project, path, on_pass=found.keep).run()
         return found
 
 

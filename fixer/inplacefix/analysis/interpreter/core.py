@@ -228,6 +228,7 @@ class PathState:
         # Calls and loop rounds. Inserting a copy leaves it alone, so edited code is cut at the same place.
         self.work = 0
         self.depth = 0
+        self.ran_out = False  # the budget, or the limit on depth, has kept it out of a call
         self.guarded = 0  # enclosing `try` statements with handlers
         self.loading = 0  # enclosing evaluations of a module's globals or a class's body
         self.pending: set[tuple[Object, str]] = set()  # the globals being evaluated

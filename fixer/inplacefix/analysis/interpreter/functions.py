@@ -3,24 +3,17 @@
 from __future__ import annotations
 
 import ast
-import re
 from collections.abc import Callable, Iterable
 from functools import cached_property
 
 from inplacefix.analysis.interpreter.classes import Class
 from inplacefix.analysis.interpreter.constants import Raised
-from inplacefix.analysis.interpreter.core import Args, Frame, Kwargs, Object, Value, key_of, name_of
+from inplacefix.analysis.interpreter.core import Args, Frame, Kwargs, Object, Value, name_of
 from inplacefix.analysis.interpreter.natives import Bound, Cursor
 
 PROPERTIES = frozenset({"property", "cached_property", "lazy_property", "abstractproperty"})
 _MAX_DEPTH = 30
 _MAX_RECURSION = 3
-# These cost much to follow and build no graph. The entries of their own file look at them.
-_NOT_FOLLOWED = re.compile(
-    r"_?(init|initiali[sz]e|reset)_(weights?|parameters)|post_init|_?is_\w+_available|get_logger|_log_api_usage_once"
-    r"|_check_and_adjust_\w+|\w*_pytree_node"
-)
-_NOT_FOLLOWED_METHODS = (("GenerationConfig", "from_model_config"), ("PreTrainedModel", "can_generate"))
 
 
 def decorator_name(decorator: ast.expr) -> str:
@@ -47,9 +40,6 @@ class Function(Object):
         self.key = hash((owner.key, self.name)) if owner else frame.identity(self.name, is_nested=closure is not None)
         self.shared = closure is None
         self.decorators = decorator_names(node)
-        self._is_left_out = (
-            bool(_NOT_FOLLOWED.fullmatch(self.name)) or (owner and owner.name, self.name) in _NOT_FOLLOWED_METHODS
-        )
         self.is_property = not self.decorators.isdisjoint(PROPERTIES)
         self.class_name = owner.name if owner else closure.class_name if closure else None
         spec = node.args
@@ -105,15 +95,13 @@ class Function(Object):
 
     def run(self, caller: Frame, args: Args, kwargs: Kwargs, on_yield: Callable[[Value], None] | None = None) -> Value:
         state = caller.state
-        if self._is_left_out and self.namespace.path != state.home:
-            caller.observer.called_unread(caller, (args[self.owner is not None :], kwargs))
-            return state.unknown(self.key, key_of(args))
         receiver = args[0] if self.owner and args else None
         if (
             state.depth >= _MAX_DEPTH
             or state.work > state.budget
             or (self._calls and self._is_too_deep(caller, receiver))
         ):
+            state.ran_out |= state.depth >= _MAX_DEPTH or state.exhausted
             caller.observer.escaped(self)
             return state.opaque(self.key, "not followed").call(caller, args, kwargs)
         state.work += 1

@@ -17,7 +17,7 @@ from inplacefix.analysis.interpreter.functions import Function
 from inplacefix.analysis.interpreter.makers import makers_in
 from inplacefix.analysis.interpreter.statements import run_block
 from inplacefix.analysis.interpreter.unknowns import Unknown
-from inplacefix.index.imports import exported_names, may_import_all
+from inplacefix.index.imports import exported_names, may_import_all, module_name
 from inplacefix.index.summary import FileSummary
 
 _CONTAINERS = (tuple, list, set, frozenset, dict)
@@ -37,7 +37,7 @@ class SourceModule(Object):
         self.path = path
         self.is_users = is_users
         self.text = text
-        self.name = path.parent.name if path.stem == "__init__" else path.stem
+        self.name = module_name(path)
         self.key = hash(path)
         self.branches: dict[ast.AST, tuple[Lean, list[bool]]] = {}
         self.classes: list[Object] = []

@@ -7,18 +7,7 @@ from typing import TypeAlias, TypeGuard
 
 from inplacefix.analysis.interpreter import access, protocol
 from inplacefix.analysis.interpreter.classes import Class, Instance
-from inplacefix.analysis.interpreter.core import (
-    Args,
-    Frame,
-    Kwargs,
-    Object,
-    Point,
-    Value,
-    argument,
-    key_of,
-    known,
-    name_of,
-)
+from inplacefix.analysis.interpreter.core import Args, Frame, Kwargs, Object, Point, Value, argument, key_of, known
 from inplacefix.analysis.interpreter.library import first_argument
 from inplacefix.analysis.interpreter.natives import NativeProperty
 from inplacefix.analysis.interpreter.unknowns import Unknown
@@ -261,10 +250,22 @@ def _train(frame: Frame, module: Module, args: Args, kwargs: Kwargs) -> Value:
 @module_method(MODULE, "apply")
 def _apply(frame: Frame, module: Module, args: Args, kwargs: Kwargs) -> Value:
     function = first_argument(frame, args, kwargs)
-    if "init" not in name_of(getattr(function, "function", function)):  # initial values change nothing here
-        for _, child in reversed(list(module.walk())):
+    unchanged: set[Class] = set()  # most such functions only give the weights their first values
+    for _, child in reversed(list(module.walk())):
+        if child.cls not in unchanged:
+            before = _settings(child)
             protocol.call(frame, function, (child,), {})
+            unchanged.update([child.cls] if _settings(child) == before else [])
     return module
+
+
+def _settings(module: Module) -> list[object]:
+    values = module.attributes.values()
+    return [
+        module.hooks,
+        module.has_backward_hooks,
+        *(each.root.grad if isinstance(each, Tensor) else each for each in values),
+    ]
 
 
 @module_method(MODULE, "requires_grad_")

@@ -22,6 +22,7 @@ Operands = dict[int, Sequence[Tensor]]
 _FIRST_NAMED_SLOT = 100
 DROPOUTS = frozenset({"dropout", "dropout1d", "dropout2d", "dropout3d", "alpha_dropout", "feature_alpha_dropout"})
 _READING_METHODS = frozenset({"item", "tolist", "equal", "allclose", "is_nonzero"})
+_REDUCTIONS = frozenset({"mean", "sum", "nanmean", "nansum", "norm", "linalg.norm", "trace"})
 _LABEL_LOSSES = frozenset({"cross_entropy", "nll_loss"})
 
 
@@ -143,6 +144,7 @@ def _apply(
     root = connect(frame, flowing) if dtype not in dtypes.INTEGRAL or len(behaviour.outputs) > 1 else Root()
     if root.node:
         _save_inputs(frame, op, behaviour, operands, root.node)
+        root.node.is_reduction = op.is_loss or (op.name in _REDUCTIONS and len(slots) == 1)
     result = _new(op, operands, first, root, dtype, slots)
     observer_of(frame).computed(frame, result, op, slots, flowing or [first] if first else [])
     if form is not None and first:

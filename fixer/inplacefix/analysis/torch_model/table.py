@@ -96,6 +96,7 @@ class Operation:
         self.keeps_shape = self.flag_slot > 0 or f"{name}_" in names("writers") or name.endswith(("norm", "softmax"))
         self.keeps_width = "pool" in name or name == "interpolate"
         self.is_operator = self.name in _OPERATORS
+        self.is_loss = "loss" in name or "cross_entropy" in name or name == "kl_div"
         self.takes_list = self.name in _JOINING
         forms = [form.tensors for form in self._plain] or [frozenset({0})]
         self.tensor_slots = frozenset[int]().union(*forms) | ({1} if self.is_operator or name == "copy" else set())

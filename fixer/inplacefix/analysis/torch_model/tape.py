@@ -57,8 +57,8 @@ class Tape:
     label_saves: list[Saved] = field(default_factory=list)
     has_spoiled: bool = False
     recomputed: list[Saved] | None = None  # the saves within a checkpointed block
-    followed: dict[ast.AST, Namespace] = field(default_factory=dict)  # calls that received a tensor
-    unfollowed: dict[ast.AST, Namespace] = field(default_factory=dict)
+    followed: dict[ast.stmt | ast.expr, Namespace] = field(default_factory=dict)  # calls that received a tensor
+    unfollowed: dict[ast.stmt | ast.expr, Namespace] = field(default_factory=dict)
 
     @contextmanager
     def switched(self, switch: Switch, value: bool) -> Iterator[None]:
@@ -133,6 +133,18 @@ class TapedState(PathState):
 def tape_of(frame: Frame) -> Tape:
     assert isinstance(frame.state, TapedState)
     return frame.state.tape
+
+
+def is_reduced(root: Root) -> bool:
+    """Whether every way from the graph's inputs to this tensor leads through a reduction, as it does to a loss."""
+    pending, seen = [root.node or root], set[Node | Root]()
+    for edge in pending:
+        if isinstance(edge, Root) or not edge.inputs:
+            return False
+        if not edge.is_reduction:
+            pending += set(edge.inputs) - seen
+            seen.update(edge.inputs)
+    return True
 
 
 def _same_line(first: Mutation, second: Mutation) -> bool:

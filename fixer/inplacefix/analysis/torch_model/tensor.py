@@ -21,7 +21,8 @@ class Grad(IntEnum):
 
     NONE = 0
     ASSUMED = 1
-    CERTAIN = 2
+    EXPECTED = 2  # the main argument of an entry: it does, if that is a layer or a loss
+    CERTAIN = 3
 
 
 def node_at(place: Point | None) -> ast.AST | None:
@@ -43,10 +44,11 @@ class Storage:
 class Node:
     """An operation in the graph."""
 
-    __slots__ = ("custom_backward", "inputs", "saves")
+    __slots__ = ("custom_backward", "inputs", "is_reduction", "saves")
 
     def __init__(self, inputs: list[Node | Root]) -> None:
         self.inputs = inputs
+        self.is_reduction = False  # to one number, or one of torch's losses
         self.saves: list[Saved] = []
         self.custom_backward: Callable[[Frame], None] | None = None
 

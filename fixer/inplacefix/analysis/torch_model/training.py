@@ -3,13 +3,25 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Callable
+from contextlib import suppress
 from typing import TypeGuard
 
 from inplacefix.analysis.interpreter import access, protocol
 from inplacefix.analysis.interpreter.classes import Class, Instance
-from inplacefix.analysis.interpreter.constants import MISSING, Missing
-from inplacefix.analysis.interpreter.core import Args, Body, Frame, Kwargs, Value, argument, attributes_of, known
-from inplacefix.analysis.interpreter.library import PROVIDED, first_argument, provides
+from inplacefix.analysis.interpreter.constants import MISSING, Missing, Raised
+from inplacefix.analysis.interpreter.core import (
+    Args,
+    Body,
+    Frame,
+    Kwargs,
+    Object,
+    Value,
+    argument,
+    attributes_of,
+    known,
+)
+from inplacefix.analysis.interpreter.library import PROVIDED, constant, first_argument, provides
 from inplacefix.analysis.torch_model import opaque, writes
 from inplacefix.analysis.torch_model.autograd import accumulate
 from inplacefix.analysis.torch_model.formats import words
@@ -224,6 +236,24 @@ def _unread_module(frame: Frame, owner: Opaque, args: Args, kwargs: Kwargs) -> V
 def _unread_requires_grad(frame: Frame, owner: Opaque, args: Args, kwargs: Kwargs) -> Value:
     require_grad(frame, owner.parameter(), argument(args, kwargs, 0, "requires_grad", True))
     return owner
+
+
+class _ExpectedError(Object):
+    """A test's `raises` block. What torch refuses inside it is meant to fail."""
+
+    def within(self, frame: Frame, body: Callable[[Value], None]) -> None:
+        tape = tape_of(frame)
+        known = len(tape.violations)
+        with suppress(Raised):
+            body(frame.state.unknown("exception"))
+        for violation in tape.violations[known:]:
+            if violation.saved:
+                violation.saved.is_freed = True
+        del tape.violations[known:]
+
+
+provides("pytest.raises")(constant(_ExpectedError()))
+opaque.METHODS.update(dict.fromkeys(("assertRaises", "assertRaisesRegex"), lambda *call: _ExpectedError()))
 
 
 def _launch(frame: Frame, owner: Opaque, args: Args, kwargs: Kwargs) -> Value:
