@@ -76,6 +76,7 @@ class TensorFacts:
     dtype: str | None = None  # torch's name: "float32", "int64", "bool"
     shape: tuple[int, ...] | None = None
     sizes: tuple[int, ...] = ()  # sizes of some dimensions where the shape is unknown, such as a layer's width
+    name: str | None = None  # a weight or buffer as the user would write it: "critic[2].weight"
 
 
 @dataclass(frozen=True)
@@ -186,6 +187,22 @@ class Training:
 
 
 @dataclass(frozen=True)
+class Choice:
+    """A repair that decides something about the training. It is written only when the user names it."""
+
+    name: str
+    effect: str  # one sentence on what it does to the training
+    repair: Repair
+    verdict: Verdict | None = None  # "verified": the error is gone and it trains, with numbers of its own
+    reason: str | None = None  # what the run measured, or why it is not verified
+    training: Training | None = None
+    run_with: frozenset[TextEdit] = frozenset()  # all the edits of that run
+
+    def __str__(self) -> str:
+        return f"{self.repair.title}. {self.effect}"
+
+
+@dataclass(frozen=True)
 class Finding:
     """A write to tell the user about, and what was done about it."""
 
@@ -196,7 +213,9 @@ class Finding:
     accepted: bool = False  # `apply` writes the repair
     reason: str | None = None  # why the verdict is not "verified", or what "verified" assumed
     hint: str | None = None  # the flags or command that would help
-    advice: tuple[str, ...] = ()  # the choices, where no edit is clearly right
+    advice: tuple[str, ...] = ()  # the choices in words, where no edit is clearly right
+    choices: tuple[Choice, ...] = ()  # the usual one first
+    chosen: Choice | None = None  # the one that the user picked, which is then the repair
     training: Training | None = None
     clues: tuple[str, ...] = ()  # how it fits a pasted error
 

@@ -1,5 +1,6 @@
 """IPF006: `optimizer.step()` between a forward and its backward"""
 
+from inplacefix_rules.choices.training import step_choices
 from inplacefix_rules.repairs.advice import step_advice
 from inplacefix_rules.repairs.ladder import training_edits
 from inplacefix_rules.rule import Rule
@@ -35,9 +36,10 @@ RULE = Rule(
     repairs="""
         The edits are `.detach()`, moving the step or the later update, and `backward(inputs=...)`. One is written
         only if a run shows that every loss, every gradient that an optimizer uses and the final weights stay the
-        same. Otherwise the repair is a choice about the training, and the finding lists the choices. Weights are
-        never copied to make the error go away.
+        same. Otherwise the repair is a choice about the training, and the finding offers each as a patch for
+        `apply --choose`.
     """,
     candidates=training_edits,
     advice=step_advice,
+    choices=step_choices,
 )

@@ -6,8 +6,9 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from inspect import cleandoc
 
+from inplacefix_rules.choices.training import update_choices
 from inplacefix_rules.repairs.advice import general_advice
-from inplacefix_rules.site import Candidate, WriteSite
+from inplacefix_rules.site import Candidate, Proposal, WriteSite
 
 
 @dataclass(frozen=True)
@@ -19,7 +20,8 @@ class Rule:
     example: str  # a whole program, as a diff from the failing form to the repaired one
     repairs: str  # Markdown: what is tried, and what is refused
     candidates: Callable[[WriteSite], Iterable[Candidate]]  # from most to least idiomatic
-    advice: Callable[[WriteSite], Iterable[str]] = general_advice  # the choices, where no candidate is right
+    advice: Callable[[WriteSite], Iterable[str]] = general_advice  # in words, where there is no choice to offer
+    choices: Callable[[WriteSite], Iterable[Proposal]] = update_choices
 
     @property
     def diff(self) -> str:

@@ -89,6 +89,16 @@ class Candidate:
         return self.kind is Kind.TRAINING or any(part.changes_training for part in self.parts)
 
 
+@dataclass(frozen=True)
+class Proposal:
+    """One side of a decision that only the program's author can make."""
+
+    name: str  # one of `choices.NAMES`
+    title: str
+    effect: str  # one sentence on what it does to the training
+    edits: tuple[Edit, ...]
+
+
 def combined(parts: Sequence[Candidate]) -> Candidate:
     """Several as one. It has the lowest of their kinds, because that one asks the most of a proof."""
     titles = list(dict.fromkeys(part.title for part in parts))

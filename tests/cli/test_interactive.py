@@ -1,6 +1,7 @@
 import pytest
 
 from tests.cli.terminal import finish, on_terminal
+from tests.repair.training_loops import GAN, program
 from tests.sources.forms import BROKEN, apply_patch, tree_of
 
 ONE_FAULT = BROKEN.replace("        gate[:, 0] = 0\n", "")
@@ -39,6 +40,17 @@ def test_only_the_agreed_repairs_are_written(project, keys, written, status):
     assert (exit_status, repaired_files(root)) == (status, written)
     assert shown.count("Write this repair?") == len(keys)
     assert "Traceback" not in shown
+
+
+@pytest.mark.parametrize("key", ["2", "step-later", "n"])
+def test_a_choice_is_written_only_when_it_is_named(project, key):
+    root = project({"main.py": program(GAN)})
+    child = review(root, "--no-verify")
+    for answer in ("y", key):
+        child.expect_exact("Write a choice? [1] forward-again, [2] step-later")
+        child.sendline(answer)
+    status, _ = finish(child)
+    assert (status, "backward(inputs=" in (root / "main.py").read_text()) == ((1, False) if key == "n" else (0, True))
 
 
 def test_the_question_follows_the_reason_the_edit_and_the_verdict(project):

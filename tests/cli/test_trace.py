@@ -116,14 +116,14 @@ def test_a_stopped_command_is_noted_with_the_way_to_go_on(project, cli, limit, m
     assert result.returncode == (0 if limit == "steps" else 2 if mode == "trace" else 1)
 
 
-@pytest.mark.parametrize("passes", [2, 100])
-def test_only_a_command_that_ran_to_its_end_gets_a_clean_headline(project, cli, passes):
-    result = cli("trace", "--", *TRAIN, cwd=project({"train.py": f"{HEALTHY}test_training({passes})"}))
-    gap = ", but the command did not run to its end" if passes == 100 else ""
+@pytest.mark.parametrize("options", [[], ["--steps", "64"]])
+def test_only_a_command_that_ran_to_its_end_gets_a_clean_headline(project, cli, options):
+    result = cli("trace", *options, "--", *TRAIN, cwd=project({"train.py": f"{HEALTHY}test_training(100)"}))
+    gap = ", but the command did not run to its end" if options else ""
     assert result.stdout.splitlines()[-1] == f"No harmful in-place write found{gap}."
 
 
 @pytest.mark.skipif(IS_OLD, reason="the old environment has no pytest")
 def test_a_test_that_was_cut_short_is_noted(project, cli):
-    result = cli("trace", "--", BIN / "pytest", cwd=project({"test_it.py": HEALTHY}))
+    result = cli("trace", "--steps", "64", "--", BIN / "pytest", cwd=project({"test_it.py": HEALTHY}))
     assert "one test was stopped after 64 backward passes. To let it go on, raise --steps." in result.stdout

@@ -2,6 +2,7 @@ import pytest
 
 from tests.lsp.client import Editor
 from tests.lsp.programs import NET, REPAIRED, SPREAD, TWICE
+from tests.repair.training_loops import GAN, assert_trains_alike, program
 
 BOTH_REPAIRED = TWICE.replace("out += x", "out = out + x").replace("gate *= 2", "gate = gate * 2")
 
@@ -40,6 +41,16 @@ def test_a_repair_that_changes_values_is_not_offered(editor, project):
     repairs = [action for action in editor.actions(uri, "out += x") if "isPreferred" in action][:-1]
     assert repairs
     assert all(trained(editor.edited(action["edit"])[uri]) == trained(REPAIRED) for action in repairs)
+
+
+def test_each_choice_is_an_action_of_its_own_and_none_is_preferred(editor, project):
+    folder = project({"main.py": program(GAN)})
+    uri = editor.open(folder / "main.py")
+    actions = [action for action in editor.actions(uri, "opt_d.step()") if "edit" in action]
+    assert not any(action.get("isPreferred") or action["title"].startswith("Repair all") for action in actions)
+    for name, reference in GAN.choices.items():
+        text = editor.edited(titled(actions, f"Choose {name} (not run)")["edit"])[uri]
+        assert_trains_alike(text, program(GAN, reference))
 
 
 def test_other_lines_have_no_actions_and_no_hover(editor, project):

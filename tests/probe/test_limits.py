@@ -32,3 +32,12 @@ def test_every_loop_is_stopped(steps, optimizers, cycle, passes):
         else:
             limit.backward_ran()
     assert limit.passes == passes
+
+
+@pytest.mark.parametrize(("steps", "fault", "passes"), [(None, None, 1000), (None, 500, 508), (3, 500, 3)])
+def test_a_run_goes_on_until_a_few_steps_past_the_fault(steps, fault, passes):
+    limit = StepLimit(steps, fault)
+    while not limit.reached and limit.passes < 1000:
+        limit.backward_ran()
+        limit.stepped(0)
+    assert limit.passes == passes

@@ -23,12 +23,24 @@ def test_the_tool_makes_the_edit_of_the_example(project, code):
     assert run(folder).status == 0
 
 
-def test_the_broadcast_example_gets_advice_and_its_way_out_is_clean(project):
+def test_the_broadcast_example_is_only_noted_where_torch_runs_it(project):
+    folder = project({"main.py": side(RULES["IPF008"], "-")})
+    report, fails = repair_statically(folder), run(folder).fails_in_place
+    assert (bool(report.findings), any("IPF008" in note for note in report.notes)) == (fails, not fails)
+
+
+def test_the_broadcast_example_gets_advice_and_its_way_out_is_clean(project, tmp_path, monkeypatch):
+    older = tmp_path / "site/torch/nn/parallel/distributed.py"
+    older.parent.mkdir(parents=True)
+    older.write_text("def _sync_buffers(self):\n    self._sync_module_buffers(0)\n")
+    monkeypatch.setattr("inplacefix.pipeline.check.site_folders", lambda python, root: [tmp_path / "site"])
     broken, mended = (side(RULES["IPF008"], sign) for sign in "-+")
     [finding] = repair_statically(project({"main.py": broken})).findings
     assert (finding.code, finding.repair) == ("IPF008", None)
     assert any("broadcast_buffers=False" in choice for choice in finding.advice)
-    folder = project({"main.py": mended})
+    folder = project({"main.py": broken})
+    repair_statically(folder, choose=["local-buffers"])
+    assert (folder / "main.py").read_text() == mended
     assert (repair_statically(folder).findings, run(folder).status) == ((), 0)
 
 

@@ -59,6 +59,15 @@ def apply(
     ],
     dry_run: Annotated[bool, Option("--dry-run", help="Print the patch on stdout and change nothing.")] = False,
     interactive: Annotated[bool, Option("--interactive", "-i", help="Ask before each repair.")] = False,
+    choose: Annotated[
+        list[str] | None,
+        Option(
+            metavar="NAME",
+            parser=str,
+            autocompletion=flags.choice_names,
+            help="Write this choice where a finding offers it. Repeatable.",
+        ),
+    ] = None,
     no_verify: Annotated[
         bool, Option("--no-verify", help="Run nothing; write only what analysis shows to be safe.")
     ] = False,
@@ -123,6 +132,7 @@ def apply(
         model=model,
         inputs=input or (),
         run=run,
+        choose=choose or (),
     ).over(workspace.settings)
     destination = Destination.PATCH if dry_run else Destination.STDOUT if from_stdin else Destination.FILES
     report, data = apply(workspace, options, destination, TerminalProgress(), review if interactive else None)

@@ -6,7 +6,7 @@ import sys
 from dataclasses import replace
 
 from inplacefix.cli.terminal import tell, width_of, write_lines
-from inplacefix.findings import Finding, Repair, Report
+from inplacefix.findings import Choice, Finding, Repair, Report
 from inplacefix.report.text import TextReport
 from inplacefix.sources.workspace import Workspace
 
@@ -14,14 +14,14 @@ _ANSWERS = ("yes", "no", "all", "quit")
 _HELP = "yes: write this repair. no: leave it. all: write this and the rest. quit: leave this and the rest."
 
 
-def review(report: Report, workspace: Workspace) -> Report:
-    """The report, with only the repairs that the user agreed to still accepted."""
+def review(report: Report, workspace: Workspace) -> tuple[Report, dict[int, Choice]]:
+    """The report with only the agreed repairs still accepted, and the choices that were picked, by finding."""
     text = TextReport(report, workspace, width_of(sys.stderr))
     offers: dict[Repair, list[Finding]] = {}
     for finding in report.findings:
         if finding.accepted and finding.repair:
             offers.setdefault(finding.repair, []).append(finding)
-        else:
+        elif not finding.choices:
             _show(text, [finding])
 
     agreed, answer = set(), ""
@@ -33,7 +33,31 @@ def review(report: Report, workspace: Workspace) -> Report:
             agreed.add(repair)
 
     findings = [f if f.repair in agreed or not f.accepted else _declined(f) for f in report.findings]
-    return replace(report, findings=tuple(findings))
+    picks: dict[int, Choice] = {}
+    for index, finding in enumerate(findings):
+        if finding.accepted or not finding.choices:
+            continue
+        if not report.findings[index].accepted:
+            _show(text, [finding])
+        same = (choice for choice in finding.choices if any(choice.repair == each.repair for each in picks.values()))
+        others = [
+            choice for choice in finding.choices if not finding.repair or choice.repair.edits != finding.repair.edits
+        ]
+        if pick := next(same, None) or (_pick(others) if others and answer != "quit" else None):
+            picks[index] = pick
+    return replace(report, findings=tuple(findings)), picks
+
+
+def _pick(choices: list[Choice]) -> Choice | None:
+    """Only a whole name or its number counts, so that a stray `y` decides nothing."""
+    known = {key: choice for number, choice in enumerate(choices, 1) for key in (str(number), choice.name)}
+    listed = ", ".join(f"[{number}] {choice.name}" for number, choice in enumerate(choices, 1))
+    while True:
+        print(f"Write a choice? {listed}, [n]one: ", end="", file=sys.stderr, flush=True)
+        word = (sys.stdin.readline() or "none").strip().lower()
+        if word in (*known, "n", "no", "none", "q", "quit"):
+            tell("")
+            return known.get(word)
 
 
 def _show(text: TextReport, findings: list[Finding]) -> None:

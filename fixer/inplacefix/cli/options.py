@@ -21,6 +21,12 @@ def rule_codes(incomplete: str) -> list[str]:
     return list(RULES)
 
 
+def choice_names(incomplete: str) -> list[str]:
+    from inplacefix_rules.choices import NAMES
+
+    return list(NAMES)
+
+
 def _report_format(name: str) -> ReportFormat:
     if name.lower() not in list(ReportFormat):
         raise BadParameter(f"{name!r} is not one of {', '.join(ReportFormat)}")

@@ -36,6 +36,10 @@ async def offer(session: Session, params: types.CodeActionParams) -> list[types.
             repairs = await session.scheduler.compute(partial(analysed.file.repairs, shown.finding))
             for rank, repair in enumerate(repairs):
                 actions += _quick_fix(session, analysed, shown, repair, preferred=rank == 0)
+            for choice in analysed.file.choices(shown.finding):
+                state = "run" if choice.training else "not run"
+                title = f"Choose {choice.name} ({state}): {choice.repair.title}"
+                actions += _quick_fix(session, analysed, shown, Repair(title, choice.repair.edits))
         if not is_alone:  # few editors list source actions beside the quick-fixes
             actions += await _fix_all(session, analysed, uri, QUICK_FIX)
         for shown in here:

@@ -4,17 +4,20 @@ from __future__ import annotations
 
 import os
 import shlex
-from collections.abc import Callable, Iterable, Sequence
+from collections import Counter
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import AbstractContextManager, ExitStack, nullcontext
 from dataclasses import replace
 from enum import Enum, auto
 from pathlib import Path
 
 from inplacefix.analysis.finder import Analysis
-from inplacefix.findings import Conflict, Finding, Report, Verdict
-from inplacefix.pipeline.check import analyse, is_selected, with_coverage
+from inplacefix.findings import Choice, Conflict, Finding, Report, Verdict
+from inplacefix.pipeline.check import analyse, broadcast_notes, is_reported, is_selected, with_coverage
+from inplacefix.pipeline.choosing import check_names, with_choices
 from inplacefix.pipeline.options import Options, Progress
 from inplacefix.repair.cases import cases_for, source_order
+from inplacefix.repair.choices import chosen
 from inplacefix.repair.choose import choose, is_overruled
 from inplacefix.repair.harmless import rewrite_harmless
 from inplacefix.repair.merging import as_repair, merged
@@ -39,19 +42,21 @@ def apply(
     options: Options,
     destination: Destination = Destination.FILES,
     progress: AbstractContextManager[Progress] | None = None,
-    review: Callable[[Report, Workspace], Report] | None = None,
+    review: Callable[[Report, Workspace], tuple[Report, Mapping[int, Choice]]] | None = None,
 ) -> tuple[Report, bytes]:
-    """The report, and the bytes for stdout. `progress` is open until `review` is asked which repairs to keep."""
+    """The report, and the bytes for stdout. `progress` is open until `review` says what to keep and choose."""
     with progress or nullcontext() as shown:
         for path in recover(workspace.root) if destination is Destination.FILES else ():
             if shown:
                 shown.announce(f"Restored {relative(path)}, which a killed run had left with part of a repair.")
         whole = repair(workspace, options, shown)
-    agreed = review(whole, workspace) if review else whole
-    report, output = _delivered(workspace, options, _narrowed(workspace, options, whole, agreed), destination)
+    agreed, picks = review(whole, workspace) if review else (whole, {})
+    report = _narrowed(workspace, options, whole, agreed)
+    report = replace(report, findings=tuple(chosen(workspace, report.findings, picks, options.require_verified)))
+    report, output = _delivered(workspace, options, report, destination)
     if review:  # it has shown the findings, but not what kept one from being written
-        pairs = zip(agreed.findings, report.findings, strict=True)
-        reasons = dict.fromkeys(now.reason for then, now in pairs if then.accepted != now.accepted)
+        asked = (index for index, finding in enumerate(agreed.findings) if finding.accepted or index in picks)
+        reasons = dict.fromkeys(report.findings[i].reason for i in asked if not report.findings[i].accepted)
         report = replace(report, notes=(*report.notes, *(f"Not written: {reason}." for reason in reasons)))
     return report, output
 
@@ -65,6 +70,7 @@ def repair(
     analysis: Analysis | None = None,
 ) -> Report:
     """Give every finding, or `only` these conflicts, a repair and a verdict. Writes nothing."""
+    check_names(options.choose)
     wanted, advance = _concern(workspace, options, only), progress.advance if progress else None
     with ExitStack() as stack:
         runs = None
@@ -77,12 +83,19 @@ def repair(
         prover = Prover(workspace, analysis)
         cases = choose(prover, cases_for(prover.resolver, sorted(conflicts, key=source_order)))
         cases, ran = runs.verify(prover, cases, conflicts, wanted, sweep=only is None) if runs else (cases, Report())
-    if is_overruled(cases):
-        cases = choose(prover, cases)
-    writes = analysis.harmless_writes(advance) if options.all else ()
-    harmless = [write for write in writes if is_selected(workspace, options, write, write.form.value)]
-    findings = to_findings(prover, cases, rewrite_harmless(prover, cases, harmless, advance), options.require_verified)
-    return with_coverage(replace(ran, findings=tuple(findings)), workspace, analysis, prover.errors)
+        if is_overruled(cases):
+            cases = choose(prover, cases)
+        writes = analysis.harmless_writes(advance) if options.all else ()
+        harmless = [write for write in writes if is_selected(workspace, options, write, write.form.value)]
+        findings = to_findings(
+            prover, cases, rewrite_harmless(prover, cases, harmless, advance), options.require_verified
+        )
+        unchosen = Report(tuple(findings))
+        findings, notes = with_choices(prover, cases, findings, runs.trials if runs else (), options)
+        notes += broadcast_notes(workspace, options, analysis.conflicts if only is None else ())
+        ran = replace(ran, notes=(*notes, *ran.notes, *(runs.tally() if runs else ())))
+    report = with_coverage(replace(ran, findings=tuple(findings)), workspace, analysis, prover.errors)
+    return _narrowed(workspace, options, unchosen, report) if options.choose else report
 
 
 def with_repairs(prover: Prover, findings: Sequence[Finding]) -> tuple[Finding, ...]:
@@ -110,7 +123,7 @@ def _concern(workspace: Workspace, options: Options, only: Sequence[Conflict] | 
             is_ours = any(span and span.path in editable for span in spans)
         else:
             is_ours = (write.at.path, write.at.line) in lines
-        return is_ours and is_selected(workspace, options, write, conflict.code)
+        return is_ours and is_reported(workspace, options, conflict)
 
     return wanted
 
@@ -118,7 +131,7 @@ def _concern(workspace: Workspace, options: Options, only: Sequence[Conflict] | 
 def _narrowed(workspace: Workspace, options: Options, whole: Report, part: Report) -> Report:
     """Repairs are judged and run together. Where only a part of them is left accepted, that part is judged again."""
     before, after = ([finding for finding in report.findings if finding.accepted] for report in (whole, part))
-    if len(after) in (0, len(before)):
+    if not after or Counter(each.repair for each in before) <= Counter(each.repair for each in after):
         return part
     analysis = analyse(workspace, options)
     errors: list[str] = []
@@ -128,18 +141,22 @@ def _narrowed(workspace: Workspace, options: Options, whole: Report, part: Repor
         errors.extend([judgement.error] if judgement and judgement.error else [])
         return judgement is None or judgement.keeps_values
 
-    by_run = [finding for finding in before if finding.training and not is_proved([finding])]
-    copies_hold = is_proved([finding for finding in after if finding not in by_run])
+    by_run = {each.repair for each in before if not each.chosen and each.training and not is_proved([each])}
+    copies_hold = is_proved([finding for finding in after if finding.repair not in by_run and not finding.chosen])
 
     def rejudged(finding: Finding) -> Finding:
-        holds = copies_hold and (finding not in by_run or all(each in after for each in by_run))
-        if not finding.accepted or (holds and finding.verdict is not Verdict.VERIFIED):
+        holds = copies_hold and (finding.repair not in by_run or by_run <= {each.repair for each in after})
+        if not finding.accepted or finding.chosen or (holds and finding.verdict is not Verdict.VERIFIED):
             return finding
         reason = f"it was {'run' if holds else 'proved only'} together with a repair that is not written"
         return replace(finding, verdict=Verdict.UNVERIFIED, accepted=holds, reason=reason, training=None)
 
     coverage = part.coverage and replace(part.coverage, internal_errors=(*part.coverage.internal_errors, *errors))
-    return replace(part, findings=tuple(map(rejudged, part.findings)), coverage=coverage)
+    findings = list(map(rejudged, part.findings))
+    picks = {index: each.chosen for index, each in enumerate(findings) if each.chosen and each.accepted}
+    return replace(
+        part, findings=tuple(chosen(workspace, findings, picks, options.require_verified)), coverage=coverage
+    )
 
 
 def _delivered(workspace: Workspace, options: Options, report: Report, to: Destination) -> tuple[Report, bytes]:

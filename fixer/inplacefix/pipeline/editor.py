@@ -7,9 +7,9 @@ from dataclasses import replace
 from pathlib import Path
 
 from inplacefix.analysis import finder
-from inplacefix.findings import Conflict, Finding, Repair, Report, Verdict, Write
+from inplacefix.findings import Choice, Conflict, Finding, Repair, Report, Verdict, Write
 from inplacefix.pipeline.apply import patched, repair
-from inplacefix.pipeline.check import findings
+from inplacefix.pipeline.check import findings, is_reported
 from inplacefix.pipeline.options import Options, Progress
 from inplacefix.repair.choose import proved_repairs
 from inplacefix.repair.merging import as_repair
@@ -41,7 +41,7 @@ class FileFindings:
             cancelled=cancelled,
         )
         here = [conflict for conflict in self._analysis.conflicts if conflict.write.at.path == path]
-        self.findings = findings(workspace, options, here)
+        self.findings = findings(workspace, options, (each for each in here if is_reported(workspace, options, each)))
         self._repairs: dict[Write, list[Repair]] = {}
         self._tried: dict[Write, Finding] = {}
 
@@ -58,6 +58,10 @@ class FileFindings:
         if tried.repair and tried.verdict is Verdict.VERIFIED:
             return [tried.repair, *(other for other in repairs if other.edits != tried.repair.edits)]
         return [] if tried.verdict is Verdict.REJECTED else repairs
+
+    def choices(self, finding: Finding) -> tuple[Choice, ...]:
+        """Less those that a smoke test has rejected. No repair of the whole file takes one."""
+        return self._tried.get(finding.write, finding).choices
 
     def explained(self, finding: Finding) -> Finding:
         """With its verdict if it has been run, and otherwise with its best repair."""

@@ -30,6 +30,7 @@ class Options:
     model: str | None = None
     inputs: Sequence[str] = ()
     run: str | None = None
+    choose: Sequence[str] = ()  # each finding takes the first of these names that it offers
 
     @property
     def evidence(self) -> Evidence:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack
 from dataclasses import replace
 
@@ -15,7 +15,7 @@ from inplacefix.sources.settings import RunRecipe
 from inplacefix.sources.workspace import Workspace
 from inplacefix.verify.command import CommandTrial
 from inplacefix.verify.smoke.session import SmokeSession
-from inplacefix.verify.trial import RunOptions
+from inplacefix.verify.trial import RunOptions, Trial
 
 _USUAL_RUNS = 3
 _MOST_COMMAND_RUNS = 24
@@ -34,6 +34,9 @@ class Runs:
     def __init__(self, workspace: Workspace, options: Options, progress: Progress | None, stack: ExitStack) -> None:
         self._options = run_options(options, progress.announce if progress else None)
         self._commands = _commands(workspace, options)
+        self._choose = options.choose
+        self.trials: list[Trial] = []  # in the order of their runs
+        self._command_trials: list[tuple[str, CommandTrial]] = []
         self._session = None
         if all(recipe.path for recipe in self._commands):  # no command is for the whole project
             self._session = stack.enter_context(SmokeSession(workspace, self._options, options.model, options.inputs))
@@ -46,15 +49,15 @@ class Runs:
         reports = []
         for recipe in self._commands:
             expected = [each for each in conflicts if not recipe.path or each.write.at.path.is_relative_to(recipe.path)]
-            cases, report = _run_command(prover, cases, recipe.run or "", self._options, expected, wanted)
+            cases, report = self._run_command(prover, cases, recipe.run or "", expected, wanted)
             reports.append(report)
         notes = [note for report in reports for note in report.notes]
         ran = [not report.nothing_ran for report in reports]
         if session := self._session:
-            cases = _smoke_test(prover, cases, session, conflicts, wanted)
+            cases = self._smoke_test(prover, cases, session, conflicts, wanted)
             if sweep:
                 swept = session.sweep([case.conflict for case in cases.values()], cleared=prover.analysis.cleared)
-                cases = _smoke_test(prover, cases, session, swept.conflicts, wanted)
+                cases = self._smoke_test(prover, cases, session, swept.conflicts, wanted)
                 notes += [swept.note] if swept.note else []
             notes += session.notes
             if session.ran or (sweep and session.has_modules):
@@ -64,51 +67,59 @@ class Runs:
         stopped = any(report.stopped_early for report in reports)
         return cases, Report(notes=tuple(notes), stopped_early=stopped, nothing_ran=bool(ran) and not any(ran))
 
+    def tally(self) -> Iterator[str]:
+        """How often each command has been run, and what cut it short."""
+        for command, trial in self._command_trials:
+            yield f"Ran `{command}` " + {1: "once.", 2: "twice."}.get(trial.runs, f"{trial.runs} times.")
+            yield from trial.early_stops
+
+    def _run_command(
+        self, prover: Prover, cases: Cases, command: str, expected: Sequence[Conflict], wanted: Wanted
+    ) -> tuple[Cases, Report]:
+        def most_runs(conflicts: int) -> int:
+            most = min(10 + 2 * conflicts, _MOST_COMMAND_RUNS)
+            self._options.announce(f"Verifying takes {_USUAL_RUNS} runs as a rule, and stops at about {most}.")
+            return most
+
+        trial = CommandTrial(prover.workspace, command, self._options)
+        self.trials.append(trial)
+        self._command_trials.append((command, trial))
+        cases = search(prover, cases, trial, expected, wanted, most_runs, self._choose)
+        baseline = trial.baseline()
+        problem = [f"{baseline.problem[:1].upper()}{baseline.problem[1:].rstrip('.')}."] if baseline.problem else []
+        notes = (*baseline.notes, *([] if expected else problem))
+        return cases, Report(
+            notes=notes, stopped_early=bool(trial.early_stops), nothing_ran=not (baseline.failed or trial.trained)
+        )
+
+    def _smoke_test(
+        self, prover: Prover, cases: Cases, session: SmokeSession, conflicts: Sequence[Conflict], wanted: Wanted
+    ) -> Cases:
+        cleared = {(span.path, span.line) for span in prover.analysis.cleared}
+
+        def is_real(conflict: Conflict) -> bool:
+            # With made-up inputs, a module may fail at a write that the project's own script shows to be harmless.
+            is_cleared = (conflict.write.at.path, conflict.write.at.line) in cleared
+            return wanted(conflict) and (not is_cleared or prover.resolver.key(conflict.write) in cases)
+
+        def unsettled(group: Sequence[Conflict]) -> list[Conflict]:
+            settled = {key for key, case in cases.items() if case.settlement}
+            return [conflict for conflict in group if prover.resolver.key(conflict.write) not in settled]
+
+        for group in session.groups(conflicts):
+            pending = unsettled(group)
+            while pending:  # one run may miss some of them, such as those in another branch
+                trial = session.trial(pending)
+                self.trials.append(trial)
+                most = trial.runs + _MOST_SMOKE_RUNS
+                cases = search(prover, cases, trial, pending, is_real, lambda _: most, self._choose)  # noqa: B023
+                left = unsettled(pending)
+                pending = left if len(left) < len(pending) else []
+        return cases
+
 
 def _commands(workspace: Workspace, options: Options) -> list[RunRecipe]:
     if options.run:
         return [RunRecipe(run=options.run)]
     saved = () if options.model or options.inputs else (recipe for recipe in workspace.settings.recipes if recipe.run)
     return [each for each in saved if not each.path or any(file.is_relative_to(each.path) for file in workspace.files)]
-
-
-def _run_command(
-    prover: Prover, cases: Cases, command: str, options: RunOptions, expected: Sequence[Conflict], wanted: Wanted
-) -> tuple[Cases, Report]:
-    def most_runs(conflicts: int) -> int:
-        most = min(10 + 2 * conflicts, _MOST_COMMAND_RUNS)
-        options.announce(f"Verifying takes {_USUAL_RUNS} runs as a rule, and stops at about {most}.")
-        return most
-
-    trial = CommandTrial(prover.workspace, command, options)
-    cases = search(prover, cases, trial, expected, wanted, most_runs)
-    baseline = trial.baseline()
-    problem = [f"{baseline.problem[:1].upper()}{baseline.problem[1:].rstrip('.')}."] if baseline.problem else []
-    times = {1: "once", 2: "twice"}.get(trial.runs, f"{trial.runs} times")
-    stops = trial.early_stops
-    notes = (*baseline.notes, *([] if expected else problem), f"Ran `{command}` {times}.", *stops)
-    return cases, Report(notes=notes, stopped_early=bool(stops), nothing_ran=not (baseline.failed or trial.trained))
-
-
-def _smoke_test(
-    prover: Prover, cases: Cases, session: SmokeSession, conflicts: Sequence[Conflict], wanted: Wanted
-) -> Cases:
-    cleared = {(span.path, span.line) for span in prover.analysis.cleared}
-
-    def is_real(conflict: Conflict) -> bool:
-        # With made-up inputs, a module may fail at a write that the project's own script shows to be harmless.
-        is_cleared = (conflict.write.at.path, conflict.write.at.line) in cleared
-        return wanted(conflict) and (not is_cleared or prover.resolver.key(conflict.write) in cases)
-
-    def unsettled(group: Sequence[Conflict]) -> list[Conflict]:
-        settled = {key for key, case in cases.items() if case.settlement}
-        return [conflict for conflict in group if prover.resolver.key(conflict.write) not in settled]
-
-    for group in session.groups(conflicts):
-        pending = unsettled(group)
-        while pending:  # one run may miss some of them, such as those in another branch
-            trial = session.trial(pending)
-            cases = search(prover, cases, trial, pending, is_real, lambda _: trial.runs + _MOST_SMOKE_RUNS)  # noqa: B023
-            left = unsettled(pending)
-            pending = left if len(left) < len(pending) else []
-    return cases

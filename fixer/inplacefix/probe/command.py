@@ -7,41 +7,48 @@ import contextlib
 import functools
 import os
 import sys
+import time
 from typing import Any, Callable
 
 import torch
 
 from . import errors
 from .engine import Backward, around_backward
+from .frames import UserCode
 from .limits import StepLimit
 from .observing import Instruments
 from .patching import Patches
 from .recording.optimizers import Optimizers
 from .recording.seeding import make_repeatable, seed_the_unseeded
-from .wire.channel import Send
-from .wire.events import CompilerUsed, StepLimitReached, TrainingBegan
+from .wire.channel import Send, post
+from .wire.codec import Message
+from .wire.events import CompilerUsed, FaultReached, PassesMade, StepLimitReached, TracedConflict, TrainingBegan
 from .wire.settings import Observation
 
 
 def observe_process(settings: Observation, send: Send, folder: str) -> None:
     rank = os.environ.get("RANK", "")
-    make_repeatable(int(rank) if rank.isdecimal() else 0)  # -1 often stands for "not distributed"
-    seed_the_unseeded()
-    instruments = Instruments(settings, send).__enter__()
-    _Process(instruments, send, StepLimit(settings.steps), folder).install()
+    seed = int(rank) if rank.isdecimal() else 0  # -1 often stands for "not distributed"
+    make_repeatable(seed)
+    seed_the_unseeded(seed, UserCode(settings.roots))
+    _Process(settings, send, folder).install()
 
 
 class _Process:
-    def __init__(self, instruments: Instruments, send: Send, limit: StepLimit, folder: str) -> None:
-        self._instruments = instruments
+    def __init__(self, settings: Observation, send: Send, folder: str) -> None:
+        self._instruments = Instruments(settings, self._pass_on)
+        self._faults = settings.faults
         self._send = send
-        self._limit = limit
+        self._limit = StepLimit(settings.steps, past_fault=settings.steps_past_fault)
         self._folder = folder
         self._patches = Patches()
         self._training: int | None = None  # the id of this process, once it has run a backward
         self._test: str | None = None
+        self._scope = (0, "")  # the process and the program or test that the limit counts for
+        self._next_progress = 0.0
 
     def install(self) -> None:
+        self._instruments.__enter__()
         around_backward(self._patches, self._backward)
         Optimizers(self._step, self._limit.optimizer_made).install(self._patches)
         self._notice_compiler(torch, "compile")
@@ -55,6 +62,8 @@ class _Process:
         self._begin_training()
         if self._limit.reached:
             self._stop()
+        self._instruments.recorder.paused = not self._limit.is_worth_recording
+        self._show_progress()
         try:
             result = run()
         except RuntimeError as error:
@@ -70,15 +79,34 @@ class _Process:
         return result
 
     def _begin_training(self) -> None:
-        test = os.environ.get("PYTEST_CURRENT_TEST") if "pytest" in sys.modules else None
         if self._training != os.getpid():
             self._training = os.getpid()
             self._send(TrainingBegan(_process_name()))
             self._leave_mark(f"training-{self._training}")
-        elif test == self._test:
-            return
-        self._test = test
-        self._limit.restart()
+        self._enter_scope()
+
+    def _enter_scope(self) -> str:
+        self._test = os.environ.get("PYTEST_CURRENT_TEST") if "pytest" in sys.modules else None
+        name = self._test or " ".join(map(str, sys.argv))
+        if self._scope != (os.getpid(), name):
+            self._scope = (os.getpid(), name)
+            # Where the trace met no fault at all, there is nothing to run on to.
+            self._limit.restart(None if self._faults is None else self._faults.get(name) if self._faults else 0)
+        return name
+
+    def _pass_on(self, message: Message) -> None:
+        self._send(message)
+        if isinstance(message, TracedConflict) and self._faults is None:
+            scope = self._enter_scope()
+            if self._limit.fault is None:
+                self._limit.fault = self._limit.passes
+                self._send(FaultReached(scope, self._limit.passes))
+
+    def _show_progress(self) -> None:
+        if time.monotonic() >= self._next_progress:
+            self._next_progress = time.monotonic() + 1
+            with contextlib.suppress(OSError):  # all ranks write the same file
+                post(self._folder, PassesMade(self._limit.passes, self._limit.fault is None))
 
     def _stop(self) -> None:
         """`os._exit` passes by the `except` and `finally` blocks that would save a checkpoint or carry on."""

@@ -10,6 +10,7 @@ from inplacefix.analysis.results import Seen
 from inplacefix.findings import Conflict, Evidence, Form, Harm, Verdict
 from inplacefix.repair.candidates import candidates
 from inplacefix.repair.cases import Case, Cases, Doubt, Settlement, cases_for, source_order, verified_repairs
+from inplacefix.repair.choices import proposed
 from inplacefix.repair.merging import Patch, edits_of
 from inplacefix.repair.proving import Prover
 from inplacefix.repair.resolve import Key, Resolver
@@ -31,10 +32,11 @@ def search(
     expected: Sequence[Conflict],
     wanted: Wanted,
     most_runs: Callable[[int], int],
+    choose: Sequence[str] = (),
 ) -> Cases:
     """The cases, with what the trial shows about the `expected` conflicts and any other that it meets and is `wanted`.
 
-    `most_runs` gives the cap for a number of conflicts.
+    `most_runs` gives the cap for a number of conflicts. No repair is sought if the names in `choose` settle them all.
     """
     resolver, baseline = prover.resolver, trial.baseline()
     reason = "the run did not fail at this write" if baseline.failed else "the original ran without an error"
@@ -54,6 +56,9 @@ def search(
             result[key] = replace(case, doubt=doubt, is_refuted=case.is_refuted or works)
     if baseline.problem or not baseline.failed or not own:
         return result
+    if choose and all(any(c.name in choose for c in proposed(prover.workspace, resolver, each)) for each in own):
+        met = {resolver.key(each.write): each for each in own}
+        return result | {key: replace(result[key], settlement=Settlement(each)) for key, each in met.items()}
     fixed = [case.verified for key, case in cases.items() if case.verified and key in traced]
     searcher = _Searcher(prover, result, trial, is_open, fixed, most_runs(len(own)))
     return result | searcher.run(own, leaves_conflicts=len(own) + len(fixed) < len(traced))
@@ -224,11 +229,17 @@ class _Searcher:
         if self.trial.builds_the_model and not all(map(self.prover.is_always_a_leaf, leaves)):
             return Outcome(Verdict.UNVERIFIED, _OWN_LEAF, "--run with your training command")
         if doubt := self.trial.doubt_about_training(patch.workspace):
-            return Outcome(Verdict.UNVERIFIED, doubt, "--run with more --steps, or with options that reach it")
+            further = self.trial.attempt_further(patch.workspace, ignore_arguments=hides_a_write, partial=partial)
+            hint = "--run with more --steps, or with options that reach it"
+            return further or Outcome(Verdict.UNVERIFIED, doubt, hint)
         return outcome
 
     def _learn_what_is_left(self, selection: _Selection, outcome: Outcome) -> bool:
         """Move on wherever the patched code still has a conflict. False if those are all meant to stay."""
+        [only, *others] = self.tasks
+        if not others and only.conflict.write.form is Form.STEP and len(self.trial.baseline().conflicts) == 1:
+            only.advance(outcome)  # a trace could only name the same step again
+            return True
         patch = self._patch(list(selection.values()))
         assert patch
         left = [patch.in_original(conflict) for conflict in self.trial.remaining(patch.workspace)]

@@ -106,8 +106,8 @@ def _run_command(prover: Prover, conflict: Conflict) -> str:
     site = prover.resolver.site(conflict.write, conflict)
     start = site and site.frames[0]
     is_script = start and isinstance(start.scope.node, ast.Module) and start.source.path.suffix == ".py"
-    script = os.path.relpath(start.source.path) if start and is_script else "YOUR_SCRIPT.py"
-    command = shlex.join(["python", script])
+    script = os.path.relpath(start.source.path) if start and is_script else None
+    command = shlex.join(["python", script]) if script else "YOUR TRAINING COMMAND"
     return shlex.join(["inplacefix", "apply", os.path.relpath(prover.workspace.root), "--run", command])
 
 

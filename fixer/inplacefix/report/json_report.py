@@ -6,7 +6,7 @@ import math
 from collections.abc import Mapping
 from dataclasses import asdict
 
-from inplacefix.findings import Conflict, Coverage, Finding, Repair, Report, Span, Training
+from inplacefix.findings import Choice, Conflict, Coverage, Finding, Repair, Report, Span, Training
 from inplacefix.report import wording
 from inplacefix.report.locations import locate, locate_edit, relative
 from inplacefix.report.outcome import is_applied
@@ -56,6 +56,8 @@ def _finding(finding: Finding, report: Report, workspace: Workspace) -> Json:
         "reason": finding.reason,
         "hint": finding.hint,
         "advice": list(finding.advice),
+        "choices": [_choice(choice, workspace) for choice in finding.choices],
+        "chosen": finding.chosen.name if finding.chosen else None,
         "training": _training(finding.training) if finding.training else None,
     }
 
@@ -76,6 +78,7 @@ def _conflict(conflict: Conflict, workspace: Workspace) -> Json:
             {"at": _line(save.at, workspace), "op": save.op, "module_path": save.module_path} for save in conflict.saves
         ],
         "backward_at": _line(conflict.backward_at, workspace),
+        "name": conflict.tensor.name,
         "dtype": conflict.tensor.dtype,
         "shape": conflict.tensor.shape,
     }
@@ -84,6 +87,18 @@ def _conflict(conflict: Conflict, workspace: Workspace) -> Json:
 def _repair(repair: Repair, workspace: Workspace) -> Json:
     edits = [{**asdict(locate_edit(edit, workspace)), "text": edit.text} for edit in repair.edits]
     return {"title": repair.title, "edits": edits}
+
+
+def _choice(choice: Choice, workspace: Workspace) -> Json:
+    return {
+        "name": choice.name,
+        "title": choice.repair.title,
+        "effect": choice.effect,
+        "repair": _repair(choice.repair, workspace),
+        "verdict": choice.verdict,
+        "reason": choice.reason,
+        "training": _training(choice.training) if choice.training else None,
+    }
 
 
 def _training(training: Training) -> Json:

@@ -62,7 +62,7 @@ def blind_spots(report: Report, workspace: Workspace) -> Iterator[str]:
         if ignored := workspace.ignored_imports:
             names = shlex.join(map(relative, ignored))
             yield f"A .gitignore leaves out code that is imported. To include it: `inplacefix check . {names}`"
-        yield f"If training still fails, trace it: `inplacefix trace -- python {_training_script(workspace)}`"
+        yield f"If training still fails, trace it: `inplacefix trace -- {_training_command(workspace)}`"
 
 
 def notebook_warnings(report: Report, workspace: Workspace) -> Iterator[str]:
@@ -92,12 +92,12 @@ def _unfollowed(coverage: Coverage) -> str:
     return f"Could not follow {share}. To list them: `inplacefix check --show-unfollowed`"
 
 
-def _training_script(workspace: Workspace) -> str:
+def _training_command(workspace: Workspace) -> str:
     scripts = [path for path in workspace.files if path.suffix == ".py" and path.name.startswith(("train", "main"))]
     best = min(
         scripts, key=lambda path: (len(path.parts), not path.name.startswith("train"), len(path.name)), default=None
     )
-    return shlex.quote(relative(best)) if best else "YOUR_SCRIPT.py"
+    return f"python {shlex.quote(relative(best))}" if best else "YOUR TRAINING COMMAND"
 
 
 def _writes(findings: Sequence[Finding]) -> str:

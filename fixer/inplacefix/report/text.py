@@ -8,7 +8,7 @@ import textwrap
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from inplacefix.findings import Conflict, Finding, Harm, Report, Verdict
+from inplacefix.findings import Choice, Conflict, Finding, Harm, Report, Verdict
 from inplacefix.report import summary, wording
 from inplacefix.report.escaping import printable
 from inplacefix.report.excerpts import Mark, changed_lines, excerpts
@@ -125,11 +125,28 @@ class TextReport:
         if finding.repair:
             yield from self.paragraph(f"  {self._repair_state(finding)}: ", finding.repair.title)
             yield from changed_lines(finding.repair, self._workspace, finding.write.at.path)
+        if finding.chosen:
+            yield from self.paragraph("  Effect: ", finding.chosen.effect)
         yield from self._verdict(finding)
-        for choice in finding.advice:
-            yield from self.paragraph("    - ", choice, "")
+        for advice in () if finding.choices else finding.advice:
+            yield from self.paragraph("    - ", advice, "")
+        for choice in () if finding.chosen and finding.accepted else finding.choices:
+            if not (finding.accepted and finding.repair and choice.repair.edits == finding.repair.edits):
+                yield from self._choice(choice, finding)
         if finding.hint:
             yield from self.paragraph("  Try: ", finding.hint, wrap=False)
+
+    def _choice(self, choice: Choice, finding: Finding) -> Iterator[str]:
+        """The patch is shown by `apply`, unless there is a repair that changes nothing."""
+        yield from self.paragraph(f"  {'Or' if finding.accepted else 'Choice'} --choose {choice.name}: ", str(choice))
+        if choice.verdict and not finding.accepted:
+            yield from changed_lines(choice.repair, self._workspace, finding.write.at.path)
+        if choice.verdict:
+            ran = [wording.choice_run(choice.training)] if choice.training else []
+            text = "; ".join([*ran, *filter(None, [choice.reason])])
+            yield from self.paragraph(
+                f"    {choice.verdict.title()}: ", _sentence(text), _VERDICT_STYLES[choice.verdict]
+            )
 
     def _repair_state(self, finding: Finding) -> str:
         if is_applied(finding, self._report):
@@ -138,7 +155,9 @@ class TextReport:
 
     def _verdict(self, finding: Finding) -> Iterator[str]:
         sentences = [finding.reason] if finding.reason else []
-        if training := finding.training:
+        if finding.chosen and finding.training:
+            sentences.insert(0, wording.choice_run(finding.training))
+        elif training := finding.training:
             result = "failed before, and now matches the reference" if finding.verdict is Verdict.VERIFIED else "ran"
             sentences.insert(0, f"{training.subject} {result} on {training.device}; {wording.loss_summary(training)}")
         verdict = finding.verdict or (Verdict.ADVICE if finding.advice else None)
@@ -172,11 +191,17 @@ def _tensor_facts(finding: Finding) -> str | None:
     if conflict is None or conflict.tensor.shape is None:
         return None
     facts = [f"{conflict.tensor.dtype or ''} {list(conflict.tensor.shape)}".strip()]
-    if saved_in := next((save.module_path for save in conflict.saves if save.module_path), None):
-        facts.append(f"saved in {saved_in}")
+    if conflict.tensor.name:
+        facts = [f"`{conflict.tensor.name}`, saved as {facts[0]}"]
+    elif saved_in := next((save.module_path for save in conflict.saves if save.module_path), None):
+        facts.append(f"saved in {_layer(saved_in)}")
     if finding.write.module_path:
-        facts.append(f"written in {finding.write.module_path}")
+        facts.append(f"written in {_layer(finding.write.module_path)}")
     return ", ".join(facts)
+
+
+def _layer(path: str) -> str:
+    return f"layer {path}" if path[0].isdecimal() else path
 
 
 def _sentence(text: str) -> str:

@@ -81,6 +81,10 @@ def loss_summary(training: Training) -> str:
     return f"the loss is finite {trend} ({losses[0]:.{digits}g} to {losses[-1]:.{digits}g} in {len(losses)} steps)"
 
 
+def choice_run(training: Training) -> str:
+    return f"{training.subject} failed before, and trains with it on {training.device}; {loss_summary(training)}"
+
+
 def _op_name(op: str) -> str:
     return _LAYER_NAMES.get(op.rstrip("_"), op.strip("_"))
 

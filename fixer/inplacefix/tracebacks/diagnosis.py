@@ -59,4 +59,5 @@ def _trace_command(ranker: Ranker) -> str:
     first = next(iter(ranker.frames), None)
     is_script = first is not None and first.frame.function in (None, "<module>")
     script = (first.frame.path or "").rpartition("/")[2] if first and is_script else ""
-    return f"inplacefix trace -- python {shlex.quote(script) if script.endswith('.py') else 'YOUR_SCRIPT.py'}"
+    command = f"python {shlex.quote(script)}" if script.endswith(".py") else "YOUR TRAINING COMMAND"
+    return f"inplacefix trace -- {command}"

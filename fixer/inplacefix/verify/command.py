@@ -55,7 +55,7 @@ class CommandTrial(RecordedTrial):
     @property
     def early_stops(self) -> list[str]:
         """Of all the runs so far. Other runs are expected to fail, so only the trace's failure counts."""
-        stops = [note for recording in self._recordings.values() for note in early_stops(recording)]
+        stops = list(early_stops(list(self._recordings.values())))
         traced = self._record(self.workspace, Mode.TRACED)
         if traced.error and not (traced.run.limit or traced.in_place):
             stops.append(f"The trace is incomplete: {traced.error}")
@@ -86,6 +86,7 @@ class CommandTrial(RecordedTrial):
             self.options.timeout or _TIMEOUT_S,
             lambda containment: self._announce(settings, containment),
             None if self.runs else self._echo,
+            self.options.announce,
         )
         if not run.problem and not run.said(ProbeEntered):
             raise UsageError(

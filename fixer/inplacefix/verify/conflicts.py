@@ -46,6 +46,12 @@ def unlocated(messages: Iterable[TracedConflict]) -> list[str]:
     return list(dict.fromkeys(sentences))
 
 
+def as_written(path: str) -> str:
+    """The probe's "update().critic.2.weight" is `critic[2].weight` to the user."""
+    parts = path.rpartition("().")[2].rpartition(">.")[2].split(".")
+    return "".join(f"[{part}]" if part.isdecimal() else f".{part}" for part in parts).removeprefix(".")
+
+
 def _line(position: CodePosition) -> str:
     return f"{Path(position.path).name}:{position.line}"
 
@@ -67,7 +73,9 @@ def _conflict(message: TracedConflict, write: TracedWrite, locator: Locator) -> 
         saves=(_save(message.save, locator),) if message.save else (),
         backward_at=backward[-1] if backward else None,
         backward_callers=backward[:-1],
-        tensor=TensorFacts(Role(message.role), message.dtype, message.shape),
+        tensor=TensorFacts(
+            Role(message.role), message.dtype, message.shape, name=message.name and as_written(message.name)
+        ),
         only_compiled=message.unread,
     )
 

@@ -9,17 +9,21 @@ from functools import cached_property
 from pathlib import Path
 
 from inplacefix.findings import Conflict, Harm, Span, Training, Verdict
-from inplacefix.probe.wire.events import CompilerUsed
+from inplacefix.probe.limits import EARLY_PASSES
+from inplacefix.probe.wire.events import CompilerUsed, FaultReached, StepLimitReached
 from inplacefix.probe.wire.settings import Observation
 from inplacefix.runner.process import Run
 from inplacefix.sources.workspace import Workspace
 from inplacefix.verify.changes import deciding_branches, edited_statements, moves_a_statement, statement_at
+from inplacefix.verify.choices import measured_effect, untrained
 from inplacefix.verify.comparison import Comparison, compare
-from inplacefix.verify.conflicts import conflicts_of, unlocated
+from inplacefix.verify.conflicts import as_written, conflicts_of, unlocated
+from inplacefix.verify.parting import first_parting
 from inplacefix.verify.recording import Mode, Recording, observation
 from inplacefix.verify.trial import Baseline, Outcome, RunOptions
 
 _FEWEST_STEPS = 2
+_MORE_STEPS = 64  # enough for a short episode or epoch to end
 _NEWER_TORCH = "--python with torch 1.13 or newer"
 
 
@@ -32,6 +36,8 @@ class RecordedTrial(ABC):
         self.workspace = workspace
         self.options = options
         self._recordings: dict[object, Recording] = {}
+        self._faults: dict[str, int] = {}
+        self._steps_past_fault: int | None = None
 
     @property
     @abstractmethod
@@ -55,7 +61,7 @@ class RecordedTrial(ABC):
         wanted = {(span.path, statement_at(self.workspace.source(span.path), span.line)) for span in spans}
         key = frozenset(wanted)
         if key not in self._recordings:
-            self._recordings[key] = Recording.of(self._execute(observation(self.workspace, Mode.PLAIN, wanted)))
+            self._recordings[key] = self._run(observation(self.workspace, Mode.PLAIN, wanted), self._faults)
         run = self._recordings[key]
         return run.error is None and run.steps > 0 and run.ran >= {(path.resolve(), line) for path, line in wanted}
 
@@ -102,11 +108,54 @@ class RecordedTrial(ABC):
         remark = "another write keeps the program failing, so this was compared under the tracer"
         return replace(outcome, reason="; ".join(filter(None, (outcome.reason, remark))), still_fails=True)
 
+    def attempt_further(self, patched: Workspace, *, ignore_arguments: bool, partial: bool) -> Outcome | None:
+        if self.options.steps or not self._record(self.workspace, Mode.TRACED).run.said(StepLimitReached):
+            return None
+        self._steps_past_fault = _MORE_STEPS
+        try:
+            outcome = self.attempt(patched, ignore_arguments=ignore_arguments, partial=partial)
+            return None if outcome.verdict is Verdict.VERIFIED and self.doubt_about_training(patched) else outcome
+        finally:
+            self._steps_past_fault = None
+
+    def attempt_choice(self, patched: Workspace, left: int) -> Outcome:
+        reference, run = self._record(self.workspace, Mode.TRACED), self._record(patched, Mode.PLAIN)
+        if not run.in_place and run.run.said(CompilerUsed) and self._record(patched, Mode.AS_IS).in_place:
+            run = self._record(patched, Mode.AS_IS)
+        is_silent = any(conflict.harm is Harm.SILENT for conflict in self.baseline().conflicts)
+        if run.in_place or (is_silent and self.remaining(patched)):
+            if left and len(self.remaining(patched)) <= left:
+                return Outcome(Verdict.UNVERIFIED, "it removes this fault, but another write keeps the program failing")
+            return Outcome(Verdict.REJECTED, "with it, backward still needs a value that has been overwritten")
+        lost, starves = untrained(reference, run)
+        if starves:
+            return Outcome(Verdict.REJECTED, f"with it, the optimizer of `{as_written(lost[0])}` gets no gradient")
+        effect = measured_effect(reference, run, any(map(moves_a_statement, patched.changed.values())))
+        if lost:
+            effect += f"; `{as_written(lost[0])}`{f' and {len(lost) - 1} more' * (len(lost) > 1)} would not be trained"
+        outcome = self._conclude(reference, run, patched, effect)
+        if outcome.verdict is Verdict.VERIFIED and not run.has_finite_gradients:
+            return Outcome(Verdict.REJECTED, "with it, the gradients are not finite in any step")
+        if outcome.verdict is Verdict.VERIFIED and run.error:
+            return Outcome(Verdict.UNVERIFIED, f"with it, the run gets past the fault and then stops: {run.error}")
+        return outcome
+
     def _record(self, workspace: Workspace, mode: Mode, again: bool = False) -> Recording:
-        key = (mode, again, frozenset((path, file.text) for path, file in workspace.changed.items()))
+        texts = frozenset((path, file.text) for path, file in workspace.changed.items())
+        key = (mode, again, self._steps_past_fault, texts)
+        is_first_trace = key == (Mode.TRACED, False, None, texts) and workspace is self.workspace
+        if is_first_trace and key not in self._recordings:
+            seeking = self._run(observation(workspace, mode), None)
+            self._faults = {each.scope: each.passes for each in seeking.run.said(FaultReached)}
+            # It had stopped taking numbers before a late fault. Now that the place is known, they are taken there.
+            is_late = not self.options.steps and max(self._faults.values(), default=0) >= EARLY_PASSES
+            self._recordings["seeking" if is_late and seeking.measurements else key] = seeking
         if key not in self._recordings:
-            self._recordings[key] = Recording.of(self._execute(observation(workspace, mode)))
+            self._recordings[key] = self._run(observation(workspace, mode), self._faults)
         return self._recordings[key]
+
+    def _run(self, settings: Observation, faults: dict[str, int] | None) -> Recording:
+        return Recording.of(self._execute(replace(settings, faults=faults, steps_past_fault=self._steps_past_fault)))
 
     def baseline(self) -> Baseline:
         return self._baseline
@@ -120,6 +169,8 @@ class RecordedTrial(ABC):
         conflicts, notes = self.remaining(self.workspace), tuple(unlocated(traced.conflicts))
         if not conflicts and not notes and not traced.in_place:
             failure = f"it could not be run: {traced.error}" if traced.error else None
+            if traced.run.timed_out and traced.trained:
+                failure = f"no harmful write was seen until {traced.error}"
             return Baseline(False, problem=failure, hint=self._hint_for(traced))
         if conflicts and all(conflict.harm is Harm.SILENT for conflict in conflicts):
             return Baseline(True, conflicts, notes=notes)
@@ -148,7 +199,11 @@ class RecordedTrial(ABC):
             again = self._record(self.workspace, mode, again=True)
             if wobble := compare(reference, again, second_reference=again).difference:
                 reason = f"it is not deterministic: between two runs of the original, {wobble}"
-                return Outcome(Verdict.UNVERIFIED, reason, "seed every random generator, and resume no checkpoint")
+                hint = "seed every random generator, and resume no checkpoint"
+                if line := first_parting(reference, again, self.workspace):
+                    reason += f"; they first part at {line}"
+                    hint = f"seed what {line} draws on, and resume no checkpoint"
+                return Outcome(Verdict.UNVERIFIED, reason, hint)
             comparison = held_against(mode, again)
         if comparison.difference:
             return Outcome(Verdict.REJECTED, f"with the edit, {comparison.difference}")

@@ -22,13 +22,14 @@ def why_inconclusive(recording: Recording) -> str | None:
     return recording.error and f"the command failed, and no harmful write was seen until then: {recording.error}"
 
 
-def early_stops(recording: Recording) -> Iterator[str]:
-    """The limits that cut the run short, each with the way to lift it."""
+def early_stops(recordings: Sequence[Recording]) -> Iterator[str]:
+    """The limits that cut the runs short, each with the way to lift it."""
     for in_test, what in ((False, "The command"), (True, "At least one test")):
-        for passes in [each.passes for each in recording.run.said(StepLimitReached) if each.in_test == in_test][:1]:
+        stops = (each for recording in recordings for each in recording.run.said(StepLimitReached))
+        if passes := max((each.passes for each in stops if each.in_test == in_test), default=0):
             made = f"{passes} backward pass{'' if passes == 1 else 'es'}"
             yield f"{what} was stopped after {made}. To let it go on, raise --steps."
-    if recording.run.limit:
+    for recording in (each for each in recordings if each.run.limit):
         stop = (recording.run.problem or "").removeprefix("it ")
         yield f"The command {stop}. To let it go on, raise {recording.run.limit}."
 

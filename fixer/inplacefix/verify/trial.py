@@ -62,6 +62,12 @@ class Trial(Protocol):
         `partial`: other conflicts are known to be left, so judge the part that runs.
         """
 
+    def attempt_further(self, patched: Workspace, *, ignore_arguments: bool, partial: bool) -> Outcome | None:
+        """After a `doubt_about_training`: as `attempt`, over more steps. None if that cannot lift the doubt."""
+
+    def attempt_choice(self, patched: Workspace, left: int) -> Outcome:
+        """Run an edit that may change the numbers. `left` is how many conflicts it is not meant to remove."""
+
     def runs_through(self, spans: Collection[Span]) -> bool:
         """Whether the original executes all of these, and trains without an error."""
 

@@ -11,6 +11,7 @@ from inplacefix_rules.site import Candidate, Kind, WriteSite
 from inplacefix_rules.syntax import edits, names
 from inplacefix_rules.syntax.place import Place, quoted
 
+BACKWARDS = ("backward", "manual_backward")
 _NOT_A_TENSOR = frozenset({"detach", "size", "shape", "item", "device", "dtype", "data", "backward"})
 
 
@@ -56,7 +57,8 @@ def _stale_inputs(call: Place, stale: set[tuple[Place | None, str]], makers: lis
         for use in statement.walk():
             name = names.dotted(use.node)
             if name and isinstance(getattr(use.node, "ctx", None), ast.Load) and _carries_graph(use):
-                if {(None, name), (call.scope, name)} & stale:
+                own = [maker for maker in makers if maker.scope == call.scope and name in _assigned(maker)]
+                if {(None, name), (call.scope, name)} & stale and not (own and all(use.end < m.start for m in own)):
                     yield use.parent if isinstance(use.parent.node, ast.Subscript) else use
                 else:
                     needed.add(name)
@@ -68,10 +70,12 @@ def _carries_graph(use: Place) -> bool:
 
 def restrict_backward(site: WriteSite) -> Iterator[Candidate]:
     """`backward(inputs=...)` goes only as far as the parameters of the optimizer that steps next."""
-    if not site.backward:
-        return
-    call = site.backward[-1]
-    if not isinstance(call.node, ast.Call) or names.callee(call.node) not in ("backward", "manual_backward"):
+    for call in site.backward[-1:]:
+        yield from restrictions(call)
+
+
+def restrictions(call: Place) -> Iterator[Candidate]:
+    if not isinstance(call.node, ast.Call) or names.callee(call.node) not in BACKWARDS:
         return
     optimizer = next_optimizer(call)
     if optimizer is None or not names.can_repeat(optimizer.node):

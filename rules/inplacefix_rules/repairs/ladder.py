@@ -9,6 +9,7 @@ from dataclasses import replace
 from inplacefix_rules.repairs import gradient_cuts, reordering, targets, updates
 from inplacefix_rules.repairs.copy_at_save import copy_at_saves
 from inplacefix_rules.repairs.copy_before import copy_at_write, copy_in_callers
+from inplacefix_rules.repairs.flow import Flow
 from inplacefix_rules.repairs.split_views import separate_views
 from inplacefix_rules.site import Candidate, Fault, Holder, WriteSite
 
@@ -45,14 +46,16 @@ def training_edits(site: WriteSite) -> Iterator[Candidate]:
     may_cut = gradient_cuts.may_cut(site)
     restrictions = list(gradient_cuts.restrict_backward(site)) if may_cut else []
     delays = list(reordering.delay_write(site))
-    if may_cut:
-        yield from gradient_cuts.detach_stale(site)
-    yield from delays
-    yield from reordering.advance_backward(site)
-    yield from restrictions[:1]
+    cuts = [*gradient_cuts.detach_stale(site), *restrictions[:1]] if may_cut else []
     # A delayed step must not also pick up the gradients of the backward that it now follows.
-    for restriction in restrictions:
-        for delay in delays[:1]:
-            title = f"{delay.title}. {restriction.title}"
-            yield replace(delay, title=title, edits=(*delay.edits, *restriction.edits))
-    yield from restrictions[1:]
+    restricted_delays = [
+        replace(delay, title=f"{delay.title}. {restriction.title}", edits=(*delay.edits, *restriction.edits))
+        for restriction in restrictions
+        for delay in delays[:1]
+    ]
+    # Each try costs a run, so the likeliest goes first.
+    likely = cuts if cuts and Flow(site, site.backward[-1].statement).may_be_cut else []
+    may_be_frozen = "requires_grad" in site.at.source.text
+    moves = [*(delays if may_be_frozen or not restrictions else ()), *restricted_delays[:1]]
+    rest = [*reordering.advance_backward(site), *cuts, *delays, *restricted_delays, *restrictions]
+    yield from dict.fromkeys([*likely, *moves, *rest])

@@ -28,7 +28,7 @@ def delay_write(site: WriteSite) -> Iterator[Candidate]:
     for anchor in (schedule.backward, *later[-1:]):
         moved = block[first:end]
         if _can_cross(moved, block[end : anchor + 1]) and (change := edits.move(moved, block[anchor], after=True)):
-            title = f"Move {quoted(block[first].text)} below {quoted(block[anchor].text)}"
+            title = f"Move {quoted(block[first].text)} below {quoted(_heading(block[anchor]))}"
             yield Candidate(Kind.TRAINING, title, change, needs_run=True)
 
 
@@ -54,6 +54,10 @@ def advance_backward(site: WriteSite) -> Iterator[Candidate]:
     if _can_cross(moved, crossed) and (change := edits.move(moved, block[earliest], after=False)):
         title = f"Move the update with {quoted(block[schedule.backward].text)} above {quoted(block[earliest].text)}"
         yield Candidate(Kind.TRAINING, title, change, needs_run=True)
+
+
+def _heading(statement: Place) -> str:
+    return f"{statement.text.splitlines()[0]} ..." if hasattr(statement.node, "body") else statement.text
 
 
 def _only(statement: Place, calls: frozenset[str]) -> bool:

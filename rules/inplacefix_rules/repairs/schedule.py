@@ -32,7 +32,7 @@ class Schedule:
     def _between(cls, write: Place, backward: Place) -> Schedule | None:
         if write.scope != backward.scope:
             return None
-        for statement in _outwards(write):
+        for statement in outwards(write):
             block = statement.block
             if holding := [index for index, other in enumerate(block) if other.contains(backward)]:
                 return cls(block, block.index(statement), holding[0])
@@ -44,7 +44,7 @@ class Schedule:
         return self.backward <= self.write
 
 
-def _outwards(place: Place) -> Iterator[Place]:
+def outwards(place: Place) -> Iterator[Place]:
     """Its statement, and those around that within its scope."""
     return takewhile(lambda statement: statement != place.scope, (place.statement, *place.statement.ancestors()))
 
@@ -66,9 +66,21 @@ def stepped_by(statement: Place) -> Place | None:
     return None
 
 
+def feeds_one_optimizer(backward: Place) -> bool:
+    """Whether just one steps on its gradients. An encoder and a decoder may have one each."""
+    later = (each for outer in outwards(backward) for each in outer.block[outer.block.index(outer) + 1 :])
+    stepping: set[str] = set()
+    for statement in later:
+        if stepping and "backward" in calls_in(statement):
+            break
+        calls = (each for each in statement.walk() if names.callee(each.node) == "step")
+        stepping |= {found.text for found in map(stepped_by, calls) if found and "sched" not in found.text}
+    return len(stepping) == 1
+
+
 def next_optimizer(backward: Place) -> Place | None:
     """The optimizer that consumes the gradients of a backward call, going by the statements after it."""
-    for statement in _outwards(backward):
+    for statement in outwards(backward):
         block = statement.block
         for later in block[block.index(statement) + 1 :]:
             if optimizer := stepped_by(later):

@@ -48,7 +48,7 @@ def without_gradients(site: WriteSite) -> Iterator[Candidate]:
     has_result = isinstance(site.at.node, ast.Call) and not isinstance(statement.node, ast.Expr)
     if site.fault is not Fault.LEAF or has_result:
         return
-    torch, imports = _torch(statement)
+    torch, imports = torch_name(statement)
     header = f"with {torch}.no_grad():"
     for run in dict.fromkeys([_run_of_updates(statement, site), (statement,)]):
         if nested := edits.nest_under(run, header):
@@ -66,7 +66,7 @@ def _run_of_updates(statement: Place, site: WriteSite) -> tuple[Place, ...]:
     return tuple(block[first : last + 1])
 
 
-def _torch(place: Place) -> tuple[str, edits.Edits]:
+def torch_name(place: Place) -> tuple[str, edits.Edits]:
     """The file's name for torch, and the import to add where it has none."""
     body = place.source.tree.body
     imports = [node for node in body if isinstance(node, (ast.Import, ast.ImportFrom))]

@@ -181,6 +181,41 @@ def move(statements: Sequence[Place], anchor: Place, *, after: bool) -> Edits | 
     return splice(first, target, target, text[start:end] + eol), splice(first, previous_end, end, "")
 
 
+def remove(statement: Place) -> Edit | None:
+    """Delete a statement's lines. None where it shares one, or is all that its block holds."""
+    end = line_end(statement)
+    if end is None or indentation(statement) is None or len(statement.block) == 1:
+        return None
+    line_break = NEWLINE.match(statement.source.text, end)
+    return splice(statement, statement.source.offset(statement.line, 0), line_break.end() if line_break else end, "")
+
+
+def copy_above(statements: Sequence[Place], anchor: Place) -> Edit | None:
+    text = _lines_for(statements, anchor)
+    start = _start_with_comments(anchor)
+    return splice(anchor, start, start, text) if text else None
+
+
+def copy_below(statements: Sequence[Place], anchor: Place) -> Edit | None:
+    text, end = _lines_for(statements, anchor), line_end(anchor)
+    if text is None or end is None:
+        return None
+    line_break = NEWLINE.match(anchor.source.text, end)
+    return splice(anchor, line_break.end(), line_break.end(), text) if line_break else None
+
+
+def _lines_for(statements: Sequence[Place], sibling: Place) -> str | None:
+    """Whole lines, with the comments at their ends, indented as `sibling` is."""
+    lines, indent = [], indentation(sibling)
+    for statement in statements:
+        own, end = indentation(statement), line_end(statement)
+        if indent is None or own is None or end is None or _has_multiline_string(statement):
+            return None
+        for line in NEWLINE.split(own + statement.source.text[statement.start : end]):
+            lines.append(indent + line.removeprefix(own) if line.strip() else line)
+    return "".join(line + newline(sibling) for line in lines)
+
+
 def _start_with_comments(statement: Place) -> int:
     source, line, block = statement.source, statement.line, statement.block
     index = block.index(statement)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import ast
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -105,6 +105,12 @@ class Place:
             if isinstance(value, list) and self.node in value:
                 return [self.at(node) for node in value]
         return [self]
+
+
+def listed(codes: Iterable[str]) -> str:
+    """Such as "`a`, `b` and `c`"."""
+    *others, last = [quoted(code) for code in dict.fromkeys(codes)] or [""]
+    return f"{', '.join(others)} and {last}" if others else last
 
 
 def quoted(code: str) -> str:

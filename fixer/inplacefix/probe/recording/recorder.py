@@ -37,6 +37,7 @@ class Recorder:
         self._optimizers = Optimizers(self._step)
         self._leaves: dict[int, tuple[Any, Fingerprint | None]] = {}  # each with its gradient before the pass
         self._autocast = False
+        self.paused = False
 
     def __enter__(self) -> Recorder:
         around_backward(self._patches, self._backward)
@@ -58,7 +59,7 @@ class Recorder:
 
     def _backward(self, run: Callable[[], Any], backward: Backward) -> Any:
         outputs = [each for each in backward.outputs if isinstance(each, torch.Tensor)]
-        if any(map(_is_in_transform, outputs)):
+        if self.paused or any(map(_is_in_transform, outputs)):
             return run()
         if backward.accumulates:
             with _unobserved():
@@ -70,7 +71,9 @@ class Recorder:
             with _unobserved():
                 device = outputs[0].device.type if outputs else "cpu"
                 losses = [fingerprint(each) for each in outputs]
-                self._send(BeforeBackward(losses, device, self._autocast))
+                frame = self._user_code.innermost(sys._getframe())
+                place = (frame.f_code.co_filename, frame.f_lineno) if frame else None
+                self._send(BeforeBackward(losses, device, self._autocast, place))
             result = run()
         finally:
             leaves, self._leaves = self._leaves, {}
@@ -104,6 +107,8 @@ class Recorder:
 
     def _step(self, run: Callable[[], Any], optimizer: Any, number: int) -> Any:
         result = run()  # first, because a closure runs its backward inside the step
+        if self.paused:
+            return result
         with _unobserved():
             state = self._tensors()
             parameters = _named(parameters_of(optimizer), state)

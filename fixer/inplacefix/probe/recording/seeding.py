@@ -4,10 +4,12 @@ from __future__ import annotations
 
 import itertools
 import random
+import sys
 from typing import Any
 
 import torch
 
+from ..frames import UserCode
 from ..patching import after_import
 
 
@@ -20,9 +22,9 @@ def make_repeatable(seed: int = 0) -> None:
         torch.dropout = torch._VF.dropout = _dropout
 
 
-def seed_the_unseeded() -> None:
+def seed_the_unseeded(rank: int, user_code: UserCode) -> None:
     """A generator that asks the system for its seed gets the next of a fixed series."""
-    series = itertools.count(1)
+    series = itertools.count(1 + (rank << 20))
 
     def with_seed(function: Any) -> Any:
         def seeded(*args: Any, **kwargs: Any) -> Any:
@@ -34,7 +36,23 @@ def seed_the_unseeded() -> None:
     def seed_numpy(module: Any) -> None:
         for name in {"seed", "default_rng"} & set(vars(module)):
             setattr(module, name, with_seed(getattr(module, name)))
+        # Behind SeedSequence, and so behind RandomState() and the environments and spaces of gymnasium and gym.
+        entropy = sys.modules.get("numpy.random.bit_generator")
+        if entropy is not None and hasattr(entropy, "randbits"):
+            vars(entropy)["randbits"] = lambda bits: next(series)
 
+    def seed_old_gym(module: Any) -> None:
+        if hasattr(module, "create_seed"):
+            module.create_seed = with_seed(module.create_seed)
+
+    def construct(generator: Any, x: Any = None) -> None:
+        # Names of temporary files must differ between processes, and libraries draw those too.
+        is_ours = x is None and type(generator) is random.Random and user_code[sys._getframe(1).f_code.co_filename]
+        construct_as_given(generator, next(series) if is_ours else x)
+
+    construct_as_given = random.Random.__init__
+    random.Random.__init__ = construct  # type: ignore[method-assign, assignment]
+    after_import("gym.utils.seeding", seed_old_gym)
     random.seed = with_seed(random.seed)
     torch.seed = lambda: torch.manual_seed(next(series)).initial_seed()
     after_import("numpy.random", seed_numpy)

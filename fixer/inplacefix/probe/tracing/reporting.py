@@ -3,12 +3,15 @@
 from __future__ import annotations
 
 import collections
+import dataclasses
+import sys
+import threading
 from typing import Any, Hashable, NamedTuple
 
 import torch
 
 from .. import errors
-from ..frames import Stack, identity, position
+from ..frames import Stack, UserCode, identity, position
 from ..wire.channel import Send
 from ..wire.events import TracedConflict, TracedOperand, TracedSave, TracedWrite, TracerAssumed
 from .calls import storage_of
@@ -29,7 +32,8 @@ class Keeper(NamedTuple):
 
 
 class ConflictReporter:
-    def __init__(self, send: Send) -> None:
+    def __init__(self, send: Send, user_code: UserCode) -> None:
+        self._user_code = user_code
         self._send = send
         self._counts: collections.Counter[Hashable] = collections.Counter()
         self._seen: dict[Hashable, object] = {}  # the values keep alive the code whose addresses the keys hold
@@ -47,12 +51,28 @@ class ConflictReporter:
         if self._admits(write, keeper, harm, unread):
             tensor = saved.tensor if saved.original is None else saved.original
             role = _role(saved.storage, saved.needs_gradient, write, keeper)
-            self._send(_conflict(write, keeper, backward, harm, unread, role, tensor))
+            conflict = _conflict(write, keeper, backward, harm, unread, role, tensor)
+            name = self._name_of(saved.storage) if role in ("parameter", "buffer") else None
+            self._send(dataclasses.replace(conflict, name=name))
 
     def refused(self, write: SeenWrite, harm: str, tensor: Any, keeper: Keeper | None) -> None:
         if self._admits(write, keeper, harm, False):
             role = _role(storage_of(tensor), True, write, keeper)
             self._send(_conflict(write, keeper, (), harm, False, role, tensor))
+
+    def _name_of(self, storage: int) -> str | None:
+        """From the nearest variable that leads to it. On a GPU, backward has a thread of its own."""
+        frame = self._user_code.innermost(sys._getframe()) or sys._current_frames().get(
+            threading.main_thread().ident or 0
+        )
+        while frame is not None:
+            if self._user_code[frame.f_code.co_filename]:
+                for name, module in _modules_in({**frame.f_globals, **frame.f_locals}):
+                    for path, tensor in (*module.named_parameters(), *module.named_buffers()):
+                        if storage_of(tensor) == storage:
+                            return f"{name}.{path}"
+            frame = frame.f_back
+        return None
 
     def _admits(self, write: SeenWrite | None, keeper: Keeper | None, harm: str, unread: bool) -> bool:
         """Each pair of write and save once, and only so many for one write."""
@@ -63,6 +83,14 @@ class ConflictReporter:
         self._seen[pair] = (write, keeper)
         self._counts[key] += 1
         return self._counts[key] <= _MOST_SAVES
+
+
+def _modules_in(variables: dict[str, Any]) -> list[tuple[str, Any]]:
+    """Also the attributes of `self`, which is often an agent or a trainer and no module."""
+    owner = variables.get("self")
+    attributes = object.__getattribute__(owner, "__dict__") if getattr(type(owner), "__dictoffset__", 0) else {}
+    named = [*variables.items(), *((f"self.{name}", value) for name, value in attributes.items())]
+    return [(name, value) for name, value in named if issubclass(type(value), torch.nn.Module)]
 
 
 def _conflict(

@@ -35,7 +35,7 @@ class Tracer:
     """
 
     def __init__(self, user_code: UserCode, send: Send, *, correct_silent: bool = False) -> None:
-        self.reporter = ConflictReporter(send)
+        self.reporter = ConflictReporter(send, user_code)
         self.reports_unread = False  # under torch.compile, a tensor that no backward asks for can fail too
         self._correct_silent = correct_silent
         self._user_code = user_code

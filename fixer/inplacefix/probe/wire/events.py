@@ -38,6 +38,22 @@ class StepLimitReached(Message):
 
 
 @dataclass(frozen=True)
+class FaultReached(Message):
+    """The first harmful write of a program or a test. Later runs go as far, whether or not they meet it."""
+
+    scope: str
+    passes: int  # backward passes before it
+
+
+@dataclass(frozen=True)
+class PassesMade(Message):
+    """Posted now and then, to show progress."""
+
+    passes: int
+    is_seeking: bool  # no harmful write has been met yet
+
+
+@dataclass(frozen=True)
 class ErrorRaised(Message):
     text: str  # its class and its most telling line
 
@@ -111,6 +127,7 @@ class TracedConflict(Message):
     role: str
     dtype: str
     shape: tuple[int, ...]
+    name: str | None = None  # of a weight or buffer, as a path from one of the program's variables
 
     @property
     def positions(self) -> list[CodePosition]:
@@ -145,6 +162,7 @@ class BeforeBackward(Measurement):
     losses: list[Fingerprint]
     device: str
     autocast: bool
+    place: tuple[str, int] | None = None  # the user's file and line
 
 
 @dataclass(frozen=True)

@@ -37,3 +37,5 @@ class Observation(Message):
     record: bool
     compilers: bool
     steps: int | None = None
+    steps_past_fault: int | None = None  # unless `steps` is given; None for the usual number
+    faults: dict[str, int] | None = None  # the `FaultReached` of the first trace; None in that trace itself

@@ -15,7 +15,7 @@ from inplacefix.probe.syntax import literal
 from inplacefix.probe.wire.plans import VARARGS, Plan, Request, as_arguments
 from inplacefix.sources.workspace import Workspace
 
-RUN_HINT = "--run 'python train.py'"
+RUN_HINT = "--run 'YOUR TRAINING COMMAND'"
 _MODEL = re.compile(r"\s*((?:[A-Za-z]:)?[^:()]+):(.+)", re.DOTALL)
 _MODEL_FORM = "write it as 'pkg.mod:Net(3, width=8)' or 'path/to/file.py:Net'"
 

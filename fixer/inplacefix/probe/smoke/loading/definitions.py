@@ -11,12 +11,13 @@ import builtins
 import contextlib
 import importlib
 import importlib.util
+import os
 import sys
 from types import ModuleType
 from typing import Any, Callable, Collection, Iterable, Iterator, Mapping
 
 from . import statements
-from .stand_ins import StandIn
+from .stand_ins import StandIn, StandInUsed
 from .surroundings import Interruption, OnDemand, Surroundings, own_random_numbers
 
 _UNBOUND = object()
@@ -259,8 +260,12 @@ class Definitions:
         if isinstance(error, ModuleNotFoundError) and error.name:
             self._surroundings.stood_in_for.add(error.name)
             cause = f"{error.name} is not installed"
+        elif isinstance(error, StandInUsed):
+            cause = error.cause
+        elif isinstance(error, NameError):
+            cause = f"{os.path.basename(self._path)}:{statement.lineno} needs a value that only a real run has"
         else:
-            cause = f"{self._path}:{statement.lineno} raises {type(error).__name__}: {error}"
+            cause = f"{os.path.basename(self._path)}:{statement.lineno} raises {type(error).__name__}: {error}"
         for name in statements.defined_names(statement) - {*self.names, *self._withheld}:
             is_import = isinstance(statement, statements.IMPORTS)
             self.names[name] = StandIn(name, cause) if is_import else self._invent(name, cause)

@@ -14,6 +14,10 @@ _NAMES_A_MODULE_CLASS = re.compile(r"(Module|Model)$")
 class StandInUsed(ImportError):
     """The tested path needs the real thing."""
 
+    def __init__(self, name: str, cause: str) -> None:
+        super().__init__(f"it uses {name} ({cause})")
+        self.cause = cause
+
 
 class StandIn:
     """Can be looked into, subclassed, used as a decorator and called, but never with a tensor and never as a value."""
@@ -47,7 +51,7 @@ class StandIn:
         return False
 
     def refuse(self, *operands: object) -> NoReturn:
-        raise StandInUsed(f"it uses {self._stands_for} ({self._cause})")
+        raise StandInUsed(self._stands_for, self._cause)
 
     __bool__ = __len__ = __iter__ = __contains__ = __index__ = __float__ = __neg__ = __enter__ = __exit__ = refuse
     __add__ = __radd__ = __sub__ = __rsub__ = __mul__ = __rmul__ = __truediv__ = __rtruediv__ = refuse

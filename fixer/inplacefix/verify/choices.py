@@ -1,0 +1,29 @@
+"""What a run says about an edit that is meant to change the training."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+
+from inplacefix.probe.wire.events import AfterStep
+from inplacefix.verify.comparison import compare
+from inplacefix.verify.recording import Recording
+
+
+def untrained(reference: Recording, run: Recording) -> tuple[list[str], bool]:
+    """The weights that no longer get any gradient, and whether those are all that some optimizer has."""
+    before, after = _trained(reference), _trained(run)
+    lost = {number: [name for at, name in before[number].items() if at not in after[number]] for number in after}
+    return [name for names in lost.values() for name in names], any(lost[n] and not after[n] for n in lost)
+
+
+def _trained(recording: Recording) -> defaultdict[int, dict[int, str]]:
+    """For each optimizer that steps, its weights with a gradient, by their position."""
+    found: defaultdict[int, dict[int, str]] = defaultdict(dict)
+    for step in recording.run.said(AfterStep):
+        found[step.optimizer] |= {at: name for at, (name, values) in enumerate(step.consumed) if values and values.norm}
+    return found
+
+
+def measured_effect(reference: Recording, run: Recording, moved: bool) -> str:
+    differs = compare(reference, run, moved=moved, ignore_arguments=True).difference
+    return f"its numbers {'differ from' if differs else 'match'} the original's with gradients at the forward's values"

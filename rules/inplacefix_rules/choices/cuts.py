@@ -1,0 +1,97 @@
+"""Choices that keep the later backward out of the stale graph."""
+
+from __future__ import annotations
+
+import ast
+from collections.abc import Iterator
+
+from inplacefix_rules.repairs import gradient_cuts
+from inplacefix_rules.repairs.flow import Flow, stored_in
+from inplacefix_rules.repairs.schedule import Schedule, calls_in, feeds_one_optimizer, next_optimizer
+from inplacefix_rules.repairs.updates import torch_name
+from inplacefix_rules.site import Proposal, WriteSite
+from inplacefix_rules.syntax import edits, names
+from inplacefix_rules.syntax.place import Place, listed, quoted
+
+
+def within_a_pass(site: WriteSite, schedule: Schedule) -> Iterator[Proposal]:
+    call = site.backward[-1]
+    if not gradient_cuts.may_cut(site) or not Flow(site, call.statement).may_be_cut:
+        return
+    for cut in gradient_cuts.detach_stale(site):
+        effect = (
+            "The later loss takes that value as a constant: it no longer trains the weights that made it, and its "
+            "other gradients stay as they are."
+        )
+        yield Proposal("detach", cut.title, effect, cut.edits)
+    optimizer, cuts = next_optimizer(call), list(gradient_cuts.restrictions(call))
+    if optimizer and cuts and feeds_one_optimizer(call):
+        effect = (
+            f"The later loss trains only the weights of {quoted(optimizer.text)}, at the values that the forward "
+            "used. It still fails if their gradients pass through a weight that was stepped."
+        )
+        yield Proposal("own-weights", cuts[0].title, effect, cuts[0].edits)
+
+
+def carried_state(site: WriteSite, schedule: Schedule) -> Iterator[Proposal]:
+    """What one pass of the loop hands to the next goes without its graph."""
+    step, backward = schedule.block[schedule.write], schedule.block[schedule.backward]
+    if not step.loops:
+        return
+    loop, flow = step.loops[0], Flow(site, backward)
+    inside = [line for line in flow.lines if loop.contains(line.place) and not line.is_header]
+    made = {name for line in inside if line in flow.makers or line in flow.stale for name in line.stores}
+    for later in schedule.block[schedule.backward + 1 :]:  # `previous = output`
+        if isinstance(later.node, ast.Assign) and names.dotted(later.node.value) in made:
+            made |= stored_in(later)
+    carried = sorted(made & flow.needs[inside[0].place])
+    if not carried or not any(line in flow.makers for line in inside):
+        return
+    last = [each for each in schedule.block if each == step or stored_in(each) & set(carried)][-1]
+    effect = (
+        "Each loss reaches the weights only through its own pass of the loop, at the values that this pass used "
+        "(truncated backpropagation)."
+    )
+    is_pair = len(carried) == 1 and any("lstm" in save.op for save in site.saves)
+    for as_several in (is_pair, not is_pair):  # a run settles which
+        code = [f"{name} = {_detached(last, name, as_several)}" for name in carried]
+        if (indent := edits.indentation(last)) is not None:
+            change = edits.insert_after(last, (edits.newline(last) + indent).join(code))
+            yield Proposal("detach", f"Detach {listed(carried)} after each step", effect, (change,))
+
+
+def _detached(place: Place, name: str, as_several: bool) -> str:
+    part = names.fresh_name(place, "part")
+    each = f"{part}.detach() for {part} in {name}"
+    if any(names.is_container(use) for use in names.bindings(place.scope, name)):
+        return f"[{each}]"
+    return f"tuple({each})" if as_several else f"{name}.detach()"
+
+
+def fixed_targets(site: WriteSite, schedule: Schedule) -> Iterator[Proposal]:
+    """A forward that runs once, ahead of the steps, runs without a graph. The loop must have a forward of its own."""
+    step = schedule.block[schedule.write]
+    flow = Flow(site, schedule.block[schedule.backward])
+    parted = [_where_it_parts(save.frames, site.backward) for save in site.saves]
+    forwards = list(dict.fromkeys(frame.statement for frame in parted if frame))
+    if not step.loops or not all(parted) or any(map(step.loops[0].contains, forwards)):
+        return
+    own = {name for line in flow.makers for name in flow.networks_in(line)}
+    if not forwards or (own and not own & flow.other_networks()) or any("backward" in calls_in(f) for f in forwards):
+        return
+    change: list[edits.Edit] = []
+    for statement in forwards:
+        torch, imports = torch_name(statement)
+        if (nested := edits.nest_under([statement], f"with {torch}.no_grad():")) is None:
+            return
+        change += (*imports, *nested)
+    effect = (
+        "Its results are constants, as old log-probabilities and targets are meant to be: only the forward inside "
+        "the loop trains the weights, at their current values."
+    )
+    title = f"Run {listed(frame.text for frame in parted if frame)} under `torch.no_grad()`"
+    yield Proposal("detach", title, effect, tuple(dict.fromkeys(change)))
+
+
+def _where_it_parts(forward: tuple[Place, ...], backward: tuple[Place, ...]) -> Place | None:
+    return next((ours for ours, theirs in zip(forward, backward, strict=False) if ours != theirs), None)

@@ -1,0 +1,135 @@
+"""Choices about the training: what each one computes, when it is written, and what a run says about it."""
+
+import tomllib
+
+import pytest
+
+from inplacefix.errors import UsageError
+from inplacefix.findings import Verdict
+from tests.conftest import CORPUS
+from tests.repair.repairing import repair_by_running, repair_statically, runs_of, sources
+from tests.repair.running import run
+from tests.repair.training_loops import ACTOR_CRITIC, GAN, LOOPS, ONE_SAMPLE, assert_trains_alike, program
+
+ADVISED = [
+    path.parent.name
+    for path in CORPUS.glob("*/*/case.toml")
+    if tomllib.loads(path.read_text()).get("expect") == "advise" and path.parts[-3] != "older-torch"
+]
+
+
+@pytest.mark.parametrize("name", LOOPS)
+def test_each_choice_gives_the_gradients_that_its_effect_says(project, name):
+    loop, folder = LOOPS[name], project({"main.py": program(LOOPS[name])})
+    [finding] = repair_statically(folder).findings
+    assert [choice.name for choice in finding.choices] == list(loop.choices)
+    assert (folder / "main.py").read_text() == program(loop)
+    for choice, reference in loop.choices.items():
+        [finding] = repair_statically(project({"main.py": program(loop)}), choose=[choice]).findings
+        assert (finding.accepted, finding.verdict) == (True, Verdict.UNVERIFIED)
+        assert_trains_alike((folder / "main.py").read_text(), program(loop, reference))
+
+
+@pytest.mark.parametrize("name", sorted(ADVISED))
+def test_the_corpus_runs_to_its_end_after_each_choice(corpus_case, name):
+    folder = corpus_case(name)
+    original = (folder / "main.py").read_bytes()
+    names = {choice.name for finding in repair_statically(folder).findings for choice in finding.choices}
+    assert names
+    for choice in sorted(names):
+        (folder / "main.py").write_bytes(original)
+        repair_statically(folder, choose=[choice])
+        assert run(folder).status == 0, choice
+
+
+def test_every_choice_is_run_and_none_is_written_unasked(project):
+    folder = project({"main.py": program(ONE_SAMPLE)})
+    before = sources(folder)
+    [finding] = repair_by_running(folder).findings
+    assert sources(folder) == before and finding.conflict.tensor.name == "G[2].weight"
+    assert {each.name: (each.verdict, "match" in each.reason) for each in finding.choices} == {
+        name: (Verdict.VERIFIED, name == "old-weights") for name in ONE_SAMPLE.choices
+    }
+
+
+@pytest.mark.parametrize("loop", [GAN, ACTOR_CRITIC], ids=["gan", "actor-critic"])
+def test_a_usual_repair_takes_three_runs(project, loop):
+    folder = project({"main.py": program(loop)})
+    assert runs_of(repair_by_running(folder)) == 3
+    assert_trains_alike((folder / "main.py").read_text(), program(loop, loop.choices["step-later"]))
+
+
+def test_no_cut_is_offered_between_a_critic_and_the_actor_that_feeds_it(project):
+    body = GAN.broken.replace("g_loss = 0", "g_loss = fake.square().mean()")
+    [finding] = repair_statically(project({"main.py": program(GAN, body)})).findings
+    assert {"step-later"} == {"step-later", "detach", "own-weights"} & {each.name for each in finding.choices}
+
+
+def test_no_backward_is_kept_from_one_of_two_optimizers_that_it_feeds(project):
+    text = program(ACTOR_CRITIC).replace("(G(x) * adv", "(H(G(x)) * adv") + "    opt_h.step()\n"
+    text = text.replace("for epoch", "H = net(3, 3)\nopt_h = torch.optim.SGD(H.parameters(), lr=0.3)\nfor epoch")
+    [finding] = repair_statically(project({"main.py": text})).findings
+    assert [each.name for each in finding.choices] == ["forward-again", "detach", "old-weights"]
+
+
+def test_a_repair_that_was_run_beside_one_that_a_choice_replaces_is_not_called_verified(project):
+    extra = "    y = torch.ones(2, requires_grad=True).exp()\n    y += 1\n    y.sum().backward()\n"
+    step, residual = repair_by_running(project({"main.py": program(GAN) + extra}), choose=["forward-again"]).findings
+    assert (step.accepted, step.verdict, step.chosen.name) == (True, Verdict.VERIFIED, "forward-again")
+    assert (residual.accepted, residual.verdict) == (True, Verdict.UNVERIFIED)
+
+
+def test_a_choice_takes_the_place_of_a_repair_in_three_runs(project):
+    folder = project({"main.py": program(GAN)})
+    report = repair_by_running(folder, choose=["step-once", "forward-again"], require_verified=True)
+    assert (report.findings[0].verdict, runs_of(report)) == (Verdict.VERIFIED, 3)
+    assert "No finding has the choice `step-once`." in report.notes
+    assert_trains_alike((folder / "main.py").read_text(), program(GAN, GAN.choices["forward-again"]))
+
+
+@pytest.mark.parametrize(("choice", "why"), [("detach", "gets no gradient"), ("own-weights", "overwritten")])
+def test_a_choice_that_a_run_rejects_is_neither_written_nor_offered(project, choice, why):
+    text = program(ACTOR_CRITIC).replace("1 - D(x)", "1 - D(G(x))").replace("(G(x) * adv", "(D(x) * adv")
+    folder = project({"main.py": text})
+    [finding] = repair_by_running(folder, choose=[choice]).findings
+    assert (finding.verdict, (folder / "main.py").read_text()) == (Verdict.REJECTED, text)
+    assert why in finding.reason and choice not in [each.name for each in finding.choices]
+    assert finding.repair.title not in " ".join(finding.advice)
+
+
+def test_a_choice_that_was_not_run_is_held_back_on_request_and_a_wrong_name_is_an_error(project):
+    folder = project({"main.py": program(GAN)})
+    repair_statically(folder, choose=["forward-again"], require_verified=True)
+    assert (folder / "main.py").read_text() == program(GAN)
+    with pytest.raises(UsageError, match="step-later"):
+        repair_statically(folder, choose=["later"])
+
+
+@pytest.mark.parametrize("between", ["fake = G(2 * x)", "fake.abs_()", "score = D(x)"])
+def test_no_forward_is_repeated_on_other_inputs_or_over_a_value_that_is_still_read(project, between):
+    body = GAN.broken.replace("    opt_d.zero", f"    {between}\n    opt_d.zero") + "\n    print(score)"
+    findings = repair_statically(project({"main.py": program(GAN, body)})).findings
+    [names] = [[choice.name for choice in each.choices] for each in findings if each.code == "IPF006"]
+    assert "step-later" in names and "forward-again" not in names
+
+
+def test_a_choice_keeps_the_files_layout(project):
+    def odd(text):
+        return text.replace("    ", "\t").replace("\n", "\r\n").rstrip().encode()
+
+    for name in GAN.choices:
+        repair_statically(folder := project({"main.py": program(GAN)}), choose=[name])
+        expected = odd((folder / "main.py").read_text())
+        repair_statically(project({"main.py": odd(program(GAN))}), choose=[name])
+        assert (folder / "main.py").read_bytes() == expected
+
+
+def test_json_lists_the_choices_of_a_smoke_test(project, cli):
+    folder = project({"main.py": program(ONE_SAMPLE)})
+    result = cli("apply", ".", "--format", "json", cwd=folder)
+    [finding] = result.json["findings"]
+    assert (result.returncode, finding["verdict"], finding["applied"]) == (1, "advice", False)
+    assert [(each["name"], each["verdict"]) for each in finding["choices"]] == [
+        (n, "verified") for n in ONE_SAMPLE.choices
+    ]
+    assert all(each["title"] and each["effect"] and each["repair"]["edits"] for each in finding["choices"])

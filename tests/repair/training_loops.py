@@ -1,0 +1,238 @@
+"""Broken training loops, and for each choice the training that its `effect` describes, written without the tool."""
+
+import textwrap
+from typing import NamedTuple
+
+import torch
+from torch.optim.optimizer import register_optimizer_step_pre_hook
+
+_FRAME = """\
+import copy
+import torch
+from torch import nn
+torch.manual_seed(0)
+def net(inputs, outputs):
+    return nn.Sequential(nn.Linear(inputs, 5), nn.Tanh(), nn.Linear(5, outputs))
+def give(optimizer, gradients):
+    for weight, gradient in zip(optimizer.param_groups[0]["params"], gradients):
+        weight.grad = gradient
+    optimizer.step()
+def slopes(loss, model):
+    return torch.autograd.grad(loss, list(model.parameters()), retain_graph=True)
+{setup}
+for epoch in range(3):
+    x = torch.randn(6, 3)
+{body}
+"""
+_ONE = "model = net(3, 2)\nopt = torch.optim.SGD(model.parameters(), lr=0.3)"
+_TWO = """\
+G, D = net(3, 3), net(3, 1)
+opt_g = torch.optim.SGD(G.parameters(), lr=0.3)
+opt_d = torch.optim.SGD(D.parameters(), lr=0.3)"""
+
+
+class Loop(NamedTuple):
+    setup: str
+    broken: str
+    choices: dict  # in the order in which they are offered
+
+
+def program(loop, body=None):
+    return _FRAME.format(setup=loop.setup, body=textwrap.indent(textwrap.dedent(body or loop.broken).strip(), "    "))
+
+
+def consumed(text):
+    """The gradients of every optimizer step, by optimizer."""
+    steps = {}
+
+    def note(optimizer, *_):
+        steps.setdefault(optimizer, []).append([each.grad.clone() for each in optimizer.param_groups[0]["params"]])
+
+    with register_optimizer_step_pre_hook(note):
+        exec(text, names := {})
+    return {name: steps[value] for name, value in names.items() if isinstance(value, torch.optim.Optimizer)}
+
+
+def assert_trains_alike(text, reference):
+    torch.testing.assert_close(consumed(text), consumed(reference))
+
+
+_AT_OLD_WEIGHTS = """
+    score = D(G(x))
+    for_d, for_g = slopes(score.mean() - D(x).mean(), D), slopes(-score.exp().mean(), G)
+    give(opt_d, for_d), give(opt_g, for_g)"""
+GAN = Loop(
+    _TWO,
+    """
+    fake = G(x)
+    score = D(fake)
+    d_loss = score.mean() - D(x).mean()
+    g_loss = 0
+    g_loss -= score.exp().mean()
+    opt_d.zero_grad()
+    d_loss.backward(retain_graph=True)
+    opt_d.step()
+    opt_g.zero_grad()
+    g_loss.backward()
+    opt_g.step()""",
+    {
+        "forward-again": """
+    give(opt_d, slopes(D(G(x)).mean() - D(x).mean(), D))
+    give(opt_g, slopes(-D(G(x)).exp().mean(), G))""",
+        "step-later": _AT_OLD_WEIGHTS,
+        "old-weights": _AT_OLD_WEIGHTS,
+    },
+)
+_OLD_ADVANTAGE = """
+    advantage = 1 - D(x)
+    for_d, for_g = slopes(advantage.square().mean(), D), slopes((G(x) * advantage).mean(), G)
+    give(opt_d, for_d), give(opt_g, for_g)"""
+ACTOR_CRITIC = Loop(
+    _TWO,
+    """
+    advantage = 1 - D(x)
+    opt_d.zero_grad()
+    advantage.square().mean().backward(retain_graph=True)
+    opt_d.step()
+    opt_g.zero_grad()
+    (G(x) * advantage).mean().backward()
+    opt_g.step()""",
+    {
+        "forward-again": """
+    give(opt_d, slopes((1 - D(x)).square().mean(), D))
+    give(opt_g, slopes((G(x) * (1 - D(x))).mean(), G))""",
+        **dict.fromkeys(["step-later", "detach", "own-weights", "old-weights"], _OLD_ADVANTAGE),
+    },
+)
+EXTRA_STEP = Loop(
+    _ONE,
+    """
+    loss = model(x).square().mean()
+    if epoch > 0:
+        opt.zero_grad()
+        model(2 * x).mean().backward()
+        opt.step()
+    opt.zero_grad()
+    loss.backward()
+    opt.step()""",
+    {
+        "forward-again": """
+    if epoch > 0:
+        give(opt, slopes(model(2 * x).mean(), model))
+    give(opt, slopes(model(x).square().mean(), model))""",
+        "step-once": "give(opt, slopes(model(x).square().mean() + (epoch > 0) * model(2 * x).mean(), model))",
+        "old-weights": """
+    early = slopes(model(x).square().mean(), model)
+    if epoch > 0:
+        give(opt, slopes(model(2 * x).mean(), model))
+    give(opt, early)""",
+    },
+)
+TASKS = Loop(
+    _ONE,
+    """
+    out = model(x)
+    for loss in [out[:, 0].mean(), out[:, 1].square().mean()]:
+        opt.zero_grad()
+        loss.backward(retain_graph=True)
+        opt.step()""",
+    {
+        "step-once": "give(opt, slopes(model(x)[:, 0].mean() + model(x)[:, 1].square().mean(), model))",
+        "old-weights": """
+    for each in [slopes(model(x)[:, 0].mean(), model), slopes(model(x)[:, 1].square().mean(), model)]:
+        give(opt, each)""",
+    },
+)
+OLD_POLICY = Loop(
+    _ONE,
+    """
+    old = model(x)
+    for _ in range(2):
+        new = model(x)
+        loss = (new - old).exp().mean() + new.square().mean()
+        opt.zero_grad()
+        loss.backward(retain_graph=True)
+        opt.step()""",
+    {
+        "detach": """
+    old = model(x).detach()
+    for _ in range(2):
+        give(opt, slopes((model(x) - old).exp().mean() + model(x).square().mean(), model))""",
+        "forward-again": """
+    for _ in range(2):
+        give(opt, slopes(model(x).square().mean(), model))""",
+        "step-once": "give(opt, slopes(2 * model(x).square().mean(), model))",
+        "old-weights": """
+    then = copy.deepcopy(model)
+    for _ in range(2):
+        loss = (model(x) - then(x)).exp().mean() + model(x).square().mean()
+        give(opt, [a + b for a, b in zip(slopes(loss, model), slopes(loss, then))])""",
+    },
+)
+ONE_SAMPLE = Loop(
+    _TWO.rpartition("\n")[0],
+    """
+    fake = G(x)
+    for _ in range(2):
+        opt_g.zero_grad()
+        D(fake).mean().backward(retain_graph=True)
+        opt_g.step()""",
+    {
+        "forward-again": """
+    for _ in range(2):
+        give(opt_g, slopes(D(G(x)).mean(), G))""",
+        "step-once": "give(opt_g, slopes(2 * D(G(x)).mean(), G))",
+        "old-weights": """
+    same = slopes(D(G(x)).mean(), G)
+    give(opt_g, same), give(opt_g, same)""",
+    },
+)
+RECURRENT = Loop(
+    _ONE.replace("2)", "3)"),
+    """
+    state = x
+    for _ in range(2):
+        state = model(state)
+        opt.zero_grad()
+        state.square().mean().backward(retain_graph=True)
+        opt.step()""",
+    {
+        "detach": """
+    state = model(x).detach()
+    give(opt, slopes(model(x).square().mean(), model))
+    give(opt, slopes(model(state).square().mean(), model))""",
+        "step-once": "give(opt, slopes(model(x).square().mean() + model(model(x)).square().mean(), model))",
+        "old-weights": """
+    then = copy.deepcopy(model)
+    give(opt, slopes(model(x).square().mean(), model))
+    loss = model(then(x)).square().mean()
+    give(opt, [a + b for a, b in zip(slopes(loss, model), slopes(loss, then))])""",
+    },
+)
+META = Loop(
+    _ONE + "\ninner = torch.optim.SGD(model.parameters(), lr=0.1)",
+    """
+    start = copy.deepcopy(model.state_dict())
+    inner.zero_grad()
+    model(x).mean().backward()
+    inner.step()
+    query = model(2 * x).square().mean()
+    model.load_state_dict(start)
+    opt.zero_grad()
+    query.backward()
+    opt.step()""",
+    {
+        "old-weights": """
+    start = copy.deepcopy(model.state_dict())
+    give(inner, slopes(model(x).mean(), model))
+    adapted = slopes(model(2 * x).square().mean(), model)
+    model.load_state_dict(start)
+    give(opt, adapted)""",
+        "forward-again": """
+    start = copy.deepcopy(model.state_dict())
+    give(inner, slopes(model(x).mean(), model))
+    model.load_state_dict(start)
+    give(opt, slopes(model(2 * x).square().mean(), model))""",
+    },
+)
+LOOPS = {name.lower(): value for name, value in list(globals().items()) if isinstance(value, Loop)}
