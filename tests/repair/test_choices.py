@@ -79,6 +79,27 @@ def test_a_repair_that_was_run_beside_one_that_a_choice_replaces_is_not_called_v
     assert (residual.accepted, residual.verdict) == (True, Verdict.UNVERIFIED)
 
 
+def test_the_forward_is_run_again_for_every_backward_that_a_step_spoils(project):
+    body = """
+    first, second = D(x).mean(), D(2 * x).square().mean()
+    policy = D(G(x)).mean()
+    opt_d.zero_grad()
+    first.backward()
+    opt_d.step()
+    opt_d.zero_grad()
+    second.backward()
+    opt_d.step()
+    opt_g.zero_grad()
+    policy.backward()
+    opt_g.step()"""
+    reference = """
+    give(opt_d, slopes(D(x).mean(), D))
+    give(opt_d, slopes(D(2 * x).square().mean(), D))
+    give(opt_g, slopes(D(G(x)).mean(), G))"""
+    repair_statically(folder := project({"main.py": program(GAN, body)}), choose=["forward-again"])
+    assert_trains_alike((folder / "main.py").read_text(), program(GAN, reference))
+
+
 def test_a_choice_takes_the_place_of_a_repair_in_three_runs(project):
     folder = project({"main.py": program(GAN)})
     report = repair_by_running(folder, choose=["step-once", "forward-again"], require_verified=True)
@@ -122,6 +143,16 @@ def test_a_choice_keeps_the_files_layout(project):
         expected = odd((folder / "main.py").read_text())
         repair_statically(project({"main.py": odd(program(GAN))}), choose=[name])
         assert (folder / "main.py").read_bytes() == expected
+
+
+def test_a_loop_that_cannot_be_run_keeps_its_choices_and_gets_a_plain_reason(project, cli):
+    text = "import absent\n" + program(ONE_SAMPLE).replace("range(3)", "range(count)")
+    text = text.replace("for epoch", "rows = absent.load()\nsize = len(rows)\ncount = size // 2\nfor epoch")
+    [finding] = cli(
+        "apply", ".", "--format", "json", cwd=project({"main.py": text.replace("(6, 3)", "(count, 3)")})
+    ).json["findings"]
+    assert "absent is not installed" in finding["reason"] and "StandIn" not in finding["reason"]
+    assert {(each["verdict"], each["reason"]) for each in finding["choices"]} == {("unverified", "it was not run")}
 
 
 def test_json_lists_the_choices_of_a_smoke_test(project, cli):

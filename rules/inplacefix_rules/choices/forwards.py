@@ -22,8 +22,8 @@ def forward_again(site: WriteSite, schedule: Schedule) -> Iterator[Proposal]:
     if (first := _recomputed(Flow(site, failing), schedule)) is None:
         return
     shown, change = first
-    for statement in () if schedule.spans_iterations else block[schedule.backward + 1 :]:
-        if "backward" in calls_in(statement):
+    for statement in () if schedule.spans_iterations else block[schedule.write + 1 :]:
+        if "backward" in calls_in(statement) and statement != block[schedule.backward]:
             flow = Flow(site, statement)
             # What both losses are made from is fresh already.
             if not any(line.place in shown for line in flow.stale) and (more := _recomputed(flow, schedule)):

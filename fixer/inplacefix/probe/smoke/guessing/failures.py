@@ -48,6 +48,8 @@ class Failure:
         first_line = self.message.strip().partition("\n")[0][:200]
         if self.kind in _OWN_ERRORS:
             return first_line
+        if self.kind == "NameError" and "'" in first_line:  # the lines that define it were left out
+            return "the smoke test has no value for `{}`".format(first_line.split("'")[1])
         return f"it raises {self.kind}: {first_line}" if first_line else f"it raises {self.kind}"
 
     def says(self, pattern: str) -> bool:
