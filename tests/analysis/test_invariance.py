@@ -31,6 +31,16 @@ CALLERS = {
         "pkg/steps.py": "from .ops import shift as move\nSTEPS = [move]\n",
         "pkg/net.py": "from .steps import STEPS\n" + MODULE.format("Net") + USE.format("STEPS[0]"),
     },
+    "package": {"pkg/net.py": "import pkg\n" + MODULE.format("Net") + USE.format("pkg.ops.shift")},
+    "renamed module": {
+        "pkg/api.py": "from . import ops as o\n",
+        "pkg/net.py": "from .api import o\n" + MODULE.format("Net") + USE.format("o.shift"),
+    },
+    "getattr": {"pkg/net.py": "from . import ops\n" + MODULE.format("Net") + USE.format("getattr(ops, 'shift')")},
+    "lambda": {
+        "pkg/ops.py": f"{HEAD}\n\nshift = lambda x: x.add_(1)\n",
+        "pkg/net.py": "from pkg.ops import shift\n" + MODULE.format("Net") + USE.format("shift"),
+    },
     "registry": {
         "pkg/ops.py": SHIFT.replace("\ndef", "from .table import register\n@register('shift')\ndef").replace(
             "nn\n", "nn; ", 1
@@ -62,6 +72,42 @@ def test_no_name_makes_a_loss_of_a_helper(project, name):
     code = NAMED["loss"].format(name).replace("y.mean() / 2", "y")
     analysis = analysed(project({"model.py": code}))
     assert (analysis.conflicts, analysis.coverage.assumed) == ((), 1)
+
+
+FORWARD = "def forward(self, x):\n        y = self.fc(x).relu()\n        y += 1\n        return "
+PASSES_ON = "def assert_no_grad_nan(function):\n    return function\n"
+SWITCHES_OFF = "def with_no_grad(function):\n    return torch.no_grad()(function)\n"
+OUTPUT = "class Output:\n    def __init__(self, y):\n        self.y, self.training = y, True\n"
+
+
+@pytest.mark.parametrize(
+    ("decorator", "result", "findings"),
+    [
+        ("torch.set_grad_enabled(mode=False)", "y", 0),
+        ("torch.inference_mode(False)", "y", 1),
+        ("assert_no_grad_nan", "y", 1),
+        ("with_no_grad", "y", 0),
+        ("torch.enable_grad()", "Output(y)", 1),
+    ],
+)
+def test_what_a_decorator_or_an_object_does_counts(project, decorator, result, findings):
+    code = MODULE.format("Net").replace("class", f"{PASSES_ON}{SWITCHES_OFF}{OUTPUT}class", 1)
+    code += f"    @{decorator}\n    {FORWARD}{result}\n"
+    assert len(analysed(project({"model.py": code})).conflicts) == findings
+
+
+@pytest.mark.parametrize(
+    "code",
+    [
+        "def f(*, pred):\n    y = pred.exp()\n    y += 1\n    return y.mean()",
+        "def f(x):\n    return nn.functional.relu(x.exp(), True).mean()",
+        "try:\n    import fast\nexcept ImportError:\n    def f(x):\n        return x.exp().add_(1).sum()",
+        "if torch.cuda.is_available():\n    pass\nelse:\n    def f(x):\n        return x.exp().add_(1).sum()",
+    ],
+    ids=["keywords only", "flag by position", "handler", "else"],
+)
+def test_how_a_definition_is_spelt_does_not_hide_it(project, code):
+    assert len(analysed(project({"model.py": f"{HEAD}{code}\n"})).conflicts) == 1
 
 
 @pytest.mark.parametrize("manager", ["pytest.raises", "case.assertRaises"])

@@ -19,6 +19,10 @@ FORMS = {
     "lines in a field": 'print(f"{\n    kept  # why\n}")',
     "template": 'print(t"{kept}")',
     "bare exceptions": "try: pass\nexcept KeyError, ValueError: pass",
+    "bare exception groups": "try: pass\nexcept* (KeyError), ValueError: pass",
+    "alias after a statement": "kept = 1; type Size = int",
+    "like Python 2": 'print(f"{d["a"]} took 0755 <>")',
+    "fields in a format": 'print(f"{a:{b:{kept["c"]}}}")',
 }
 
 
@@ -30,6 +34,16 @@ def test_every_name_keeps_its_place(code, newline):
     names = [node for node in ast.walk(parse(text, str)) if isinstance(node, ast.Name)]
     assert all(lines[node.lineno - 1][node.col_offset : node.end_col_offset] == node.id.encode() for node in names)
     assert {"total", *(word for word in ("kept", "digits") if word in code)} <= {node.id for node in names}
+
+
+@pytest.mark.parametrize(
+    "string", ['f"pre{d["k"]}"', 'f"{{\\t{d["k"]!r:>{d["w"]}}" "b"', 'rf"\\t{f"{d["k"]}x"}"', 'f"{d["k"]}", 1']
+)
+def test_a_string_keeps_its_text(string):
+    names = {"d": {"k": "é", "w": 7}}
+    exec(compile(parse(f"value = {string}", str), "", "exec"), names)
+    older = string.replace('["k"]', "[k]").replace('["w"]', "[w]").replace('f"{d[k]}x"', "d[k] + x")
+    assert names["value"] == eval(older, names | {"k": "k", "w": "w", "x": "x"})
 
 
 @pytest.mark.parametrize("rest", ["x = (", "x = " + "[" * 5000 + "]" * 5000, "x = " + "+".join("1" * 20_000)])

@@ -38,6 +38,8 @@ class Cancelled(Exception):
 
 
 class Analysis:
+    """The results of all files, combined. It also judges edits."""
+
     def __init__(
         self,
         workspace: Workspace,
@@ -50,6 +52,7 @@ class Analysis:
         self._wanted = frozenset(wanted)
         cleared = cleared_writes(results)
         as_run = self._as_run()
+        # The writes that a script shows to be harmless, and those that one makes to a non-leaf with a gradient.
         self.cleared = cleared | {span for span, state in as_run.items() if state == AsRun.NO_GRADIENT}
         self.differentiated = frozenset(span for result in results for span in result.differentiated)
         found = [conflict for conflict in triage(results, cleared, as_run) if self._concerns(conflict)]
@@ -60,7 +63,7 @@ class Analysis:
         )
 
     def _as_run(self) -> dict[Span, int]:
-        """A file that is not analysed may train too, and so may the users of a published package."""
+        """What the scripts show about each write. Files that are not analysed may train too, or a library's users."""
         workspace = self._workspace
         found = writes_as_run(self._results)
         if not found or not {result.path for result in self._results}.issuperset(workspace.project_files):

@@ -6,6 +6,7 @@ import re
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator, Mapping
 from functools import cache, cached_property
+from itertools import takewhile
 from pathlib import Path
 
 from inplacefix.index import imports
@@ -50,24 +51,35 @@ class _OutwardSearch:
 
     def _own_names(self, path: Path) -> set[str]:
         summary = summary_of(self._index.sources[path])
-        layers = {name for name, mentioned in summary.variables if "nn" in mentioned and name != "nn"}
-        return layers | {each.name for each in summary.definitions}
+        return {name for name, _ in summary.variables} | {each.name for each in summary.definitions}
 
     def _next_users(self, path: Path, names: set[str]) -> Iterator[tuple[Path, set[str]]]:
         """The files that take one of these from this file, each with the globals that then lead to it."""
         exported = imports.exported_names(self._texts[path])
-        for user in self._importers[imports.module_name(path)]:
-            imported = self._imported[user]
-            taken = names & imported | names & self._found(_ATTRIBUTE, user)
+        importers = self._importers[imports.module_name(path)]
+        for user in {*importers, *self._naming(path, importers)} - {path}:
+            imported = self._imported[user] if user in importers else frozenset()
+            taken = names & imported | names & self._found(_ATTRIBUTE, user) | names & self._found(_QUOTED, user)
             if "*" in imported:
                 taken |= names if exported is None else names & exported
-            if taken and not taken.isdisjoint(self._found(_WORD, user)):
+            if not taken.isdisjoint(self._found(_WORD, user)):
                 taken |= summary_of(self._index.sources[user]).leading_to(taken)
             yield from [(user, taken)] if taken else []
         keys = {key for each in self._index.definitions_in(path) if each.name in names for key in each.registered_as}
         for user in (user for key in keys for user in self._quoting[key] if user != path):
             asking = (each.name for each in self._index.definitions_in(user) if self._quotes(each, keys))
             yield user, summary_of(self._index.sources[user]).leading_to(set(asking))
+
+    def _naming(self, path: Path, importers: Iterable[Path]) -> Iterator[Path]:
+        """The files that may reach a module through its package, or under a name that another file gives it."""
+        name = imports.module_name(path)
+        renaming = (user for user in importers if f"{name} as " in self._texts[user])
+        aliases = (
+            new for user in renaming for new, old in summary_of(self._index.sources[user]).variables if old == (name,)
+        )
+        yield from (user for alias in aliases for user in self._importers[alias])
+        packages = (user for folder in takewhile(is_package, path.parents) for user in self._importers[folder.name])
+        yield from (user for user in packages if f".{name}." in self._texts[user])
 
     def _quotes(self, definition: Definition, keys: set[str]) -> bool:
         lines = map(self._index.sources[definition.path].line_text, definition.lines)

@@ -23,7 +23,7 @@ def write_lines(nodes: Nodes, names: set[str]) -> Iterator[int]:
         name = getattr(call.func, "attr", None) or getattr(call.func, "id", "")
         if name.endswith("_") and name[-2:-1].islower():
             yield from () if _fills_weight(call, nodes) else [call.lineno]
-        elif name in ("step", "load_state_dict") or (_ends_in_true(call) and name not in _TAKE_DEFAULTS):
+        elif name in ("step", "load_state_dict") or (ends_in_true(call) and name not in _TAKE_DEFAULTS):
             yield call.lineno
     yield from (each.lineno for each in nodes.of(ast.keyword) if each.arg == "out")
     yield from (each.lineno for each in nodes.of(ast.Constant) if each.value == "inplace")
@@ -35,7 +35,7 @@ def write_lines(nodes: Nodes, names: set[str]) -> Iterator[int]:
 
 def sets_flag(nodes: Nodes, names: set[str]) -> bool:
     """Whether it names an `inplace` flag, or switches one on by position."""
-    switched = (last_name(call) for call in nodes.of(ast.Call) if _ends_in_true(call))
+    switched = (last_name(call) for call in nodes.of(ast.Call) if ends_in_true(call))
     return any("inplace" in name for name in names) or any(map(_TAKES_FLAG.search, switched))
 
 
@@ -58,7 +58,8 @@ def unfreezing_lines(nodes: Nodes) -> Iterator[int]:
             yield each.lineno
 
 
-def _ends_in_true(call: ast.Call) -> bool:
+def ends_in_true(call: ast.Call) -> bool:
+    """As where `inplace` is given by position."""
     return bool(call.args) and getattr(call.args[-1], "value", None) is True
 
 

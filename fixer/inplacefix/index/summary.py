@@ -9,7 +9,7 @@ from pathlib import Path
 from weakref import WeakKeyDictionary
 
 from inplacefix.index import sites
-from inplacefix.index.syntax import Nodes, last_name, owner_name, root_name, tree_of
+from inplacefix.index.syntax import Nodes, constant, last_name, owner_name, root_name, tree_of
 from inplacefix.sources.source_file import SourceFile, UnreadableSource
 
 _TRAINING_SPELLINGS = ("backward", "Trainer", "fit", "training_step", "optim", "grad")
@@ -29,7 +29,9 @@ class Definition:
     parameters: tuple[str, ...]  # the positional ones; of a class, its constructor's after `self`
     required: tuple[str, ...]  # the parameters without a default
     registered_as: tuple[str, ...]  # its name and the strings in its decorator, if that seems to register it
-    names: tuple[str, ...]  # every identifier in it, and what the tables among them hold
+    names: tuple[
+        str, ...
+    ]  # every identifier in it, each that it hands to `getattr`, and what the tables among them hold
     returns_value: bool
     writes: bool
     sets_flag: bool
@@ -89,6 +91,9 @@ def _summarise(path: Path, tree: ast.Module) -> FileSummary:
         called.update(map(last_name, functions))
         called.update(f"self.{last_name(each)}" for each in functions if owner_name(each) == "self")
         mentioned |= names
+        names |= {
+            str(constant(call.args[1])) for call in nodes.of(ast.Call) if call.args[1:] and last_name(call) == "getattr"
+        }
         summary.write_lines += writes
         summary.backward_lines += backwards
         if isinstance(statement, (ast.FunctionDef, ast.ClassDef)):

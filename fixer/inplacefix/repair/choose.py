@@ -1,4 +1,4 @@
-"""The second stage: picks a repair for each conflict by the analysis alone, such that all of them hold together."""
+"""Picks a repair for each conflict by the analysis alone, such that all of them hold together."""
 
 from __future__ import annotations
 
@@ -150,9 +150,9 @@ class _Chooser:
 def _without_needless(prover: Prover, taken: list[Candidate], context: Sequence[Candidate]) -> list[Candidate]:
     """A later copy may have made an earlier edit pointless."""
     left = prover.examine([*context, *taken]).left.keys()
-    for index, candidate in enumerate(list(taken)):
+    for candidate in list(taken):
         others = [other for other in taken if other is not candidate]
-        if any(later.kind > candidate.kind for later in others[index:]):
+        if any(later.kind > candidate.kind for later in taken[taken.index(candidate) + 1 :]):
             found = prover.examine([*context, *others])
             if found.is_safe and found.left.keys() <= left:
                 taken = others

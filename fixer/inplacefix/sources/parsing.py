@@ -16,7 +16,7 @@ _PYTHON_2 = re.compile(
     r"|\b(?:\d+|0x[\da-fA-F]+)L\b|(?<![\w.])0[1-7][0-7]+\b|\blambda\s*\("
 )
 _NEWER_PYTHON = re.compile(
-    r"""^\s*type\s+\w+.*=|^\s*(?:async\s+def|def|class)\s+\w+\[|\b(?:[ft]r?|r[ft])["']|^\s*except\*?\s+[\w.]+\s*,"""
+    r"""(?:^|[:;])\s*type\s+\w+.*=|^\s*(?:async\s+def|def|class)\s+\w+\[|\b(?:[ft]r?|r[ft])["']|^\s*except\b.*,"""
     r"|^\s*lazy\s+(?:import|from)\b"
 )
 _TOO_DEEP = f"it is nested deeper than the limit of {MAX_DEPTH} levels"
@@ -28,9 +28,9 @@ def parse(code: str | bytes, describe_line: Callable[[int], str]) -> ast.Module:
             warnings.simplefilter("ignore")
             tree = ast.parse(code)
     except SyntaxError as error:
-        if (older := _in_older_syntax(code, error)) is not None:
-            return parse(older, describe_line)
-        raise UnreadableSource(_explain(error, describe_line(error.lineno or 1))) from None
+        if (newer := _in_newer_syntax(code, error)) is None:
+            raise UnreadableSource(_explain(error, describe_line(error.lineno or 1))) from None
+        tree = newer
     except (RecursionError, MemoryError):
         raise UnreadableSource(_TOO_DEEP) from None
     except ValueError as error:
@@ -40,14 +40,14 @@ def parse(code: str | bytes, describe_line: Callable[[int], str]) -> ast.Module:
     return tree
 
 
-def _in_older_syntax(code: str | bytes, error: SyntaxError) -> str | None:
+def _in_newer_syntax(code: str | bytes, error: SyntaxError) -> ast.Module | None:
     line = (error.text or "")[:1000]
-    if isinstance(code, bytes) or _PYTHON_2.search(line) or not (_NEWER_PYTHON.search(line) or "f-string" in error.msg):
+    is_python_2 = line.lstrip().startswith("except") and _PYTHON_2.search(line)  # libcst takes `except A, e` too
+    if isinstance(code, bytes) or is_python_2 or not (_NEWER_PYTHON.search(line) or "f-string" in error.msg):
         return None
-    from inplacefix.sources.newer_syntax import respelt  # libcst takes long to import
+    from inplacefix.sources.newer_syntax import parse_newer  # libcst takes long to import
 
-    older = respelt(code)
-    return None if older == code else older
+    return parse_newer(code)
 
 
 def _explain(error: SyntaxError, place: str) -> str:

@@ -47,6 +47,11 @@ BROKEN = {
         "self.attention = nn.MultiheadAttention(4, 2)",
         call=SEQUENCE,
     ),
+    "attention map of each head": module(
+        "y, heads = self.attention(x, x, x, average_attn_weights=False)\nheads /= 2  # write\nreturn y + heads.sum()",
+        "self.attention = nn.MultiheadAttention(4, 2)",
+        call=SEQUENCE,
+    ),
     "lstm output": module(
         "y, _ = self.rnn(x)\ny[:, :, :2] *= 2  # write\nreturn y", "self.rnn = nn.LSTM(4, 4)", call=SEQUENCE
     ),
@@ -345,6 +350,11 @@ main()
 HEALTHY = {
     "add before relu": module(
         "y = self.norm(self.fc(x))\ny += x\nreturn F.relu(y, inplace=True)", "self.norm = nn.BatchNorm1d(4)"
+    ),
+    "averaged attention map": module(
+        "y, average = self.attention(x, x, x)\naverage /= 2\nreturn y + average.sum()",
+        "self.attention = nn.MultiheadAttention(4, 2)",
+        call=SEQUENCE,
     ),
     "add after gelu": module("y = F.gelu(self.fc(x))\ny += x\nreturn y"),
     "add after dropout": module("y = F.dropout(F.relu(self.fc(x)), 0.5)\ny += x\nreturn y"),

@@ -45,12 +45,16 @@ def _evidence(done: Pass, violation: Violation) -> Evidence:
         return Evidence.SUSPECTED
     mutation = violation.mutation
     is_late = mutation.is_postponed and violation.harm is Harm.SAVED and violation.backward
-    is_certain = violation.grad >= _certain_from(done) and not (mutation.tensor.storage.is_cache or is_late)
+    is_certain = (
+        (least := _certain_from(done)) is not None
+        and violation.grad >= least
+        and not (mutation.tensor.storage.is_cache or is_late)
+    )
     return Evidence.CERTAIN if is_certain else Evidence.ASSUMED
 
 
-def _certain_from(done: Pass) -> int:
-    """The least `Grad` for which a backward is to be expected. The code decides, and not what it is called."""
+def _certain_from(done: Pass) -> Grad | None:
+    """The least for which a backward is to be expected, if any. The code decides, and not what it is called."""
     entry, receiver = done.entry, done.receiver
     if entry.standing is not Standing.CALLED and any(
         is_reduced(each.root) for each in tensors_in(done.results) if each.root.grad
@@ -59,7 +63,7 @@ def _certain_from(done: Pass) -> int:
     if entry.standing is Standing.TRAINS:
         return Grad.CERTAIN
     if not isinstance(receiver, Module) or (done.tape.infers and receiver.attributes["training"] is False):
-        return Grad.CERTAIN + 1
+        return None
     is_layer = entry.method == "forward" and ("inplace" in receiver.attributes or receiver.tensors(Role.PARAMETER))
     return Grad.EXPECTED if is_layer else Grad.CERTAIN
 

@@ -83,7 +83,8 @@ def _definitions(body: Sequence[ast.stmt]) -> Iterator[ast.FunctionDef | ast.Cla
         if isinstance(node, (ast.FunctionDef, ast.ClassDef)):
             yield node
         elif isinstance(node, (ast.If, ast.Try)) and not is_main_guard(node):
-            yield from _definitions(node.body)
+            handled = [line for handler in getattr(node, "handlers", ()) for line in handler.body]
+            yield from _definitions([*node.body, *handled, *node.orelse])
 
 
 class _File:
@@ -107,7 +108,7 @@ class _File:
 
     def function_entries(self, node: ast.FunctionDef) -> Iterator[Entry]:
         is_helper = node.name.startswith("_") and self._is_used(node.name)
-        takes_arguments = bool(node.args.args or node.args.posonlyargs or node.args.vararg)
+        takes_arguments = bool(node.args.args or node.args.posonlyargs or node.args.vararg or node.args.kwonlyargs)
         if not decorator_names(node).isdisjoint(_NEVER_CALLED_DIRECTLY):
             return
         if self._runs_backward(node):

@@ -15,6 +15,7 @@ from inplacefix.analysis.torch_model.tensor import Mutation, node_at, tensors_in
 _MAX_DIRECTED = 24  # replays that aim at a write in a branch not taken
 _TRIES_PER_BRANCH = 4
 _MAX_VARIED = 40
+_STARTING_WORK = 10  # what even an empty pass costs
 _CHEAP_PASS = 120
 _GLANCE_EFFORT = 40
 # The work that an entry's replays may take: any entry, one that makes a write itself, and one that runs a backward.
@@ -38,19 +39,19 @@ class Exploration:
 
     @property
     def is_cut_short(self) -> bool:
-        """A pass ran out of budget, or the replays did before they had tried for each write."""
+        """A pass ran out of budget, or the replays did before their first try for some write."""
         return self._ran_out or any(
             branch not in self._taken and self._aimed[branch] == 1 for branch, _ in self._directed
         )
 
     def passes(self, is_hurried: bool = False) -> Iterator[Pass]:
         """Every pass made. One that shows a new violation has no answer that the violation can do without."""
-        first = self._run({})
+        first = self._replay({})
         assert first
         yield first
         effort = _GLANCE_EFFORT if is_hurried else _effort(first)
         writer = first if _writes(first) else None
-        for done in self._aim(effort * 2):
+        for done in self._aim(effort):
             yield done
             writes_more = writer is None or len(done.tape.mutations) > len(writer.tape.mutations)
             if writes_more and _writes(done):
@@ -60,25 +61,25 @@ class Exploration:
             for choices in _variations(writer or first, is_thorough=writer is not None):
                 if self._spent + first.state.work > effort:
                     break
-                if varied := self._run(choices):
+                if varied := self._replay(choices):
                     yield varied
-            yield from self._aim(effort * 2)
+            yield from self._aim(effort)
 
     def _aim(self, effort: float) -> Iterator[Pass]:
         for _ in range(_MAX_DIRECTED):
             while self._directed and self._directed[0][0] in self._taken:
                 self._directed.popleft()
-            if not self._directed or self._spent > effort:
+            if not self._directed or self._spent > 2 * effort:  # these are the likeliest to pay
                 return
-            if done := self._run(self._directed.popleft()[1]):
+            if done := self._replay(self._directed.popleft()[1]):
                 yield done
 
-    def _run(self, choices: Choices) -> Pass | None:
+    def _replay(self, choices: Choices) -> Pass | None:
         if frozenset(choices.items()) in self._tried:
             return None
         self._tried.add(frozenset(choices.items()))
         done = self._follow(choices)
-        self._spent += done.state.work + 10
+        self._spent += done.state.work + _STARTING_WORK
         self._ran_out |= done.state.ran_out
         new = {violation_key(violation) for violation in done.violations} - self._violations
         if new and len(choices) > 1:
@@ -124,7 +125,7 @@ def _writes(done: Pass) -> list[Mutation]:
         return bool(done.tape.backwards) or any(frame.namespace.path == done.entry.path for frame, _ in places)
 
     made = done.tape.mutations[done.built_after :]
-    return [each for each in made if each.tensor.storage.is_sure and each.op != "init" and is_own(each)]
+    return [each for each in made if each.is_computation and is_own(each)]
 
 
 def _is_private_to_submodule(mutation: Mutation, done: Pass) -> bool:

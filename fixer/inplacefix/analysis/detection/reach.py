@@ -7,6 +7,7 @@ from collections import Counter
 
 from inplacefix.analysis.interpreter.functions import decorator_names
 from inplacefix.analysis.interpreter.namespaces import SourceModule
+from inplacefix.index.sites import ends_in_true
 
 
 def writes_tensor(namespace: SourceModule, node: ast.FunctionDef | ast.Lambda) -> bool:
@@ -65,6 +66,6 @@ def _may_write_tensor(node: ast.AST, plain: set[str]) -> bool:
         return isinstance(node.ctx, ast.Store) and not is_entry
     if isinstance(node, ast.Call):
         name = getattr(node.func, "attr", "")
-        has_flag = any(keyword.arg in ("inplace", "out") for keyword in node.keywords)
+        has_flag = any(keyword.arg in ("inplace", "out") for keyword in node.keywords) or ends_in_true(node)
         return (name.endswith("_") and not name.endswith("__")) or name == "step" or has_flag
     return False

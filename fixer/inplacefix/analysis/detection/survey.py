@@ -97,7 +97,7 @@ class Survey:
     def _entries(self) -> list[Entry]:
         frame = start(self.project)
         try:
-            entries = list(entries_of(frame, self.project.namespace(self.path), not self.is_hurried))
+            entries = list(dict.fromkeys(entries_of(frame, self.project.namespace(self.path), not self.is_hurried)))
         except Exception as error:
             self._note("its definitions", error)
             entries = []

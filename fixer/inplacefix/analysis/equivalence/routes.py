@@ -76,7 +76,7 @@ class _FileRoutes:
         places = {
             (node_at(each.place), node_at(each.flag_place), each.grad_enabled): each
             for each in done.tape.mutations
-            if each.tensor.storage.is_sure and each.op != "init"
+            if each.is_computation
         }
         for write in filter(None, map(locating.write_of, places.values())):
             known = self.writes.setdefault(write_key(write), write)

@@ -357,7 +357,7 @@ def attributes_of(value: Value) -> dict[str, Value]:
 
 
 def key_of(value: Value, depth: int = 3) -> int:
-    """A number that values which were computed alike share."""
+    """A number that values which were computed alike share. Others may too: every dict has 0."""
     if type(value) in SCALARS:
         return hash(value) if value != -1 else hash("-1")  # Python gives -1 the hash of -2
     if isinstance(value, Object):

@@ -166,4 +166,15 @@ def _attention(frame: Frame, module: Module, args: Args, kwargs: Kwargs) -> Valu
     is_copied = known(frame, settings.get("batch_first")) is not False and settings.get("norm_first") is not True
     output = _composite(frame, module, "linear", inputs, [] if is_copied else inputs)
     frame.observer.used(list(tensors_in((args[count:], kwargs))))
-    return (output, ops.result_of(frame, "mean", [output])) if is_attention else output
+    return (output, _attention_map(frame, output, args, kwargs)) if is_attention else output
+
+
+def _attention_map(frame: Frame, output: Tensor, args: Args, kwargs: Kwargs) -> Tensor:
+    """The average over the heads is a new tensor. The map of each head is the very one that weighs the values."""
+    is_averaged = known(frame, argument(args, kwargs, 6, "average_attn_weights")) is not False
+    if is_averaged:
+        return ops.result_of(frame, "mean", [output])
+    weights = ops.result_of(frame, "softmax", [output])
+    if output.root.node:
+        tape_of(frame).save(frame, output.root.node, weights, "multi_head_attention", output.root.grad, is_output=True)
+    return weights

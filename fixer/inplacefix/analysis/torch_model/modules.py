@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator, MutableSet, Set
 from typing import TypeAlias, TypeGuard
 
 from inplacefix.analysis.interpreter import access, protocol
-from inplacefix.analysis.interpreter.classes import Class, Instance
+from inplacefix.analysis.interpreter.classes import Class
 from inplacefix.analysis.interpreter.core import Args, Frame, Kwargs, Object, Point, Value, argument, key_of, known
 from inplacefix.analysis.interpreter.library import first_argument
 from inplacefix.analysis.interpreter.natives import NativeProperty
@@ -15,12 +15,12 @@ from inplacefix.analysis.torch_model import dtypes, views, writes
 from inplacefix.analysis.torch_model.observer import observer_of
 from inplacefix.analysis.torch_model.opaque import Opaque, tensor_of
 from inplacefix.analysis.torch_model.tape import tape_of
-from inplacefix.analysis.torch_model.tensor import Tensor
+from inplacefix.analysis.torch_model.tensor import ModuleBase, Tensor
 from inplacefix.analysis.torch_model.writes import require_grad
 from inplacefix.findings import Form, Role
 
 
-class Module(Instance):
+class Module(ModuleBase):
     flag_site: Point | None = None  # where `inplace` was set
     hooks: tuple[tuple[bool, Value], ...] = ()  # each with whether it runs before the forward
     has_backward_hooks = False

@@ -28,12 +28,12 @@ from inplacefix.analysis.torch_model.tape import tape_of
 from inplacefix.analysis.torch_model.tensor import (
     Carrier,
     Grad,
+    ModuleBase,
     Mutation,
     Root,
     Storage,
     Tensor,
     fresh,
-    is_module,
     tensors_in,
 )
 from inplacefix.analysis.torch_model.writes import connect
@@ -260,7 +260,7 @@ class Opaque(Unknown, Carrier):
             inputs.append(self.parent.as_tensor(is_sure=False))
         if not self.origin.startswith("torch."):
             given = (*args, *kwargs.values())
-            tape_of(frame).lends_module |= any(map(is_module, given))
+            tape_of(frame).lends_module |= any(isinstance(each, ModuleBase) for each in given)
         elif self.origin.startswith("torch.nn.utils") and args[1:] and type(name := args[1]) is str:
             # Parametrizations and pruning put a computed tensor in a weight's place.
             attributes = attributes_of(args[0])
@@ -290,7 +290,7 @@ class Opaque(Unknown, Carrier):
                     tape_of(frame).spoil(
                         Mutation(tensor, Form.CALL, "call", place, tape_of(frame).module, True, is_suspected=True)
                     )
-        is_layer = self.is_module or self.weight is not None or is_module(self.holder)
+        is_layer = self.is_module or self.weight is not None or isinstance(self.holder, ModuleBase)
         weights = [self.parameter()] if is_layer and not _HAS_NO_WEIGHTS.search(self.name) else []
         result.root = connect(frame, [*inputs, *weights])
         if result.root.node and weights:

@@ -10,7 +10,8 @@ from functools import cache
 # These are imported for what they register.
 from inplacefix.analysis.interpreter import command_line, configuration  # noqa: F401
 from inplacefix.analysis.interpreter.classes import Class
-from inplacefix.analysis.interpreter.core import Object
+from inplacefix.analysis.interpreter.core import Frame, Object
+from inplacefix.analysis.interpreter.expressions import evaluate
 from inplacefix.analysis.interpreter.functions import Function, decorator_name
 from inplacefix.analysis.interpreter.unknowns import Unknown
 from inplacefix.analysis.torch_model import custom_functions, methods, sketched, torch_names  # noqa: F401
@@ -19,8 +20,10 @@ from inplacefix.analysis.torch_model.observer import TensorObserver
 from inplacefix.analysis.torch_model.opaque import Opaque
 from inplacefix.analysis.torch_model.tape import Switch, TapedState
 from inplacefix.analysis.torch_model.training import LIGHTNING_MODULE
+from inplacefix.index.syntax import Nodes
 
 sketched.plug_in()
+_SWITCH_OFF = frozenset({"no_grad", "inference_mode", "set_grad_enabled"})
 _UNCHANGED = nullcontext()
 
 
@@ -40,7 +43,7 @@ class TorchState(TapedState):
             return _UNCHANGED
         stack = ExitStack()
         for decorator in getattr(function.node, "decorator_list", ()):
-            if mode := _mode(decorator):
+            if mode := _mode(decorator, Frame(self, function.namespace, {}, None)):
                 stack.enter_context(self.tape.switched(*mode))
         return stack
 
@@ -60,11 +63,16 @@ def _may_switch(decorators: frozenset[str]) -> bool:
     return any(word in name for name in decorators for word in ("grad", "inference_mode", "autocast"))
 
 
-def _mode(decorator: ast.expr) -> tuple[Switch, bool] | None:
+def _mode(decorator: ast.expr, frame: Frame) -> tuple[Switch, bool] | None:
     name = decorator_name(decorator)
-    is_off = any(getattr(value, "value", None) is False for value in getattr(decorator, "args", ()))
+    given = [*decorator.args, *(each.value for each in decorator.keywords)] if isinstance(decorator, ast.Call) else []
+    is_off = any(getattr(value, "value", None) is False for value in given)
     if name == "autocast":  # on, unless it is given a switch
-        return Switch.AUTOCAST, not any(word in ast.dump(decorator) for word in ("'enabled'", "value=False"))
-    if "no_grad" in name or "inference_mode" in name or (name == "set_grad_enabled" and is_off):
-        return Switch.GRAD, False
-    return (Switch.GRAD, True) if name == "enable_grad" else None
+        return Switch.AUTOCAST, not (is_off or "'enabled'" in ast.dump(decorator))
+    if name in ("enable_grad", "set_grad_enabled", "inference_mode") and (is_off or name != "set_grad_enabled"):
+        return Switch.GRAD, is_off == (name == "inference_mode")
+    if "no_grad" not in name and "inference_mode" not in name:
+        return None
+    own = evaluate(decorator.func if isinstance(decorator, ast.Call) else decorator, frame)
+    words = Nodes(own.node).names() if isinstance(own, Function) else _SWITCH_OFF
+    return None if _SWITCH_OFF.isdisjoint(words) else (Switch.GRAD, False)

@@ -6,13 +6,13 @@ import ast
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from enum import IntEnum
-from typing import ClassVar, TypeAlias
+from typing import ClassVar, NamedTuple, TypeAlias
 
 from inplacefix.analysis.interpreter.classes import Instance
 from inplacefix.analysis.interpreter.core import Frame, Object, Point, Value
 from inplacefix.findings import Form, Harm, Role
 
-ModuleChain: TypeAlias = "tuple[Instance, ModuleChain] | None"
+ModuleChain: TypeAlias = "tuple[ModuleBase, ModuleChain] | None"
 """The modules being called, innermost first."""
 
 
@@ -62,7 +62,7 @@ class Root:
         self.grad = grad
         self.node = node
         self.is_leaf = is_leaf  # it needs a gradient, and is not computed
-        self.gradient: Tensor | bool = False  # True until `.grad` is first read
+        self.gradient: Tensor | bool = False  # whether there is one; the tensor, once `.grad` has been read
 
 
 class Tensor(Object):
@@ -70,7 +70,7 @@ class Tensor(Object):
 
     make: ClassVar[type[Tensor]]  # the subclass in `methods.py`, which gives it its attributes and operators
     role: Role | None = None  # for parameters and buffers
-    refusal: tuple[Harm, Saved, Mutation | None] | None = None  # why torch refuses writes to this view, and since when
+    refusal: Refusal | None = None
     is_view = False
     is_foreign = False  # code that cannot be followed made it, and may hold it still
     is_scrambled = False  # its strides are permuted, so that reshaping it copies
@@ -88,6 +88,18 @@ class Tensor(Object):
 
     def size(self, frame: Frame) -> Object:
         return frame.state.unknown(self.key, "shape")
+
+
+class ModuleBase(Instance):
+    """An `nn.Module`, for the files below `modules.py` that must tell one."""
+
+
+class Refusal(NamedTuple):
+    """Why torch refuses writes to a view."""
+
+    harm: Harm
+    made_by: Saved
+    write_before: Mutation | None  # the storage's latest when the view was made
 
 
 class Carrier(Object):
@@ -126,10 +138,10 @@ class Mutation:
     is_postponed: bool = False  # in a generator that has yielded, so it really comes later than the pass has it
     is_suspected: bool = False  # code that cannot be read received the tensor
 
-
-def is_module(value: object) -> bool:
-    """Whether it is a module. The class for those is defined above the operations that need to know."""
-    return isinstance(value, Instance) and "training" in value.attributes
+    @property
+    def is_computation(self) -> bool:
+        """It surely writes to a tensor, and is not one of `nn.init`'s, of which every constructor makes many."""
+        return self.tensor.storage.is_sure and self.op != "init"
 
 
 def fresh(key: int, dtype: str | None = None, role: Role | None = None) -> Tensor:
@@ -145,7 +157,7 @@ def tensors_in(value: Value, depth: int = 4) -> Iterator[Tensor]:
     if isinstance(value, Tensor):
         yield value
     elif isinstance(value, Object):
-        if depth and isinstance(value, Instance) and not is_module(value):
+        if depth and isinstance(value, Instance) and not isinstance(value, ModuleBase):
             yield from tensors_in((*value.attributes.values(), value.payload), depth)
         elif isinstance(value, Carrier):
             yield from value.carried()

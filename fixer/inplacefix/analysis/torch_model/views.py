@@ -9,7 +9,7 @@ from inplacefix.analysis.torch_model import writes
 from inplacefix.analysis.torch_model.observer import observer_of
 from inplacefix.analysis.torch_model.table import Operation, Returns
 from inplacefix.analysis.torch_model.tape import Switch, tape_of
-from inplacefix.analysis.torch_model.tensor import Carrier, Grad, Mutation, Root, Saved, Storage, Tensor
+from inplacefix.analysis.torch_model.tensor import Carrier, Grad, Mutation, Refusal, Root, Saved, Storage, Tensor
 from inplacefix.analysis.torch_model.writes import connect
 from inplacefix.findings import Form, Harm
 
@@ -72,7 +72,7 @@ def detached(frame: Frame, base: Tensor, storage: Storage) -> Tensor:
 
 def refuse_writes(frame: Frame, tensor: Tensor, harm: Harm, op: str, grad: Grad = Grad.NONE) -> None:
     made = Saved(tensor, op, True, grad, (frame, frame.step), tape_of(frame).module)
-    tensor.refusal = (harm, made, tensor.storage.last_write)
+    tensor.refusal = Refusal(harm, made, tensor.storage.last_write)
 
 
 def apply(frame: Frame, op: Operation, base: Tensor, slots: dict[int, Value], form: Form | None) -> Value:
@@ -154,7 +154,7 @@ class Pieces(Carrier):
             piece.storage = Storage()
         elif self._op not in _WRITABLE_SPLITS and self._grad_enabled:
             made = Saved(piece, self._op, True, Grad.NONE, self._made_at, tape.module)
-            piece.refusal = (Harm.SPLIT_VIEW, made, self._last_write)
+            piece.refusal = Refusal(Harm.SPLIT_VIEW, made, self._last_write)
         return piece
 
 

@@ -58,10 +58,17 @@ def write(
     grad = max(root.grad, source.grad if source else Grad.NONE) if tape.grad_enabled else Grad.NONE
     if grad and target.refusal:
         tape.violations.append(
-            Violation(mutation, target.refusal[0], max(grad, target.refusal[1].grad), target.refusal[1])
+            Violation(mutation, target.refusal.harm, max(grad, target.refusal.made_by.grad), target.refusal.made_by)
         )
-    elif tape.grad_enabled and target.refusal and target.refusal[0] is Harm.NO_GRAD_VIEW and target.refusal[1].grad:
-        tape.violations.append(Violation(mutation, Harm.NO_GRAD_VIEW, target.refusal[1].grad, target.refusal[1]))
+    elif (
+        tape.grad_enabled
+        and target.refusal
+        and target.refusal.harm is Harm.NO_GRAD_VIEW
+        and target.refusal.made_by.grad
+    ):
+        tape.violations.append(
+            Violation(mutation, Harm.NO_GRAD_VIEW, target.refusal.made_by.grad, target.refusal.made_by)
+        )
     elif grad and root.is_leaf:
         tape.violations.append(Violation(mutation, Harm.LEAF, Grad.CERTAIN))
         target, node = _past_leaf(frame, target, form, node)
