@@ -117,6 +117,13 @@ def test_an_error_that_a_test_expects_is_no_finding(project, manager):
     assert analysed(project({"test_it.py": f"import pytest\n{code}"})).conflicts == ()
 
 
+@pytest.mark.parametrize(("following", "findings"), [("raise AssertionError", 0), ("print('skipped')", 1)])
+def test_a_handler_hides_a_finding_only_if_the_error_is_required(project, following, findings):
+    handled = f"    try:\n        y.sum().backward()\n    except RuntimeError:\n        return\n    {following}\n"
+    code = NAMED["step"].format("step").replace("    y.sum().backward()\n", handled)
+    assert len(analysed(project({"model.py": code})).conflicts) == findings
+
+
 @pytest.mark.parametrize("callers", CALLERS.values(), ids=CALLERS)
 def test_a_named_file_gets_its_findings_from_the_whole_project(project, callers):
     others = {f"other/part{number}.py": f"NUMBER = {number}\n" for number in range(130)}

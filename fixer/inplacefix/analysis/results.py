@@ -147,16 +147,29 @@ def is_up_to_scripts(results: Collection[FileResult], wanted: Collection[Path]) 
     return any(span in supposed or span.path in wanted for span in made)
 
 
-def triage(results: Collection[FileResult], cleared: Collection[Span], as_run: Mapping[Span, int]) -> list[Conflict]:
-    """Code that works as the project runs it fails only on the assumption that someone runs it otherwise."""
-
+def _avoided(results: Collection[FileResult], as_run: Mapping[Span, int]) -> set[Conflict]:
+    """What invented arguments suggest about code that works as the project runs it."""
     entered = {name for result in results for name in result.entered}
 
-    def weighed(conflict: Conflict) -> Conflict:
+    def is_avoided(conflict: Conflict) -> bool:
         state = as_run.get(conflict.write.at)
         works = state == AsRun.NO_GRADIENT or (state == AsRun.HARMLESS and not conflict.conditions)
-        is_run = all(subject.name in entered for subject in conflict.subjects)  # and in no other model
-        is_weakened = works and is_run and conflict.evidence is Evidence.CERTAIN
+        return works and all(subject.name in entered for subject in conflict.subjects)  # and in no other model
+
+    return {conflict for result in results for conflict in result.supposed if is_avoided(conflict)}
+
+
+def avoided_writes(results: Collection[FileResult], as_run: Mapping[Span, int]) -> set[Span]:
+    """A smoke test would see these fail, as the analysis does, and only because of its own arguments."""
+    return {conflict.write.at for conflict in _avoided(results, as_run)}
+
+
+def triage(results: Collection[FileResult], cleared: Collection[Span], as_run: Mapping[Span, int]) -> list[Conflict]:
+    """Code that works as the project runs it fails only on the assumption that someone runs it otherwise."""
+    avoided = _avoided(results, as_run)
+
+    def weighed(conflict: Conflict) -> Conflict:
+        is_weakened = conflict.evidence is Evidence.CERTAIN and conflict in avoided
         return replace(conflict, evidence=Evidence.ASSUMED) if is_weakened else conflict
 
     witnessed = [conflict for result in results for conflict in result.witnessed]

@@ -31,6 +31,7 @@ class _OutwardSearch:
         self._texts = {path: source.text for path, source in index.sources.items()}
         self._imported = {path: imports.imported_names(text) for path, text in self._texts.items()}
         self._found = cache(lambda pattern, path: frozenset(pattern.findall(self._texts[path])))
+        self._indirect = cache(lambda path: frozenset(self._naming(path)))
 
     def scripts(self, paths: Collection[Path]) -> Iterator[Path]:
         finders = [path for path, text in self._texts.items() if any(word in text for word in _FINDS_MODULES)]
@@ -42,24 +43,30 @@ class _OutwardSearch:
 
     def users(self, paths: Collection[Path]) -> Collection[Path]:
         leading: defaultdict[Path, set[str]] = defaultdict(set)  # the globals of each file that lead to the paths
-        pending = [(path, self._own_names(path)) for path in paths]
-        for path, names in pending:
-            if new := names - leading[path]:
+        pending = {path: self._own_names(path) for path in paths}
+        while pending:
+            path = next(iter(pending))
+            if new := pending.pop(path) - leading[path]:
                 leading[path] |= new
-                pending += self._next_users(path, new)
+                for user, names in self._next_users(path, new):
+                    pending.setdefault(user, set()).update(names)
+            if len(leading) > len(self._texts) // 2:  # following the rest costs less than to go on searching
+                return self._texts.keys()
         return leading
 
     def _own_names(self, path: Path) -> set[str]:
         summary = summary_of(self._index.sources[path])
-        return {name for name, _ in summary.variables} | {each.name for each in summary.definitions}
+        variables = {name for name, _ in summary.variables if not name.startswith("__")}
+        return variables | {each.name for each in summary.definitions}
 
     def _next_users(self, path: Path, names: set[str]) -> Iterator[tuple[Path, set[str]]]:
         """The files that take one of these from this file, each with the globals that then lead to it."""
         exported = imports.exported_names(self._texts[path])
-        importers = self._importers[imports.module_name(path)]
-        for user in {*importers, *self._naming(path, importers)} - {path}:
+        importers = set(self._importers[imports.module_name(path)])
+        for user in (importers | self._indirect(path)) - {path}:
             imported = self._imported[user] if user in importers else frozenset()
-            taken = names & imported | names & self._found(_ATTRIBUTE, user) | names & self._found(_QUOTED, user)
+            taken = names & imported | names & self._found(_ATTRIBUTE, user)
+            taken |= names & self._found(_QUOTED, user) if "getattr" in self._found(_WORD, user) else set()
             if "*" in imported:
                 taken |= names if exported is None else names & exported
             if not taken.isdisjoint(self._found(_WORD, user)):
@@ -70,10 +77,10 @@ class _OutwardSearch:
             asking = (each.name for each in self._index.definitions_in(user) if self._quotes(each, keys))
             yield user, summary_of(self._index.sources[user]).leading_to(set(asking))
 
-    def _naming(self, path: Path, importers: Iterable[Path]) -> Iterator[Path]:
+    def _naming(self, path: Path) -> Iterator[Path]:
         """The files that may reach a module through its package, or under a name that another file gives it."""
         name = imports.module_name(path)
-        renaming = (user for user in importers if f"{name} as " in self._texts[user])
+        renaming = (user for user in self._importers[name] if f"{name} as " in self._texts[user])
         aliases = (
             new for user in renaming for new, old in summary_of(self._index.sources[user]).variables if old == (name,)
         )

@@ -2,11 +2,15 @@
 
 from __future__ import annotations
 
+import ast
 from collections.abc import Iterator
+from itertools import pairwise
 
 from inplacefix.analysis.detection import locating, recipes
 from inplacefix.analysis.detection.entries import Standing
 from inplacefix.analysis.detection.passes import Pass
+from inplacefix.analysis.interpreter.conditions import always_fails
+from inplacefix.analysis.interpreter.functions import function_of
 from inplacefix.analysis.results import WriteKey, merged, write_key
 from inplacefix.analysis.torch_model.dtypes import SPELLINGS
 from inplacefix.analysis.torch_model.modules import Module
@@ -32,12 +36,28 @@ def _described(done: Pass) -> Iterator[Conflict]:
             saved and saved.place[0].called_at and saved.place[0].called_at[0],
             violation.grad,
         )
-        write = None if identity in seen else locating.write_of(violation.mutation)
+        write = None if identity in seen or _is_expected(violation) else locating.write_of(violation.mutation)
         seen.add(identity)
         if write is not None:
             key = (write_key(write), _evidence(done, violation))
             yield _conflict(done, violation, write, key not in with_subjects)
             with_subjects.add(key)
+
+
+def _is_expected(violation: Violation) -> bool:
+    """Whether it is raised in a `try` that fails unless something is, as in a test of the error."""
+    frame, step = violation.backward or violation.mutation.place
+    frames = list(frame.stack())
+    for each, at in zip(frames, (step, *(each.called_at for each in frames)), strict=False):
+        function = function_of(each)
+        for node in ast.walk(function.node) if function and at else ():
+            body = getattr(node, "body", None)
+            for block, following in pairwise([*body, None]) if isinstance(body, list) else ():
+                if isinstance(block, ast.Try) and block.handlers and at:
+                    is_inside = block.lineno <= at[0].lineno < block.handlers[0].lineno
+                    if is_inside and any(map(always_fails, filter(None, (block.body[-1], *block.orelse, following)))):
+                        return True
+    return False
 
 
 def _evidence(done: Pass, violation: Violation) -> Evidence:

@@ -2,15 +2,19 @@
 
 from __future__ import annotations
 
+import ast
 import random
 from collections import Counter, deque
 from collections.abc import Callable, Hashable, Iterator
 
+from inplacefix.analysis.detection.entries import Standing
 from inplacefix.analysis.detection.passes import Pass
 from inplacefix.analysis.interpreter.core import name_of
 from inplacefix.analysis.interpreter.decisions import Answer, Choices
+from inplacefix.analysis.interpreter.functions import Function
 from inplacefix.analysis.torch_model.tape import Violation
 from inplacefix.analysis.torch_model.tensor import Mutation, node_at, tensors_in
+from inplacefix.index.syntax import Nodes
 
 _MAX_DIRECTED = 24  # replays that aim at a write in a branch not taken
 _TRIES_PER_BRANCH = 4
@@ -56,7 +60,7 @@ class Exploration:
             writes_more = writer is None or len(done.tape.mutations) > len(writer.tape.mutations)
             if writes_more and _writes(done):
                 writer = done
-        if writer is not None or _may_write(first):
+        if (writer is not None or _may_write(first)) and _is_differentiable(writer or first):
             self._spent, effort = 0, effort if is_hurried else max(effort, _effort(writer or first))
             for choices in _variations(writer or first, is_thorough=writer is not None):
                 if self._spent + first.state.work > effort:
@@ -133,6 +137,14 @@ def _is_private_to_submodule(mutation: Mutation, done: Pass) -> bool:
     if frame is None or frame.receiver is done.receiver:
         return False
     return all(tensor.storage is not mutation.tensor.storage for tensor in tensors_in(frame.given))
+
+
+def _is_differentiable(done: Pass) -> bool:
+    """A method that neither returns a value nor trains can only be refused a write, which aiming at it shows."""
+    called = (each.node for each in done.state.entered if isinstance(each, Function) and each.name == done.entry.method)
+    methods = [node for node in called if done.entry.method != "forward"]
+    is_procedure = bool(methods) and not any(each.value for node in methods for each in Nodes(node).of(ast.Return))
+    return not is_procedure or done.entry.standing is Standing.TRAINS or done.tape.backwards > 0
 
 
 def _may_write(done: Pass) -> bool:
