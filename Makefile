@@ -6,7 +6,7 @@ DEMO_BIN := $(CURDIR)/.venv-demo/bin
 TEST_BIN := $(CURDIR)/.venv-test/bin
 DEMO_CASE := corpus/forward/residual-add-after-relu/project
 
-.PHONY: demo test lint test-old test-frameworks vsix test-vscode bench table rule-docs clean
+.PHONY: demo test lint test-old test-frameworks test-cuda vsix test-vscode bench table rule-docs clean
 
 demo: .venv-demo/ready
 	@rm -rf build/demo && mkdir -p build && cp -R $(DEMO_CASE) build/demo
@@ -38,6 +38,11 @@ test-old: .venv-test/ready
 
 test-frameworks: .venv-frameworks/ready
 	.venv-frameworks/bin/pytest tests/frameworks
+
+# Needs a GPU, and a torch that is built for it. One model is left out unless torchvision is installed.
+test-cuda: .venv-test/ready
+	@"$(TEST_BIN)/python" -c 'import sys, torch; sys.exit(not torch.cuda.is_available() and "torch sees no GPU")'
+	PATH="$(TEST_BIN):$$PATH" pytest -n 2 tests/cuda $(PYTEST_ARGS)
 
 bench: .venv-test/ready .venv-peers/ready
 	"$(TEST_BIN)/python" -m benchmarks.speed build/wheels .venv-peers/bin
