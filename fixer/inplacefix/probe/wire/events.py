@@ -26,6 +26,21 @@ class TrainingBegan(Message):
 
 
 @dataclass(frozen=True)
+class SuiteTestBegan(Message):
+    """What the process says from here to the next `SuiteTestEnded` is about this test."""
+
+    test: str  # pytest's node id
+
+
+@dataclass(frozen=True)
+class SuiteTestEnded(Message):
+    test: str
+    error: str | None
+    was_skipped: bool  # or it failed as expected
+    output: str
+
+
+@dataclass(frozen=True)
 class StatementRan(Message):
     path: str
     line: int
