@@ -1,7 +1,7 @@
 """The commands. Each imports what it needs when it runs, so that `--help` starts at once."""
 
 import sys
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from functools import partial
 from pathlib import Path
 from typing import Annotated, Literal
@@ -24,6 +24,12 @@ def check(
     show_unfollowed: Annotated[
         bool, Option("--show-unfollowed", help="List the calls that get a tensor and cannot be followed.")
     ] = False,
+    add_ignore: Annotated[
+        bool, Option("--add-ignore", help="Write a comment that suppresses each finding, in place of a report.")
+    ] = False,
+    exit_zero: Annotated[
+        bool, Option("--exit-zero", "-e", help="Exit with status 0 even if there are findings.")
+    ] = False,
     select: flags.Select = None,
     ignore: flags.Ignore = None,
     format: flags.Format = ReportFormat.TEXT,
@@ -37,19 +43,21 @@ def check(
     from inplacefix.cli.inputs import open_workspace
     from inplacefix.cli.output import emit
     from inplacefix.pipeline.check import check
+    from inplacefix.pipeline.ignoring import add_ignores
     from inplacefix.pipeline.options import Options
+    from inplacefix.report.text import TextReport
 
+    _refuse_together("stdin", Path("-") in (paths or ()) or stdin_filename, {"--add-ignore": add_ignore})
     workspace = open_workspace(paths or (), stdin_filename, force_exclude)
     options = Options(select or (), ignore or (), assumed, python=python, cache=not no_cache, verify=False)
     with TerminalProgress() as progress:
-        report = check(workspace, options.over(workspace.settings), progress)
-    return emit(
-        report,
-        workspace,
-        format,
-        output,
-        layout=lambda text: text.with_next_step(paths or (), assumed, show_unfollowed),
-    )
+        report = (add_ignores if add_ignore else check)(workspace, options.over(workspace.settings), progress)
+
+    def layout(text: TextReport) -> Iterable[str]:
+        return text.leftovers() if add_ignore else text.with_next_step(paths or (), assumed, show_unfollowed)
+
+    status = emit(report, workspace, format, output, layout=layout)
+    return 0 if exit_zero else status
 
 
 def apply(

@@ -32,10 +32,18 @@ class TextReport:
         self._width = width
 
     def lines(self) -> Iterator[str]:
+        yield from self._findings()
+        yield from self.closing()
+
+    def leftovers(self) -> Iterator[str]:
+        """The report of `check --add-ignore`, which ends on its own note."""
+        yield from self._findings()
+        yield from self.remarks()
+
+    def _findings(self) -> Iterator[str]:
         for finding in self._report.findings:
             yield from self.finding(finding)
             yield ""
-        yield from self.closing()
 
     def with_next_step(self, paths: Sequence[Path], assumed: bool, unfollowed: bool) -> Iterator[str]:
         """The report of `check`, which was given these paths and flags."""

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import posixpath
 import re
 import tomllib
 from collections.abc import Callable, Collection, Mapping
@@ -30,9 +31,30 @@ class RunRecipe:
 
 
 @dataclass(frozen=True)
+class FileIgnore:
+    """One entry of `per-file-ignores`. As in Ruff, the glob is tried on a file's name and on its whole path."""
+
+    glob: str
+    folder: Path
+    codes: tuple[str, ...]
+
+    def covers(self, path: Path) -> bool:
+        from wcmatch import fnmatch  # few projects have this setting
+
+        glob, flags = self.glob.removeprefix("!"), fnmatch.BRACE | fnmatch.DOTMATCH | fnmatch.FORCEUNIX
+        whole = posixpath.normpath(posixpath.join(fnmatch.escape(self.folder.as_posix()), glob))
+        # A star crosses folders here, so `**/` only adds that it may stand for none.
+        matches = fnmatch.fnmatch(path.name, glob, flags=flags) or fnmatch.fnmatch(
+            path.as_posix(), whole.replace("**/", "{,*/}"), flags=flags
+        )
+        return matches != self.glob.startswith("!")
+
+
+@dataclass(frozen=True)
 class Settings:
     select: tuple[str, ...] = ()  # whole codes; empty means all
     ignore: tuple[str, ...] = ()
+    per_file_ignores: tuple[FileIgnore, ...] = ()
     exclude: tuple[str, ...] = ()  # .gitignore patterns, relative to `file`
     assumed: bool = False
     python: Path | None = None
@@ -106,7 +128,7 @@ def _checked(table: object, conversions: Mapping[str, _Conversion], folder: Path
         if key not in conversions:
             raise UsageError(f"unknown key {key!r}; {suggestion(key, conversions)}")
         try:
-            values[key] = conversions[key](value, folder)
+            values[key.replace("-", "_")] = conversions[key](value, folder)
         except UsageError as error:
             raise UsageError(f"{key}: {error}") from None
     return values
@@ -131,6 +153,12 @@ def _strings(value: object, folder: Path) -> tuple[str, ...]:
 
 def _codes(value: object, folder: Path) -> tuple[str, ...]:
     return expand_codes(_strings(value, folder))
+
+
+def _file_ignores(value: object, folder: Path) -> tuple[FileIgnore, ...]:
+    if not isinstance(value, dict):
+        raise UsageError(f'expected a table such as {{"legacy/*" = ["IPF001"]}}, not {value!r}')
+    return tuple(FileIgnore(_string(glob, folder), folder, _codes(codes, folder)) for glob, codes in value.items())
 
 
 def _path(value: object, folder: Path) -> Path:
@@ -158,6 +186,7 @@ _RECIPE: dict[str, _Conversion] = {"model": _string, "input": _strings, "run": _
 _SETTINGS: dict[str, _Conversion] = {
     "select": _codes,
     "ignore": _codes,
+    "per-file-ignores": _file_ignores,
     "exclude": _strings,
     "assumed": _expect("true or false", lambda value: isinstance(value, bool)),
     "python": _interpreter,

@@ -24,13 +24,14 @@ class _Suppression:
 
 
 def is_suppressed(workspace: Workspace, write: Write, code: str) -> bool:
-    """A comment counts on any line of the writing statement, or of the one that makes the layer in-place."""
+    """By `per-file-ignores` or a comment, at the writing statement or the one that makes the layer in-place."""
     spans = [span for span in (write.at, write.flag_at) if span]
-    return any(_is_suppressed_at(workspace, span, code) for span in spans)
+    ignores = [each for each in workspace.settings.per_file_ignores if code in each.codes]
+    return any(_is_suppressed_at(workspace, at, code) or any(each.covers(at.path) for each in ignores) for at in spans)
 
 
 def suppressing_edit(source: SourceFile, line: int, code: str) -> TextEdit:
-    """The edit that suppresses a code for the statement at `line`."""
+    """The edit that suppresses a code, or several with commas between, for the statement at `line`."""
     lines, comments = next((found for found in _statements(source.text) if line in found[0]), (range(line + 1), []))
     for comment in comments:
         match = _DIRECTIVE.search(comment.string)
