@@ -276,13 +276,48 @@ def test_files_in_shared_memory_are_safe_and_processes_still_share_it(project, i
         assert (snapshot(Path(name)) != before) == admitted == (isolation != "overlay")
 
 
+def test_a_cache_that_is_not_there_yet_serves_the_next_run_and_is_not_made(project, scratch, isolation):
+    main = """
+        import os
+        cache = os.environ.get("TRITON_CACHE_DIR") or os.path.expanduser("~/.triton/cache")
+        os.makedirs(cache, exist_ok=True)
+        print(os.listdir(cache))
+        os.system(f"dd if=main.py of={cache}/kernel")
+    """
+    folder = project({"main.py": main})
+    assert [contained(folder).output for _ in range(2)] == ["[]\n", "['kernel']\n"]
+    assert not list(Path.home().iterdir())
+
+
+STAGED = """
+    import os, shutil, subprocess, tempfile
+    os.chdir(os.environ["TMPDIR"])
+    print(open("best.pt").read(), subprocess.getoutput("cat data/x"), os.path.islink("data"))
+    open("best.pt", "a").write("er"), open("data/y", "w").close()
+    print(open("best.pt").read(), sorted(os.path.join(top, name) for top, _, names in os.walk(".") for name in names))
+    shutil.rmtree("data"), os.rename("best.pt", "old.pt")
+    print(os.listdir())
+    os.mkdir("data")
+    print(os.listdir("data"), subprocess.getstatusoutput(f"dd if=/dev/null of={tempfile.mkdtemp()}/native")[0])
+"""
+
+
+def test_a_job_that_stages_its_data_in_tmpdir_runs_as_it_does_alone(project, scratch, isolation):
+    (scratch / "data").mkdir()
+    (scratch / "data/x").write_text("x")
+    before, folder, variables = snapshot(scratch), project({"main.py": STAGED}), {"TMPDIR": str(scratch)}
+    run = contained(folder, variables=variables)
+    assert snapshot(scratch) == before
+    alone = subprocess.check_output([PYTHON, folder / "main.py"], env=os.environ | variables, text=True)
+    assert (run.errors, run.output) == ("", alone)
+
+
 @pytest.mark.parametrize("isolation", ["overlay"], indirect=True)
 def test_data_staged_in_tmpdir_is_seen_and_kept(project, scratch, monkeypatch, isolation):
     monkeypatch.setenv("TMPDIR", str(scratch))
     monkeypatch.setattr(tempfile, "tempdir", None)
-    before = snapshot(scratch)
     run = contained(project({}), "sh", "-c", 'cd "$TMPDIR" && echo er >> best.pt && cat best.pt && rm best.pt')
-    assert (run.status, run.output, snapshot(scratch)) == (0, "bester\n", before)
+    assert (run.status, run.output, (scratch / "best.pt").read_text()) == (0, "bester\n", "best")
 
 
 def test_bash_keeps_its_long_options_and_the_users_startup_file(project, isolation):

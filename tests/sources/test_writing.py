@@ -1,3 +1,4 @@
+import ctypes
 import errno
 import itertools
 import multiprocessing
@@ -5,10 +6,12 @@ import os
 import resource
 import signal
 import sys
+from types import SimpleNamespace
 
 import pytest
 
 from inplacefix.errors import UsageError
+from inplacefix.sources import writing
 from inplacefix.sources.writing import recover, write_changes
 from tests.sources.editing import repaired
 from tests.sources.forms import BROKEN, REPAIRED, tree_of
@@ -66,6 +69,7 @@ def visible(root):
 @pytest.fixture
 def step_count(project):
     calls = []
+    write_changes(repaired(project(OLD)))  # the very first write also makes the journal's folder
     workspace = repaired(project(OLD))
     sys.setprofile(lambda frame, event, function: calls.append(step_name(event, function)))
     write_changes(workspace)
@@ -241,3 +245,36 @@ def test_the_write_needs_no_state_folder(project, monkeypatch):
     monkeypatch.setenv("XDG_STATE_HOME", str(root / "a.py"))
     write_changes(repaired(root))
     assert (recover(root), tree_of(root)) == ([], NEW)
+
+
+def test_macos_is_asked_to_copy_attributes_and_access_lists(project, monkeypatch):
+    """Imitated: there `os` has no `listxattr`, and copyfile(3) with COPYFILE_ACL | COPYFILE_XATTR does it."""
+    path, copied = project(OLD) / "a.py", {}
+    workspace = repaired(path)
+
+    def copyfile(source, target, state, flags):
+        copied[os.stat(target).st_ino] = (os.fsdecode(source), flags)
+
+    monkeypatch.setattr(writing, "sys", SimpleNamespace(platform="darwin"))
+    monkeypatch.setattr(ctypes, "CDLL", lambda name: SimpleNamespace(copyfile=copyfile))
+    write_changes(workspace)
+    assert copied[path.stat().st_ino] == (str(path), 0b101)
+
+
+def test_windows_is_asked_to_copy_the_access_list(project, monkeypatch):
+    """Imitated, from the signatures of GetFileSecurityW and SetFileSecurityW."""
+    path = project(OLD) / "a.py"
+    workspace, lists = repaired(path), {path.stat().st_ino: b"only me"}
+
+    def get(name, kind, descriptor, room, size):
+        descriptor.value = lists[os.stat(name).st_ino]
+        return True
+
+    def put(name, kind, descriptor):
+        lists[os.stat(name).st_ino] = descriptor.value
+
+    system = SimpleNamespace(advapi32=SimpleNamespace(GetFileSecurityW=get, SetFileSecurityW=put))
+    monkeypatch.setattr(writing, "sys", SimpleNamespace(platform="win32"))
+    monkeypatch.setattr(ctypes, "windll", system, raising=False)
+    write_changes(workspace)
+    assert (lists[path.stat().st_ino], path.read_text()) == (b"only me", REPAIRED)

@@ -18,6 +18,8 @@ _PYTHON = re.compile(r"(python|pypy)[\d.]*w?(\.exe)?")
 _SHELL_SYNTAX = re.compile(r"[|&;<>$`*?~(\n]")
 _QUOTED = re.compile(r"""'[^']*'|"[^"$`]*\"""")
 _SIMPLE_COMMAND = re.compile(r"""(?:'[^']*'|"(?:\\.|[^"\\])*"|\\.|[^;|&()\n])+""", re.DOTALL)
+_WINDOWS = os.name == "nt"
+_SYNTAX_OF_CMD = re.compile(r"[|&<>]")
 _PREFIXES = ("env", "time", "timeout", "nohup", "nice", "exec", "command", "xvfb-run")
 _OPTION_OF_PREFIX = re.compile(r"-(?![vV]$).*|[\d.]+[smhd]?")  # `command -v` only looks a program up
 _ELSEWHERE = {
@@ -44,7 +46,7 @@ class Command:
             words = _split(given) if isinstance(given, str) else list(given)
         except ValueError as error:
             raise UsageError(f"cannot read the command {text}: {str(error).lower()}") from None
-        is_script = isinstance(given, str) and os.name == "posix" and _SHELL_SYNTAX.search(_QUOTED.sub("", given))
+        is_script = isinstance(given, str) and not _WINDOWS and _SHELL_SYNTAX.search(_QUOTED.sub("", given))
         words = ["sh", "-c", text] if is_script else words
         _refuse_closed_doors(words)
         variables = {}
@@ -63,9 +65,18 @@ class Command:
 
 
 def _split(text: str) -> list[str]:
-    if os.name == "posix":
+    if not _WINDOWS:
         return shlex.split(text)
-    return [word.strip('"') for word in shlex.split(text, posix=False)]
+    # As Windows programs do: only " quotes, and backslashes count only before one. NUL serves as the escape.
+    escaped = re.sub(r'(\\+)"', lambda found: "\\" * (len(found[1]) // 2) + "\0" * (len(found[1]) % 2) + '"', text)
+    if syntax := _SYNTAX_OF_CMD.search("".join(escaped.replace('\0"', "").split('"')[::2])):
+        raise UsageError(
+            f"cannot run {text}: on Windows no shell reads the command, since nothing could contain what that writes. "
+            f"Leave out the {syntax[0]}, and give one program with its arguments"
+        )
+    lexer = shlex.shlex(escaped, posix=True)
+    lexer.whitespace_split, lexer.commenters, lexer.quotes, lexer.escape = True, "", '"', "\0"
+    return list(lexer)
 
 
 def _runnable(words: list[str], python: Path | None, path: str | None) -> list[str]:

@@ -10,6 +10,7 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from inplacefix.probe.guards.shell import COMMANDS, SHELLS
+from inplacefix.runner.scratch import make_temporary
 
 BOOT = Path(__file__).resolve().parent.parent / "probe" / "boot"
 PROBE_PACKAGE = "_inplacefix_probe"
@@ -33,9 +34,7 @@ _LAUNCHERS = ("torchrun", "pytest", "accelerate", "deepspeed", "fabric")
 
 def build(folder: Path, extra: Mapping[str, str], offline: bool) -> dict[str, str]:
     environment = {"PYTHONHASHSEED": "0", **os.environ, **extra, **_TRACKERS_OFF, **(_OFFLINE if offline else {})}
-    temporary = folder / "tmp"
-    temporary.mkdir()
-    environment |= dict.fromkeys(("TMPDIR", "TEMP", "TMP"), str(temporary))
+    environment |= dict.fromkeys(("TMPDIR", "TEMP", "TMP"), str(make_temporary(folder)))
     environment |= {
         "INPLACEFIX_RUN": str(folder),
         "PYTHONPATH": os.pathsep.join(filter(None, (str(BOOT), environment.get("PYTHONPATH")))),

@@ -24,7 +24,7 @@ def find_python(root: Path) -> Path:
 def named_python(name: Path) -> Path | None:
     """A program on PATH, a file, or an environment's folder. Links are kept: they are what selects an environment."""
     path = name.expanduser()
-    found = next(filter(None, map(shutil.which, (path, *_python_of(path)))), None)
+    found = next(filter(None, (shutil.which(str(each)) for each in (path, *_python_of(path)))), None)
     return Path(os.path.abspath(found)) if found else None
 
 

@@ -54,16 +54,20 @@ def enter_namespaces(offline: bool) -> None:
             fcntl.ioctl(handle, _SET_INTERFACE_FLAGS, struct.pack("16sH22x", b"lo", _UP))
 
 
-def overlay(folders: Sequence[Path], run_folder: Path) -> list[Path]:
-    """Mount private views over as much of the folders as can be. Returns what is covered."""
+def overlay(folders: Sequence[Path], run_folder: Path, kept: Path) -> list[Path]:
+    """Mount private views over as much of the folders as can be. Returns what is covered.
+
+    The run's folder and `kept` stay real.
+    """
     mounts = _mount_points()
     trees = [tree for folder in _outermost(folders) for tree in _without_mounts(folder, mounts)]
-    real_run_folder = os.open(run_folder, os.O_PATH)
+    real = {folder: os.open(folder, os.O_PATH) for folder in (kept, run_folder)}
     covered: list[Path] = []
     for number, tree in enumerate(sorted(trees, key=run_folder.is_relative_to)):
         if tree != run_folder and _cover(tree, run_folder / "layers" / str(number)):
             covered.append(tree)
-    bind(Path(f"/proc/self/fd/{real_run_folder}"), run_folder)
+    for folder, descriptor in real.items():
+        bind(Path(f"/proc/self/fd/{descriptor}"), folder)
     return covered
 
 

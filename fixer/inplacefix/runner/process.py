@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import atexit
 import contextlib
+import functools
 import os
 import signal
 import subprocess
@@ -21,7 +23,7 @@ from inplacefix.probe.wire.channel import post, posted
 from inplacefix.probe.wire.codec import M, Message, decode, encode, of_kind
 from inplacefix.probe.wire.settings import GuardSettings, Observation
 from inplacefix.runner import environment
-from inplacefix.runner.scratch import Ending, Launch, Tail, remove_tree
+from inplacefix.runner.scratch import APART, Ending, Launch, Tail, remove_run, remove_tree
 
 POLL_S = 0.01
 _ISOLATIONS = ("overlay", "landlock", "guards")
@@ -70,7 +72,7 @@ class Process:
         self._channels: dict[str, tuple[Tail, list[Message]]] = {}
         with contextlib.ExitStack() as cleanup:
             self.folder = Path(tempfile.mkdtemp(prefix="inplacefix-")).resolve()
-            cleanup.callback(remove_tree, self.folder)
+            cleanup.callback(remove_run, self.folder)
             self._prepare()
             self._supervisor = self._launch()
             cleanup.callback(self.halt)
@@ -145,10 +147,24 @@ class Process:
         if job.observation:
             post(self.folder, job.observation)
         variables = environment.build(self.folder, job.variables, job.offline)
-        cover = [Path(folder).resolve() for folder in (job.root, job.cwd, os.path.expanduser("~"), self.folder.parent)]
+        given = job.variables.get("TMPDIR") or os.environ.get("TMPDIR")
+        staged = os.path.realpath(job.cwd / given) if given else None
+        places = (job.root, job.cwd, os.path.expanduser("~"), self.folder.parent, staged)
+        cover = [Path(folder).resolve() for folder in places if folder]
         cover += [each for each in map(Path, caches.folders(variables).values()) if set(cover).isdisjoint(each.parents)]
-        command, cwd, covered = list(job.command), os.path.realpath(job.cwd), list(map(str, cover))
-        post(self.folder, Launch(command, cwd, variables, isolation, job.offline, covered, _memory(), os.getpid()))
+        launch = Launch(
+            list(job.command),
+            os.path.realpath(job.cwd),
+            variables,
+            isolation,
+            job.offline,
+            list(map(str, cover)),
+            str(_compiled(job.root)),
+            staged,
+            _memory(),
+            os.getpid(),
+        )
+        post(self.folder, launch)
 
     def _launch(self) -> subprocess.Popen[bytes]:
         with (self.folder / "stdout").open("ab") as output, (self.folder / "stderr").open("ab") as errors:
@@ -157,8 +173,16 @@ class Process:
                 stdin=subprocess.PIPE if self._job.takes_orders else subprocess.DEVNULL,
                 stdout=output,
                 stderr=errors,
-                start_new_session=True,  # Ctrl-C goes to the tool alone, which then ends the run in good order
+                **APART,
             )
+
+
+@functools.cache
+def _compiled(root: Path) -> Path:
+    """What one run of a project compiles, the next need not."""
+    folder = Path(tempfile.mkdtemp(prefix="inplacefix-")).resolve()
+    atexit.register(remove_tree, folder)
+    return folder
 
 
 def _memory() -> int:

@@ -5,10 +5,19 @@ from __future__ import annotations
 import contextlib
 import os
 import shutil
+import subprocess
+import sys
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 from inplacefix.probe.wire.codec import Message
+
+# Ctrl-C goes to the tool alone, which then ends the run in good order.
+APART: dict[str, Any] = {"start_new_session": True}
+if sys.platform == "win32":
+    APART = {"creationflags": subprocess.CREATE_NEW_PROCESS_GROUP}
+_SHORT = Path("/tmp")
 
 
 @dataclass(frozen=True)
@@ -21,6 +30,8 @@ class Launch(Message):
     isolation: str
     offline: bool
     cover: list[str]  # the folders to put under an overlay mount
+    compiled: str  # the one folder that outlasts the run: later runs of the tool's process use it too
+    staged: str | None  # the user's $TMPDIR
     memory: int
     tool: int  # its process id
 
@@ -32,6 +43,24 @@ class Ending(Message):
     status: int | None = None
     out_of_memory: bool = False
     not_started: str | None = None  # why
+
+
+def make_temporary(folder: Path) -> Path:
+    """The run's temporary folder, by a short name: sockets are made there, and macOS allows theirs 104 bytes."""
+    temporary = folder / "tmp"
+    temporary.mkdir()
+    if os.name == "posix":
+        with contextlib.suppress(OSError):  # the run's folder itself may be there
+            (_SHORT / folder.name).symlink_to(temporary)
+            return _SHORT / folder.name
+    return temporary
+
+
+def remove_run(folder: Path) -> None:
+    with contextlib.suppress(OSError):
+        if (_SHORT / folder.name).readlink() == folder / "tmp":
+            (_SHORT / folder.name).unlink()
+    remove_tree(folder)
 
 
 def remove_tree(folder: Path) -> None:

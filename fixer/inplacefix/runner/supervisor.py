@@ -8,6 +8,7 @@ from __future__ import annotations
 import contextlib
 import functools
 import os
+import shutil
 import signal
 import subprocess
 import sys
@@ -21,10 +22,12 @@ from inplacefix.probe.guards.shell import without_clobbering
 from inplacefix.probe.wire.channel import post, posted
 from inplacefix.probe.wire.settings import GuardSettings
 from inplacefix.runner import environment, isolation
-from inplacefix.runner.scratch import Ending, Launch, remove_tree
+from inplacefix.runner.scratch import APART, Ending, Launch, remove_run, remove_tree
 
 _POLL_S = 0.05
 _SURVEY_S = 1.0
+_WINDOWS = os.name == "nt"
+_NOT_STAGED = ("inplacefix-", "pytest-of-")  # native code writes in these, so a run needs its own
 
 
 def main(folder: Path) -> None:
@@ -45,35 +48,36 @@ def main(folder: Path) -> None:
     if _is_alive(tool):
         post(folder, result)
     else:
-        remove_tree(folder)
+        remove_run(folder)
+        remove_tree(Path(job.compiled))
 
 
 def _start(job: Launch, folder: Path) -> subprocess.Popen[Any]:
     command = job.command
-    launch = functools.partial(subprocess.Popen, cwd=job.cwd, env=job.environment, start_new_session=True)
+    launch = functools.partial(subprocess.Popen, cwd=job.cwd, env=job.environment, **APART)
     if sys.platform == "linux" and job.isolation != "guards":
         for mounts in (True, False) if job.isolation == "overlay" else (False,):
             with contextlib.suppress(subprocess.SubprocessError):
                 return launch(command, preexec_fn=functools.partial(_isolate, job, folder, mounts))
     _publish(job, folder, [], lock=None)
-    if os.name != "posix":
-        return launch(command)
+    if _WINDOWS:  # it would look beside this very Python first, and never on the command's own PATH
+        return launch([shutil.which(command[0], path=job.environment.get("PATH")) or command[0], *command[1:]])
     return launch(without_clobbering(command, job.cwd), env=environment.with_careful_shells(folder, job.environment))
 
 
 def _isolate(job: Launch, folder: Path, mounts: bool) -> None:
     """Runs in the child, just before it becomes the command."""
-    covered, lock = [], None
+    covered, lock, own = [], None, [folder, Path(job.compiled)]
     if mounts:
         isolation.enter_namespaces(job.offline)
-        covered = isolation.overlay([*map(Path, job.cover), isolation.SHARED_MEMORY.resolve()], folder)
-        writable = [folder, *covered]
-        if "TMPDIR" in os.environ and _is_covered(folder.parent, covered):  # cluster jobs stage their data there
-            isolation.bind(folder.parent, folder / "tmp")
+        covered = isolation.overlay([*map(Path, job.cover), isolation.SHARED_MEMORY.resolve()], *own)
+        writable = [*own, *covered]
+        if job.staged and _is_covered(Path(job.staged), covered) and os.path.isdir(job.staged):
+            isolation.bind(Path(job.staged), folder / "tmp")
             writable.append(folder / "tmp")
         lock = "a read-only mount" if isolation.freeze_mounts(writable) else None
         os.chdir(job.cwd)  # into the new mount
-    lock = lock or ("Landlock" if isolation.forbid_writes([folder, *covered]) else None)
+    lock = lock or ("Landlock" if isolation.forbid_writes([*own, *covered]) else None)
     if not lock and not _is_covered(Path(job.cwd), covered):
         raise OSError("no isolation")
     _publish(job, folder, covered, lock)
@@ -101,9 +105,20 @@ def _publish(job: Launch, folder: Path, covered: list[Path], lock: str | None) -
         remove_tree(folder / environment.FILE_COMMANDS)  # the real `rm` can reach no real file
     else:
         words += f"; {lock} blocks {others}"
-    exempt = [str(folder), *map(str, covered), "/dev/fd", "/proc", "/sys", os.devnull]
+    exempt = [str(folder), job.compiled, *map(str, covered), "/dev/fd", "/proc", "/sys", os.devnull]
     guard_shell = os.name == "posix" and not private and not lock
-    post(folder, GuardSettings(str(folder), exempt, job.offline, guard_shell, words))
+    staged = job.staged if job.staged and not _is_covered(Path(job.staged), covered) else None
+    if staged:
+        _link_entries(Path(staged), folder / "tmp")
+    post(folder, GuardSettings(str(folder), job.compiled, staged, exempt, job.offline, guard_shell, words))
+
+
+def _link_entries(staged: Path, temporary: Path) -> None:
+    """Cluster jobs stage their data in $TMPDIR. Behind a link, it is guarded like any other file."""
+    with contextlib.suppress(OSError):
+        for entry in staged.iterdir():
+            if not entry.name.startswith(_NOT_STAGED):
+                (temporary / entry.name).symlink_to(entry)
 
 
 def _wait(command: subprocess.Popen[Any], family: _Family, tool: psutil.Process, folder: Path, memory: int) -> Ending:
@@ -129,12 +144,7 @@ class _Family:
 
     def uses_more_than(self, limit: int) -> bool:
         members = self._members()
-        with contextlib.suppress(psutil.Error):
-            if sum(each.memory_info().rss for each in members) > limit:
-                # Forked workers share most of their pages, and only this slower count knows.
-                exact = (each.memory_full_info() for each in members)
-                return sum(getattr(each, "pss", each.uss) for each in exact) > limit
-        return False
+        return all(sum(_memory_of(each, exactly) for each in members) > limit for exactly in (False, True))
 
     def end(self) -> None:
         while members := self._members():
@@ -148,6 +158,17 @@ class _Family:
     def _members(self) -> list[psutil.Process]:
         self._known = set(filter(_is_alive, self._known | set(psutil.Process().children(recursive=True))))
         return list(self._known)
+
+
+def _memory_of(process: psutil.Process, exactly: bool) -> int:
+    """Forked workers share most of their pages, and only the slower count knows. macOS keeps that one for root."""
+    with contextlib.suppress(psutil.Error):
+        if exactly:
+            exact = process.memory_full_info()
+            return getattr(exact, "pss", exact.uss)
+    with contextlib.suppress(psutil.Error):
+        return process.memory_info().rss
+    return 0
 
 
 def _is_alive(process: psutil.Process) -> bool:

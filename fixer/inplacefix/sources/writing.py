@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 import contextlib
+import ctypes
 import errno
 import os
 import signal
 import stat
+import sys
 import threading
 from collections.abc import Iterator, Sequence
 from pathlib import Path
@@ -14,6 +16,9 @@ from pathlib import Path
 from inplacefix.errors import UsageError
 from inplacefix.sources.journal import Swap, abandoned_journals, journal
 from inplacefix.sources.workspace import Workspace
+
+_COPYFILE_ACL, _COPYFILE_XATTR = 1, 4  # macOS's copyfile.h
+_DACL, _LARGEST_DESCRIPTOR = 4, 1 << 17  # Windows: an access control list holds at most 64 KiB
 
 
 def refusal(workspace: Workspace, path: Path) -> str | None:
@@ -99,16 +104,23 @@ def _write_like(model: Path, path: Path, data: bytes) -> None:
             raise PermissionError(error.errno, "its owner could not be kept") from None
     if created.st_mode != status.st_mode:
         os.chmod(path, stat.S_IMODE(status.st_mode))
-    if hasattr(os, "listxattr"):
-        _copy_attributes(model, path)
+    _copy_attributes(model, path)
 
 
 def _copy_attributes(model: Path, path: Path) -> None:
     """Access control lists and labels. One that only the system may set must not cost the others."""
-    with contextlib.suppress(OSError):
-        for name in os.listxattr(model):
-            with contextlib.suppress(OSError):
-                os.setxattr(path, name, os.getxattr(model, name))
+    if sys.platform == "darwin":
+        ctypes.CDLL(None).copyfile(bytes(model), bytes(path), None, _COPYFILE_ACL | _COPYFILE_XATTR)
+    elif sys.platform == "win32":
+        system, size = ctypes.windll.advapi32, ctypes.c_ulong()
+        descriptor = ctypes.create_string_buffer(_LARGEST_DESCRIPTOR)
+        if system.GetFileSecurityW(str(model), _DACL, descriptor, len(descriptor), ctypes.byref(size)):
+            system.SetFileSecurityW(str(path), _DACL, descriptor)
+    elif hasattr(os, "listxattr"):
+        with contextlib.suppress(OSError):
+            for name in os.listxattr(model):
+                with contextlib.suppress(OSError):
+                    os.setxattr(path, name, os.getxattr(model, name))
 
 
 def _sync(descriptor: int) -> None:

@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 import builtins
+import contextlib
 import errno
 import functools
+import genericpath
 import io
 import os
 import stat
@@ -20,13 +22,14 @@ from .shadow import Shadow, failure, real
 _WRITING_FLAGS = os.O_WRONLY | os.O_RDWR | os.O_CREAT | os.O_TRUNC | os.O_APPEND
 _READERS = ("stat", "lstat", "access", "readlink", "getxattr", "listxattr", "statvfs")
 _CHANGERS = ("chmod", "chown", "lchown", "utime", "truncate", "setxattr", "removexattr", "mkfifo")
-_ON_THE_LINK = ("lstat", "readlink", "lchown")
+_CHANGERS_ON_MACOS = ("chflags", "lchflags", "lchmod")  # `shutil.copy2` calls the first
+_ON_THE_LINK = ("lstat", "readlink", "lchown", "lchflags", "lchmod")
 
 
 def install(settings: GuardSettings) -> None:
-    shadow = Shadow(os.path.join(settings.folder, "shadow"), settings.exempt)
-    caches.make_private(shadow, settings.folder)
-    after_import("torch", lambda _: caches.make_private(shadow, settings.folder))  # scripts set them at the top
+    shadow = Shadow(os.path.join(settings.folder, "shadow"), settings.exempt, settings.staged)
+    caches.make_private(shadow, settings.compiled)
+    after_import("torch", lambda _: caches.make_private(shadow, settings.compiled))  # scripts set them at the top
     guard = FileGuard(shadow)
     replacements = guard.replacements()
     for name, function in replacements.items():
@@ -37,6 +40,7 @@ def install(settings: GuardSettings) -> None:
                 supported.add(getattr(os, name))
     builtins.open = io.open = _Builtin(functools.partial(guard.open_file, io.open), io.open)
     _update_early_importers(replacements)
+    _close_windows_shortcuts()
     native.install(guard.to_read, guard.to_write)
     if settings.guard_shell:
         shell.protect_redirections()
@@ -62,8 +66,9 @@ class FileGuard:
         self._shadow = shadow
 
     def replacements(self) -> dict[str, Callable[..., Any]]:
+        names = _READERS + _CHANGERS + _CHANGERS_ON_MACOS
         table: dict[str, Callable[..., Any]] = {
-            name: functools.partial(self._inspect_or_change, name) for name in _READERS + _CHANGERS if hasattr(os, name)
+            name: functools.partial(self._inspect_or_change, name) for name in names if hasattr(os, name)
         }
         table.update(open=self._open, mkdir=self._mkdir, listdir=self._listdir, scandir=self._scandir)
         table.update(remove=self._remove, unlink=self._remove, rmdir=self._rmdir, symlink=self._symlink)
@@ -223,6 +228,14 @@ def _folder_of(descriptor: int) -> str:
 
         return os.fsdecode(fcntl.fcntl(descriptor, getattr(fcntl, "F_GETPATH", 50), bytes(1024)).rstrip(b"\0"))
     return str(real.readlink(f"/proc/self/fd/{descriptor}"))
+
+
+def _close_windows_shortcuts() -> None:
+    """There these are C functions that pass by `os.stat` and `open`. Python has a portable form of each."""
+    for name in {"isdir", "isfile", "islink", "exists", "lexists"} & set(vars(genericpath)):
+        setattr(os.path, name, getattr(genericpath, name))
+    with contextlib.suppress(ImportError):
+        vars(__import__("_winapi")).pop("CopyFile2", None)
 
 
 def _update_early_importers(names: Mapping[str, Any]) -> None:

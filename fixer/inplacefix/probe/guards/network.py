@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import errno
 import socket
+import sys
 from typing import Any
 
 REFUSAL = "inplacefix keeps this run off the network"
@@ -23,6 +24,9 @@ def _guard_method(name: str) -> None:
     method = getattr(socket.socket, name)
 
     def guarded(this: socket.socket, *args: Any) -> Any:
-        return (_refuse if this.family in (socket.AF_INET, socket.AF_INET6) else method)(this, *args)
+        # Windows makes a pair of sockets, which every asyncio loop needs, by connecting one to the other.
+        is_pairing = sys._getframe(1).f_code is getattr(socket.socketpair, "__code__", None)
+        is_network = this.family in (socket.AF_INET, socket.AF_INET6) and not is_pairing
+        return (_refuse if is_network else method)(this, *args)
 
     setattr(socket.socket, name, guarded)

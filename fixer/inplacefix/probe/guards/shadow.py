@@ -22,14 +22,16 @@ _BLOCK = 1 << 20
 
 
 class Shadow:
-    def __init__(self, folder: str, exempt: Sequence[str]) -> None:
+    def __init__(self, folder: str, exempt: Sequence[str], staged: str | None) -> None:
         self._files = os.path.join(folder, "files")
         self._removed = os.path.join(folder, "removed")
         self._exempt = exempt
+        self._staged = staged
+        self._temporary = os.path.join(os.path.dirname(folder), "tmp")
 
     @property
     def is_empty(self) -> bool:
-        return not real.access(self._files, os.F_OK)
+        return not self._staged and not real.access(self._files, os.F_OK)
 
     def locate(self, path: str, follow: bool = True) -> str:
         """The path as the program means it: absolute and free of links."""
@@ -53,7 +55,9 @@ class Shadow:
                 source = self.source(step)
                 direct = direct and source == step
                 below_changes = source == step and not self.is_changed(step)
-            if (pending or follow) and stat.S_ISLNK(_mode(source)):
+            is_staged = here == self._temporary and self._leads_to_staged(step)
+            direct = direct and not is_staged
+            if (pending or follow or is_staged) and stat.S_ISLNK(_mode(source)):
                 links += 1
                 if links > _MOST_LINKS:
                     raise failure(errno.ELOOP, path)
@@ -99,13 +103,15 @@ class Shadow:
 
     def names(self, place: str) -> list[str]:
         names = dict.fromkeys(real.listdir(self.source(place)))
+        if place == self._temporary:
+            return [name for name in names if self.mode(self.locate(os.path.join(place, name), False))]
         if not self.is_changed(place):
             return list(names)
         names.update(dict.fromkeys(real.listdir(self._copy(place))))
         return [name for name in names if self.mode(os.path.join(place, name))]
 
     def is_changed(self, folder: str) -> bool:
-        return stat.S_ISDIR(_mode(self._copy(folder)))
+        return folder == self._temporary or stat.S_ISDIR(_mode(self._copy(folder)))
 
     def remove(self, place: str) -> None:
         """A file, or a folder that looks empty."""
@@ -116,6 +122,10 @@ class Shadow:
             _open(self._marker(place), "w").close()
         if _mode(copy):
             (real.rmdir if stat.S_ISDIR(_mode(copy)) else real.remove)(copy)
+
+    def _leads_to_staged(self, step: str) -> bool:
+        """Such a link is not the program's own, and must look like the file or folder behind it."""
+        return stat.S_ISLNK(_mode(step)) and os.path.dirname(real.readlink(step)) == self._staged
 
     def _copy(self, place: str) -> str:
         return self._files + (os.sep + place.replace(":", "", 1) if os.name == "nt" else place)

@@ -11,7 +11,9 @@ from .codec import Message
 class GuardSettings(Message):
     """What the system's isolation leaves for the guards to do. Sent by the supervisor."""
 
-    folder: str  # the run's own, for the shadow and the compilers' caches
+    folder: str  # the run's own, for the shadow
+    compiled: str  # for the compilers' caches
+    staged: str | None  # the user's temporary folder, if the run's own holds links to what is in it
     exempt: list[str]  # where writes need not be diverted
     offline: bool
     guard_shell: bool
