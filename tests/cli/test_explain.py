@@ -62,7 +62,7 @@ def test_with_its_sources_the_same_signature_leads_to_each_cause(explain, corpus
 def test_not_located_in_words(explain, project):
     result = explain(ONE_SIGNATURE, project({"net.py": "x = 1\n"}))
     assert result.returncode == 1
-    for part in ("Not located", "optimizer step", "inplacefix trace -- python"):
+    for part in ("Not located", "optimizer step", "inplacefix trace -- YOUR"):
         assert part in result.stdout
 
 
