@@ -38,6 +38,28 @@ def test_gitignore_is_read_as_git_reads_it(project):
     assert found(root, "src") == {"src/top.py", "src/y_old.py"}
 
 
+PATTERNS = r"""
+data/*,!data/keep.py|data/**,!data/keep.py|data/,!data/keep.py|*,!*/,!*.py|/*,!/src|/*,!/src/|data/**,!data/**/,!keep.py
+*.py,!src/|*.py,!src|**/deep|src/*/|data/**/|*/|data/*,!data/sub/|*,!src/,!src/**|*,!src/|data/*.py,!data
+[[:alpha:]].py|x\[1\].py|a.py  | a.py|src/**/c.py|**|[!a].py"""
+
+
+@pytest.mark.parametrize("lines", PATTERNS.strip().replace("\n", "|").split("|"))
+def test_rare_patterns_mean_what_git_says_in_a_repository_and_outside(project, lines):
+    names = "a.py src/b.py src/deep/c.py data/d.py data/keep.py data/sub/keep.py out/e.py x[1].py :(top).py"
+    root = project(dict.fromkeys(names.split(), "") | {".gitignore": lines.replace(",", "\n").encode()})
+    outside = found(root)
+    git(root, "init")
+    listed = subprocess.check_output(["git", "ls-files", "-o", "--exclude-standard", "*.py"], cwd=root, text=True)
+    assert found(root) == outside == set(listed.split())
+
+
+def test_without_git_the_usual_patterns_still_count(project, monkeypatch):
+    root = project({".gitignore": "runs/\n*_old.py", "runs/a.py": "", "a/.gitignore": "!b_old.py", "a/b_old.py": ""})
+    monkeypatch.setenv("PATH", "")
+    assert found(root) == {"a/b_old.py"}
+
+
 def test_what_git_tracks_is_never_ignored(project):
     root = project({".gitignore": "lib/", "lib/models/net.py": "", "lib/models/scratch.py": "", "train.py": ""})
     git(root, "init")

@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
 from inplacefix.findings import Skipped
-from inplacefix.sources.tracked import repository_of, tracked_sources
+from inplacefix.sources.tracked import ignored_by_git, repository_of, tracked_sources
 
 SUFFIXES = (".py", ".pyw", ".ipynb")
 _EXCLUDED_NAMES = frozenset(
@@ -50,46 +50,62 @@ class FileWalker:
         self.skipped: list[Skipped] = []
         self.ignored: list[Path] = []  # what a .gitignore left out
         self._tracked: dict[Path, set[str]] = {}
+        self._unaskable: set[Path] = set()
         self._exclude = [exclude] if exclude else []
         self._ignores: dict[Path, list[Patterns]] = {}
 
     def files_under(self, top: Path, *, enter_repositories: bool = True) -> Iterator[Path]:
         # Like a named file, a named folder is wanted even where the rules above it ignore it.
-        inherited = [] if self.is_ignored(top) else self._inherited_ignores(top)
+        rules_from = None if self.is_ignored(top) else repository_of(top)
         exclude = [] if _matches(self._exclude, str(top), True) else self._exclude
-        pending = [(top, inherited)]
-        while pending:
-            folder, ignores = pending.pop()
-            entries = self._entries(folder)
-            if folder != top and not ENVIRONMENT_MARKS.isdisjoint(entries):
-                continue
-            if folder != top and ".git" in entries:
-                if not enter_repositories:
+        level = [(top, rules_from)]
+        while level:  # git is asked once for each
+            found: dict[Path | None, dict[Path, os.DirEntry[str]]] = {}
+            for folder, rules_from in level:
+                entries = self._entries(folder)
+                is_repository = folder != top and ".git" in entries
+                if (folder != top and ENVIRONMENT_MARKS & entries.keys()) or (is_repository and not enter_repositories):
                     continue
-                ignores = []
-            if ".gitignore" in entries or ".git" in entries:
-                ignores = ignores + self._own_ignores(folder)
-            for name, entry in entries.items():
-                is_folder = entry.is_dir(follow_symlinks=False)
-                wanted = not _excluded_by_default(folder.name, name) if is_folder else _is_source_name(name)
-                if not wanted or _matches(exclude, entry.path, is_folder):
-                    continue
-                if _matches(ignores, entry.path, is_folder) and not self._is_tracked(folder / name):
-                    self.ignored.append(folder / name)
-                elif is_folder:
-                    pending.append((folder / name, ignores))
-                elif self._is_file(entry):
-                    yield folder / name
+                if is_repository or (rules_from is None and ".gitignore" in entries):
+                    rules_from = folder
+                for name, entry in entries.items():
+                    is_folder = entry.is_dir(follow_symlinks=False)
+                    wanted = not _excluded_by_default(folder.name, name) if is_folder else _is_source_name(name)
+                    if wanted and not _matches(exclude, entry.path, is_folder):
+                        found.setdefault(rules_from, {})[folder / name] = entry
+            level = []
+            for rules_from, candidates in found.items():
+                ignored = self._ignored_among(candidates, rules_from)
+                for path, entry in candidates.items():
+                    if path in ignored:
+                        self.ignored.append(path)
+                    elif entry.is_dir(follow_symlinks=False):
+                        level.append((path, rules_from))
+                    elif self._is_file(entry):
+                        yield path
 
     def is_ignored(self, path: Path) -> bool:
         """Whether a .gitignore above the path leaves it out."""
-        return _matches(self._inherited_ignores(path), str(path), path.is_dir()) and not self._is_tracked(path)
+        repository = repository_of(path)
+        return repository != path and bool(self._ignored_among([path], repository))
 
     def is_excluded(self, path: Path, root: Path) -> bool:
         """Whether the settings or the defaults leave out a file or folder of the project at `root`."""
         folders = [folder for folder in (path, *path.parents) if root in folder.parents]
         by_default = any(_excluded_by_default(folder.parent.name, folder.name) for folder in folders)
         return by_default or _matches(self._exclude, str(path), path.is_dir())
+
+    def _ignored_among(self, paths: Collection[Path], top: Path | None) -> set[Path]:
+        """By the rules in `top` and below. Without git they are read here, which errs on a few rare patterns."""
+        if top is None:
+            return set()
+        files = (folder / ".gitignore" for folder in {top, *(path.parent for path in paths)})
+        would_hang = any(os.path.exists(file) and not os.path.isfile(file) for file in files)  # git opens a FIFO
+        ignored = None if would_hang or top in self._unaskable else ignored_by_git(top, paths)
+        if ignored is None:
+            self._unaskable.add(top)
+            ignored = {path for path in paths if _matches(self._rules(top, path), str(path), os.path.isdir(path))}
+        return {path for path in ignored if not self._is_tracked(path)}
 
     def _is_tracked(self, path: Path) -> bool:
         if (repository := repository_of(path.parent)) is None:
@@ -116,8 +132,8 @@ class FileWalker:
         self.skipped.append(Skipped(Path(entry.path), reason))
         return False
 
-    def _inherited_ignores(self, path: Path) -> list[Patterns]:
-        depth = len(path.parts) - len((repository_of(path) or path).parts)
+    def _rules(self, top: Path, path: Path) -> list[Patterns]:
+        depth = len(path.parts) - len(top.parts)
         return [patterns for above in path.parents[:depth][::-1] for patterns in self._own_ignores(above)]
 
     def _own_ignores(self, folder: Path) -> list[Patterns]:
