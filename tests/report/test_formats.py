@@ -1,6 +1,7 @@
 import hashlib
 import io
 import json
+import ntpath
 import os
 import re
 from importlib.metadata import distribution
@@ -100,6 +101,21 @@ def test_sarif_reports_what_was_not_checked_and_omits_what_is_repaired(project, 
     [invocation] = run["invocations"]
     assert (run["results"], invocation["executionSuccessful"]) == ([], False)
     assert [note["level"] for note in invocation["toolExecutionNotifications"]] == ["warning", "error"]
+
+
+def test_sarif_paths_start_at_the_checkout_or_are_whole_on_another_drive(project, monkeypatch, sarif):
+    root = project({"models/net.py": CODE})
+    workspace, source = opened(root / "models", monkeypatch)
+    monkeypatch.setenv("GITHUB_WORKSPACE", str(root))
+
+    def places():
+        run = sarif(Report((residual(source),)), workspace)
+        artifact = run["results"][0]["locations"][0]["physicalLocation"]["artifactLocation"]
+        return run["originalUriBaseIds"].get(artifact.get("uriBaseId"), {}).get("uri"), artifact["uri"]
+
+    assert places() == (f"{root.as_uri()}/", "models/net.py")
+    monkeypatch.setattr(os.path, "relpath", lambda path, start: ntpath.relpath("D:/a", "C:/"))  # imitates Windows
+    assert places() == (None, source.path.as_uri())
 
 
 def test_github_paths_start_at_the_checkout(project, monkeypatch):

@@ -2,14 +2,13 @@
 
 from __future__ import annotations
 
-import os
 from collections.abc import Iterator
 from pathlib import Path
 
 from inplacefix.findings import Finding, Report
 from inplacefix.report import wording
 from inplacefix.report.escaping import printable_lines
-from inplacefix.report.locations import locate_on_disk, relative
+from inplacefix.report.locations import checkout, locate_on_disk, relative
 from inplacefix.report.outcome import internal_errors, is_applied, severity
 from inplacefix.sources.workspace import Workspace
 
@@ -41,9 +40,7 @@ def _annotation(finding: Finding, workspace: Workspace) -> str:
 
 
 def _file(path: Path) -> str:
-    """GitHub counts from the top of the checkout, whichever folder a step runs in."""
-    checkout = Path(os.path.realpath(os.environ.get("GITHUB_WORKSPACE", ".")))
-    return path.relative_to(checkout).as_posix() if path.is_relative_to(checkout) else relative(path)
+    return relative(path, checkout() if path.is_relative_to(checkout()) else None)
 
 
 def _command(level: str, text: str, **properties: object) -> str:

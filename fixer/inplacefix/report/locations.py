@@ -24,13 +24,18 @@ class Location:
         return f"{self.path}:cell {self.cell}:{self.line}" if self.cell else f"{self.path}:{self.line}"
 
 
-def relative(path: Path) -> str:
+def relative(path: Path, start: Path | None = None) -> str:
     if not path.is_absolute():  # "<string>", or a cell of a live notebook
         return str(path)
     try:
-        return Path(os.path.relpath(path)).as_posix()
+        return Path(os.path.relpath(path, start or os.curdir)).as_posix()
     except ValueError:  # another drive
         return path.as_posix()
+
+
+def checkout() -> Path:
+    """Where paths start for GitHub: at the top of the checkout, whichever folder a step runs in."""
+    return Path(os.path.realpath(os.environ.get("GITHUB_WORKSPACE", ".")))
 
 
 def source_of(span: Span, workspace: Workspace) -> SourceFile | None:

@@ -12,7 +12,7 @@ from urllib.parse import quote
 from inplacefix.findings import Finding, Repair, Report, Span
 from inplacefix.report import wording
 from inplacefix.report.json_report import Json
-from inplacefix.report.locations import Location, locate_edit, locate_on_disk, relative
+from inplacefix.report.locations import Location, checkout, locate_edit, locate_on_disk, relative
 from inplacefix.report.outcome import internal_errors, is_applied, severity
 from inplacefix.sources.workspace import Workspace
 from inplacefix_rules.catalog import RULES
@@ -33,7 +33,7 @@ def sarif_report(report: Report, workspace: Workspace) -> Json:
     ]
     run = {
         "tool": {"driver": {"name": "inplacefix", "version": version("inplacefix"), "rules": rules}},
-        "originalUriBaseIds": {_BASE: {"uri": Path.cwd().as_uri().removesuffix("/") + "/"}},
+        "originalUriBaseIds": {_BASE: {"uri": checkout().as_uri().removesuffix("/") + "/"}},
         "columnKind": "unicodeCodePoints",
         "invocations": [_invocation(report)],
         "results": [_result(finding, workspace) for finding in report.findings if not is_applied(finding, report)],
@@ -47,7 +47,7 @@ def _invocation(report: Report) -> Json:
         {
             "level": "warning",
             "message": _message(f"Skipped: {skipped.reason}"),
-            "locations": [{"physicalLocation": {"artifactLocation": _artifact(relative(skipped.path))}}],
+            "locations": [{"physicalLocation": {"artifactLocation": _artifact(skipped.path)}}],
         }
         for skipped in report.skipped
     ]
@@ -83,14 +83,14 @@ def _fix(repair: Repair, workspace: Workspace) -> Json:
             {"deletedRegion": _region(locate_edit(edit, workspace)), "insertedContent": {"text": edit.text}}
             for edit in edits
         ]
-        changes.append({"artifactLocation": _artifact(relative(path)), "replacements": replacements})
+        changes.append({"artifactLocation": _artifact(path), "replacements": replacements})
     return {"description": _message(repair.title), "artifactChanges": changes}
 
 
 def _location(span: Span, workspace: Workspace) -> Json:
     location = locate_on_disk(span, workspace)
     region = {"startLine": location.line} if location.cell else _region(location)
-    return {"physicalLocation": {"artifactLocation": _artifact(location.path), "region": region}}
+    return {"physicalLocation": {"artifactLocation": _artifact(span.path), "region": region}}
 
 
 def _region(location: Location) -> Json:
@@ -102,8 +102,11 @@ def _region(location: Location) -> Json:
     }
 
 
-def _artifact(path: str) -> Json:
-    return {"uri": quote(os.fsencode(path)), "uriBaseId": _BASE}
+def _artifact(path: Path) -> Json:
+    name = relative(path, checkout())
+    if Path(name).is_absolute():  # on another drive
+        return {"uri": path.as_uri()}
+    return {"uri": quote(os.fsencode(name)), "uriBaseId": _BASE}
 
 
 def _message(text: str) -> Json:
