@@ -12,16 +12,20 @@ PATIENCE_S = 120
 CODECS = {"utf-8": ("utf-8", 1), "utf-16": ("utf-16-le", 2), "utf-32": ("utf-32-le", 4)}
 PUBLISH = "textDocument/publishDiagnostics"
 
+LITERALS = {"codeActionLiteralSupport": {"codeActionKind": {"valueSet": ["quickfix", "source"]}}}
 PUSHED = {
     "workspace": {"applyEdit": True, "workspaceEdit": {"documentChanges": True}},
-    "textDocument": {"hover": {"contentFormat": ["markdown"]}},
+    "textDocument": {"hover": {"contentFormat": ["markdown"]}, "codeAction": LITERALS},
     "notebookDocument": {"synchronization": {}},
     "window": {"workDoneProgress": True},
 }
 PULLING = {
     "workspace": PUSHED["workspace"]
     | {"diagnostics": {"refreshSupport": True}, "didChangeWatchedFiles": {"dynamicRegistration": True}},
-    "textDocument": {"diagnostic": {}, "codeAction": {"dataSupport": True, "resolveSupport": {"properties": ["edit"]}}},
+    "textDocument": {
+        "diagnostic": {},
+        "codeAction": LITERALS | {"dataSupport": True, "resolveSupport": {"properties": ["edit"]}},
+    },
 }
 
 
@@ -30,7 +34,7 @@ class Refused(Exception):
 
 
 class Editor:
-    def __init__(self, root, capabilities=PUSHED, encoding="utf-16", options=None):
+    def __init__(self, root, capabilities=PUSHED, encoding="utf-16", options=None, first=lambda editor: None):
         command = [sys.executable, "-P", "-m", "inplacefix", "lsp"]
         self.process = subprocess.Popen(command, cwd=root, stdin=subprocess.PIPE, stdout=subprocess.PIPE)
         self.encoding = encoding
@@ -41,6 +45,7 @@ class Editor:
         threading.Thread(target=self._read, daemon=True).start()
         capabilities = capabilities | {"general": {"positionEncodings": [encoding]}}
         parameters = {"rootUri": root.as_uri(), "capabilities": capabilities, "initializationOptions": options}
+        first(self)
         self.capabilities = self.request("initialize", processId=None, **parameters)["capabilities"]
         self.notify("initialized")
 

@@ -126,7 +126,10 @@ def test_a_client_with_no_capabilities(project):
     root = project({"net.py": NET})
     with Editor(root, capabilities={}) as editor:
         uri = editor.open(root / "net.py")
-        edit = editor.actions(uri, "out += x")[0]["edit"]
+        repair = editor.actions(uri, "out += x")[0]
+        editor.replies["workspace/applyEdit"] = {"applied": True}
+        editor.request("workspace/executeCommand", command=repair["command"], arguments=repair["arguments"])
+        edit = editor.wait_for("workspace/applyEdit")["edit"]
         assert (list(edit), editor.edited(edit)) == (["changes"], {uri: REPAIRED})
         assert editor.hover(uri, "out += x")["contents"]["kind"] == "plaintext"
     assert editor.process.returncode == 1  # it was left without a shutdown

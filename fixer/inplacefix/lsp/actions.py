@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+import uuid
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from functools import partial
 
 from lsprotocol import types
+from pygls.exceptions import JsonRpcInvalidParams
 
 from inplacefix.findings import Finding, Repair
 from inplacefix.lsp.checks import Analysed
@@ -19,6 +21,7 @@ from inplacefix.sources.workspace import Workspace
 QUICK_FIX = types.CodeActionKind.QuickFix.value
 FIX_ALL = f"{types.CodeActionKind.SourceFixAll.value}.{NAME}"
 VERIFY_COMMAND = f"{NAME}.verify"
+EDIT_COMMAND = f"{NAME}.edit"
 
 _FIX_ALL_TITLE = "Repair all in-place writes in this file"
 _VERIFY_TITLE = "Verify with a smoke test (runs your code)"
@@ -58,6 +61,26 @@ async def resolve(session: Session, action: types.CodeAction) -> types.CodeActio
     if analysed and analysed.file.findings:
         action.edit = session.edit(analysed, await session.scheduler.compute(analysed.file.all_repaired))
     return action
+
+
+async def as_commands(session: Session, offered: list[types.CodeAction]) -> list[types.Command]:
+    """For an editor that takes no code actions. A command's edit stays here, and holds until the text changes."""
+    commands = []
+    session.offered.clear()
+    for action in offered:
+        if action.command:
+            commands.append(action.command)
+        elif edit := (action if action.edit else await resolve(session, action)).edit:
+            session.offered[token := str(uuid.uuid4())] = edit
+            commands.append(types.Command(action.title, EDIT_COMMAND, arguments=[token]))
+    return commands
+
+
+async def apply(session: Session, arguments: Sequence[object]) -> None:
+    edit = session.offered.pop(str(arguments[0]), None) if arguments else None
+    if edit is None:
+        raise JsonRpcInvalidParams("the code has changed since this repair was offered")
+    await session.server.workspace_apply_edit_async(types.ApplyWorkspaceEditParams(edit, "Repair"))
 
 
 def _quick_fix(

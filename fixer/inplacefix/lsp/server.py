@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from importlib.metadata import version
 from typing import Any
 
 from lsprotocol import types
 from pygls.lsp.server import LanguageServer
+from pygls.protocol import LanguageServerProtocol
 
 from inplacefix.lsp import actions
 from inplacefix.lsp.documents import path_of
@@ -20,12 +22,25 @@ from inplacefix.report.json_report import Json
 _NOTEBOOKS = types.NotebookDocumentSyncOptions([types.NotebookDocumentFilterWithNotebook(notebook="jupyter-notebook")])
 
 
+class _Protocol(LanguageServerProtocol):
+    """Outside the server's life a request gets the error that the protocol names, and a notification is dropped."""
+
+    def handle_message(self, message: Any) -> None:
+        method, has_begun = getattr(message, "method", types.EXIT), hasattr(self._server, "session")
+        if method == types.EXIT or (has_begun == (method != types.INITIALIZE) and not self._shutdown):
+            super().handle_message(message)
+        elif hasattr(message, "id"):
+            code = types.ErrorCodes.InvalidRequest if has_begun else types.ErrorCodes.ServerNotInitialized
+            state = "has been shut down" if self._shutdown else "is initialized" if has_begun else "is not initialized"
+            self._send_response(message.id, error=types.ResponseError(code, f"the server {state}"))
+
+
 class Server(LanguageServer):
     session: Session
     verifier: Verifier
 
     def __init__(self) -> None:
-        super().__init__(NAME, version(NAME), notebook_document_sync=_NOTEBOOKS)
+        super().__init__(NAME, version(NAME), protocol_cls=_Protocol, notebook_document_sync=_NOTEBOOKS)
         self.was_shut_down = False
         # `Documents` holds the text instead: pygls misplaces an edit that comes after a form feed.
         for method in _follow_documents(self):
@@ -129,12 +144,19 @@ def _answer_requests(server: Server) -> None:
     kinds = types.CodeActionOptions(code_action_kinds=[actions.QUICK_FIX, actions.FIX_ALL], resolve_provider=True)
 
     @server.feature(types.TEXT_DOCUMENT_CODE_ACTION, kinds)
-    async def code_actions(params: types.CodeActionParams) -> list[types.CodeAction]:
-        return await actions.offer(server.session, params)
+    async def code_actions(params: types.CodeActionParams) -> Sequence[types.CodeAction | types.Command]:
+        offered = await actions.offer(server.session, params)
+        if server.session.client_has("text_document.code_action.code_action_literal_support"):
+            return offered
+        return await actions.as_commands(server.session, offered)
 
     @server.feature(types.CODE_ACTION_RESOLVE)
     async def resolve(action: types.CodeAction) -> types.CodeAction:
         return await actions.resolve(server.session, action)
+
+    @server.command(actions.EDIT_COMMAND)
+    async def edit(*arguments: Any) -> None:
+        await actions.apply(server.session, arguments)
 
     @server.command(actions.VERIFY_COMMAND)
     async def verify(*arguments: Any) -> Json | None:

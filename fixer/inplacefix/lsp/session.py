@@ -41,6 +41,7 @@ class Session:
         self.checker = Checker(Path(python) if python and isinstance(python, str) else None)
         self.scheduler = Scheduler(self.documents, self.checker, self._deliver)
         self.server = server
+        self.offered: dict[str, types.WorkspaceEdit] = {}  # by the argument of the command that applies each
         self._capabilities = params.capabilities
         self._delivered: dict[Path, dict[str, list[types.Diagnostic]]] = {}
         self._problems: dict[Path, str] = {}
@@ -60,6 +61,7 @@ class Session:
         self._look_at_disk()
 
     def changed(self, path: Path | None, delay: float = 0) -> None:
+        self.offered.clear()
         if path:
             self.scheduler.changed(path, delay)
 
