@@ -37,10 +37,13 @@ class Overlay:
 
     def compile(self, source: str | ast.Module, path: str) -> CodeType:
         tree = ast.parse(source, path) if isinstance(source, str) else source
+        self.add_marks(tree, path)
+        return compile(tree, path, "exec", dont_inherit=True)
+
+    def add_marks(self, tree: ast.Module, path: str) -> None:
         real = os.path.realpath(path)
         if real in self._files:
             _Marking(real, set(self._files[real].marked)).visit(tree)
-        return compile(tree, path, "exec", dont_inherit=True)
 
     def install(self) -> None:
         if self._files:

@@ -8,6 +8,8 @@ from types import ModuleType
 from .guards import files, network
 from .overlay import Overlay
 from .patching import after_import
+from .recording.kernels import follow_kernel
+from .recording.suites import follow_tests
 from .wire.channel import Channel, posted
 from .wire.events import ProbeEntered
 from .wire.settings import GuardSettings, Observation
@@ -24,7 +26,10 @@ def start(folder: str) -> None:
         return
     channel = Channel(folder)
     channel.send(ProbeEntered())
-    Overlay(settings.overlay, channel.send).install()
+    overlay = Overlay(settings.overlay, channel.send)
+    overlay.install()
+    follow_kernel(settings.cells, overlay.add_marks, channel.send)
+    follow_tests(channel.send)
     random.seed(0)
 
     def observe(torch: ModuleType) -> None:

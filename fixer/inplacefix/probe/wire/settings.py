@@ -29,6 +29,16 @@ class OverlayFile(Message):
 
 
 @dataclass(frozen=True)
+class NotebookCell(Message):
+    """A code cell that a kernel may be sent. Its notebook's text is in the overlay."""
+
+    path: str
+    first_line: int  # in that text
+    stored: str  # its source on disk
+    source: str  # what runs in its place
+
+
+@dataclass(frozen=True)
 class Observation(Message):
     """What to run, and what to report of it."""
 
@@ -41,3 +51,4 @@ class Observation(Message):
     steps: int | None = None
     steps_past_fault: int | None = None  # unless `steps` is given; None for the usual number
     faults: dict[str, int] | None = None  # the `FaultReached` of the first trace; None in that trace itself
+    cells: tuple[NotebookCell, ...] = ()
