@@ -104,6 +104,7 @@ class Write:
     library_at: Span | None = None  # the line inside a dependency that really writes
     module_path: str | None = None
     grad_enabled: bool = True
+    built_at: Span | None = None  # the user's call that builds the layer, where the write is inside a dependency
 
 
 Recipe: TypeAlias = "bool | int | float | str | Sequence[Recipe] | Mapping[str, Recipe] | None"
@@ -146,6 +147,8 @@ class Conflict:
     subjects: tuple[Subject, ...] = ()  # smallest first
     only_compiled: bool = False  # it fails under torch.compile alone
     backward_callers: tuple[Span, ...] = ()  # the user's calls that lead to `backward_at`, outermost first
+    hook_at: Span | None = None  # the call that attaches the backward hook whose view is written to
+    tests: tuple[str, ...] = ()  # those in which a trace met it
 
     @property
     def code(self) -> str:
@@ -178,12 +181,22 @@ class Verdict(StrEnum):
 
 
 @dataclass(frozen=True)
+class SuiteResult:
+    """The tests that failed before a repair, by what became of them."""
+
+    repaired: tuple[str, ...]  # they failed with an in-place error, and pass now
+    still_failing: tuple[str, ...]  # they failed with one, and still fail, with this error or another
+    unrelated: tuple[str, ...]  # they fail for another reason, before and after
+
+
+@dataclass(frozen=True)
 class Training:
     """What the patched code did in a verifying run."""
 
     subject: str  # "CSPBlock(4, 4) on 2x4x8x8", or the command
     device: str
     losses: tuple[float, ...]
+    tests: SuiteResult | None = None  # where the command runs tests; there are no losses then
 
 
 @dataclass(frozen=True)

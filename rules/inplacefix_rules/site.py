@@ -56,6 +56,8 @@ class WriteSite:
     saves: tuple[SaveSite, ...] = ()
     backward: tuple[Place, ...] = ()  # the calls that lead to the backward, outermost first, and then that call
     leaf_writes: frozenset[Place] = frozenset()  # all the statements that are known to write to a leaf
+    built: Place | None = None  # the call that builds the layer, where the write is inside a dependency
+    layer: str | None = None  # its path within the model: "features.1"
 
     @property
     def at(self) -> Place:
@@ -81,7 +83,13 @@ class Candidate:
     save: int | None = None  # it protects this one of the site's saves alone
     is_guess: bool = False  # what it copies may not be the tensor
     needs_run: bool = False  # no analysis can vouch for it
+    proves_itself: bool = False  # it calls `out_of_place`, which makes the analysis's proof each time that it runs
     parts: tuple[Candidate, ...] = field(default=(), compare=False)  # what it was combined from
+
+    @property
+    def needs_proof(self) -> bool:
+        """Whether the analysis must show that it keeps the values, whatever a run says."""
+        return self.kind is not Kind.TRAINING and not self.proves_itself
 
     @property
     def changes_training(self) -> bool:

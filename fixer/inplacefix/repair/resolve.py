@@ -71,6 +71,8 @@ class Resolver:
             saves=tuple(saves),
             backward=self._frames(backward, "backward"),
             leaf_writes=frozenset(place.statement for place in leaves if isinstance(place, Place)),
+            built=self._place(write.built_at) if write.built_at else None,
+            layer=write.module_path,
         )
 
     def _save(self, save: Save) -> SaveSite | None:
@@ -86,7 +88,7 @@ class Resolver:
 
     def _write(self, write: Write) -> Place | None:
         found = self._nodes(write.at, write.op, (write.module_path or "").rpartition(".")[2])
-        if write.form in (Form.AUGMENTED, Form.ITEM):
+        if write.form in (Form.AUGMENTED, Form.ITEM) and not write.library_at:
             statements = [place.statement for place in found]
             return next((place for place in statements if isinstance(place.node, _ASSIGNMENTS)), None)
         if write.at.column < 0 and (flagged := [place for place in found if _has_keyword(place, write.form)]):

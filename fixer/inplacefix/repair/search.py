@@ -173,7 +173,7 @@ class _Searcher:
         for candidate in candidates(self.prover.resolver, conflict, neighbours):
             if (best and edits_of([candidate]) == edits_of([best])) or not self._patch([candidate]):
                 continue
-            if candidate.kind is not Kind.TRAINING and not self._is_proved([candidate]):
+            if candidate.needs_proof and not self._is_proved([candidate]):
                 continue
             if self.trial.builds_the_model and self.prover.misses_pickle(conflict, candidate):
                 continue
@@ -217,7 +217,7 @@ class _Searcher:
         if patch is None:
             return _CLASH
         # A run sees one path. That the edits keep the values on all the others is for the analysis to say.
-        copies = [found for found in (*self.fixed, *selection.values()) if found.kind is not Kind.TRAINING]
+        copies = [found for found in (*self.fixed, *selection.values()) if found.needs_proof]
         if not self._is_proved(copies):
             return _CLASH
         hides_a_write = any(found.kind < Kind.COPY_AT_SAVE for found in copies)

@@ -110,6 +110,7 @@ def _conflict(done: Pass, violation: Violation, write: Write, with_subjects: boo
         subjects=recipes.subjects_of(violation) if with_subjects else (),
         only_compiled=violation.only_compiled,
         backward_callers=backward[:-1],
+        hook_at=locating.hook_of(saved),
     )
 
 

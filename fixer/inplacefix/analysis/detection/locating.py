@@ -35,6 +35,7 @@ def write_of(mutation: Mutation) -> Write | None:
         library_at=_span(frame.namespace.path, step) if in_library and step else None,
         module_path=_module_path(mutation.module),
         grad_enabled=mutation.grad_enabled,
+        built_at=next((_span(*each) for each in _built_at(mutation.module)), None) if in_library else None,
     )
 
 
@@ -45,6 +46,12 @@ def save_of(saved: Saved) -> Save | None:
     operand = None if saved.is_output else _operand(*steps[-1], saved.tensor)
     callers = tuple(_span(*each) for each in steps[:-1])
     return Save(_span(*steps[-1]), saved.op, saved.is_output, callers, operand, _module_path(saved.module))
+
+
+def hook_of(saved: Saved | None) -> Span | None:
+    """The user's call that attached the backward hook which made this view."""
+    layer = saved.module[0] if saved and saved.module and saved.op == "backward hook" else None
+    return next(reversed(spans_of(layer.hooked_at)), None) if isinstance(layer, Module) else None
 
 
 def spans_of(place: Point | None) -> tuple[Span, ...]:

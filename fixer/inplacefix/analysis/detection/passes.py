@@ -18,7 +18,7 @@ from inplacefix.analysis.torch_model.modules import Module
 from inplacefix.analysis.torch_model.observer import TensorObserver, observer_of
 from inplacefix.analysis.torch_model.state import TorchState
 from inplacefix.analysis.torch_model.tape import Tape, Violation, tape_of
-from inplacefix.analysis.torch_model.tensor import Grad, Saved, Storage, Tensor, node_at, tensors_in
+from inplacefix.analysis.torch_model.tensor import Grad, Mutation, Saved, Storage, Tensor, node_at, tensors_in
 
 _SCRIPT_BUDGET = 20_000  # in calls and loop rounds
 
@@ -56,8 +56,13 @@ class Pass:
         return [
             violation
             for violation in self.tape.violations
-            if violation.grad and violation.mutation.tensor.storage.is_sure
+            if violation.grad and violation.mutation.tensor.storage.is_sure and not _is_undone(violation.mutation)
         ]
+
+
+def _is_undone(mutation: Mutation) -> bool:
+    layer = mutation.module and mutation.module[0]
+    return isinstance(layer, Module) and layer.is_out_of_place and mutation.tensor.role is None
 
 
 def start(

@@ -227,6 +227,7 @@ class PathState:
         self.budget = 3_000  # in units of `work`. Past it, calls give unknown values
         # Calls and loop rounds. Inserting a copy leaves it alone, so edited code is cut at the same place.
         self.work = 0
+        self.abridges = True  # costly loops over like items
         self.depth = 0
         self.ran_out = False  # the budget, or the limit on depth, has kept it out of a call
         self.guarded = 0  # enclosing `try` statements with handlers

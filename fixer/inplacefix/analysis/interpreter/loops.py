@@ -12,6 +12,9 @@ CHEAP_LOOP = 24  # units of work up to which a loop runs in full
 
 def rounds(frame: Frame, items: Sequence[Value]) -> Iterator[Value]:
     state = frame.state
+    if not state.abridges:
+        yield from items
+        return
     start, last = state.work, len(items) - 1
     seen: dict[object, int] = {}
     for position, item in enumerate(items[:MAX_ROUNDS]):

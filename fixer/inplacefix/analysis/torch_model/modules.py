@@ -8,7 +8,7 @@ from typing import TypeAlias, TypeGuard
 from inplacefix.analysis.interpreter import access, protocol
 from inplacefix.analysis.interpreter.classes import Class
 from inplacefix.analysis.interpreter.core import Args, Frame, Kwargs, Object, Point, Value, argument, key_of, known
-from inplacefix.analysis.interpreter.library import first_argument
+from inplacefix.analysis.interpreter.library import NEVER_READ, first_argument, provides
 from inplacefix.analysis.interpreter.natives import NativeProperty
 from inplacefix.analysis.interpreter.unknowns import Unknown
 from inplacefix.analysis.torch_model import dtypes, views, writes
@@ -24,6 +24,8 @@ class Module(ModuleBase):
     flag_site: Point | None = None  # where `inplace` was set
     hooks: tuple[tuple[bool, Value], ...] = ()  # each with whether it runs before the forward
     has_backward_hooks = False
+    hooked_at: Point | None = None  # where the first of those was attached
+    is_out_of_place = False  # `inplacefix.out_of_place` has had it
     buffer_names: tuple[str, ...] = ()
 
     def __init__(self, frame: Frame, cls: Class, built_with: tuple[Args, Kwargs] = ((), {})) -> None:
@@ -327,5 +329,17 @@ module_method(MODULE, "register_forward_pre_hook")(_hook_method(is_before=True))
 
 @module_method(MODULE, "register_full_backward_hook", "register_full_backward_pre_hook")
 def _backward_hook(frame: Frame, module: Module, args: Args, kwargs: Kwargs) -> Value:
-    module.has_backward_hooks = True
+    module.has_backward_hooks, module.hooked_at = True, module.hooked_at or (frame, frame.step)
     return frame.state.unknown("handle")
+
+
+NEVER_READ.add("inplacefix")
+
+
+@provides("inplacefix.out_of_place")
+def _out_of_place(frame: Frame, args: Args, kwargs: Kwargs) -> Value:
+    """It keeps every value, so the writes stay in the pass. They only stop being faults."""
+    model = first_argument(frame, args, kwargs)
+    for _, module in model.walk() if isinstance(model, Module) else ():
+        module.is_out_of_place = True
+    return model
