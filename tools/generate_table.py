@@ -5,6 +5,7 @@ from __future__ import annotations
 import inspect
 import itertools
 import json
+import operator
 import re
 import warnings
 from collections.abc import Callable, Iterator
@@ -90,6 +91,20 @@ def everyday_calls() -> dict[str, list[tuple[Any, ...]]]:
     }
 
 
+def other_forms() -> Iterator[tuple[str, str, Callable[..., Any], tuple[Any, ...]]]:
+    """Ways to reach an operation that save or alias otherwise than its usual call: name, mode, function, arguments."""
+    r, attend = torch.rand, F.scaled_dot_product_attention
+    yield "div", "reflected", operator.truediv, (2.5, r(3, 4))
+    for n in (1, 2, 3):
+        layer = getattr(nn, f"Conv{n}d")(3, 2, 3, padding=1, padding_mode="circular")
+        yield f"conv{n}d", "circular", layer._conv_forward, (r(2, 3, *[4] * n), layer.weight, layer.bias)
+    yield "group_norm", "permuted", F.group_norm, (r(2, 4, 4, 4).transpose(1, 2), 2, r(4), r(4))
+    yield attend.__name__, "dropout", partial(attend, dropout_p=0.1), (r(2, 2, 3, 4),) * 3
+    yield attend.__name__, "no heads", attend, (r(2, 3, 4),) * 3
+    yield "einsum", "rearranged", partial(torch.einsum, "abc->bca"), (r(2, 3, 4),)
+    yield "index", "scalar", lambda x: x[torch.tensor(0)], (r(3, 4),)
+
+
 def schemas(name: str) -> list[Any]:
     packet = getattr(torch.ops.aten, name.replace(".", "_"), None)
     return [getattr(packet, overload)._schema for overload in packet.overloads()] if packet else []
@@ -146,6 +161,14 @@ def operations() -> dict[str, Any]:
             row.pop("returns", None)
         if plain:
             rows[name] = {"slots": slots, "plain": plain} | ({"inplace": inplace} if inplace else {})
+    return rows
+
+
+def forms() -> dict[str, Any]:
+    rows: dict[str, Any] = {}
+    for name, mode, function, args in other_forms():
+        [(tensors, row)] = probe(name, function, [Call(args, {})], {}).items()
+        rows.setdefault(name, {})[f"{tensors}:{mode}"] = row
     return rows
 
 
@@ -212,6 +235,7 @@ def build() -> dict[str, Any]:
             methods & {*dir(numpy.ndarray), *dir(str), *dir(list), *dir(dict), *dir(set), *dir(nn.Module)}
         ),
         "operations": rows,
+        "forms": forms(),
         "layers": layers(rows),
     }
 

@@ -140,6 +140,13 @@ def operation(name: str) -> Operation:
     return Operation(name, rows.get(row.get("alias_of"), {}) | row)
 
 
+@cache
+def form(name: str, mode: str) -> Behaviour:
+    """A way to reach an operation that its arguments alone do not tell, such as `div` by `2 / x`."""
+    forms = (Behaviour.parse(*item) for item in _table()["forms"][name].items())
+    return next(each for each in forms if each.mode == mode)
+
+
 def layer_row(name: str) -> dict[str, Any] | None:
     """A class of `torch.nn`: its bases, its constructor's parameters and the operation that it runs."""
     row: dict[str, Any] | None = _table()["layers"].get(name)
