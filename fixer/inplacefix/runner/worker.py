@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import os
+import sys
 import time
 from collections.abc import Mapping
 from pathlib import Path
@@ -18,18 +20,20 @@ _START_S = 120
 
 
 class Worker:
-    """Each order goes to `handle(order, send)` of the module `entry`, in a process of its own.
+    """Each order goes to `handle(order, send)` of the module `entry`, in a forked or a restored process.
 
-    After a time-out or a crash, the next order starts a new worker.
+    After a time-out, a crash or an order that could not be undone, the next order starts a new worker.
     """
 
     def __init__(
-        self, entry: str, *, python: Path | None, root: Path, variables: Mapping[str, str] | None = None
+        self, entry: str, *, python: Path | None, root: Path, variables: Mapping[str, str], forks: bool = True
     ) -> None:
         self.python = python or find_python(root)
-        program = f"from {PROBE_PACKAGE}.serving import serve; serve({entry!r})"
+        # Elsewhere a fork with torch loaded is unsafe or impossible.
+        forks = forks and sys.platform == "linux" and os.environ.get("INPLACEFIX_FORK") != "0"
+        program = f"from {PROBE_PACKAGE}.serving import serve; serve({entry!r}, {forks})"
         command = [str(self.python), "-c", program]
-        self._job = Job(command, root, root, variables=variables or {}, offline=True, takes_orders=True)
+        self._job = Job(command, root, root, variables=variables, offline=True, takes_orders=True)
         self.libraries: list[str] = []  # to be imported once, ahead of all further orders
         self._process: Process | None = None
         self._preloaded = 0  # how many of `libraries` the present process has been sent

@@ -1,15 +1,17 @@
-"""The two jobs of a smoke test, each done in a fresh process: find a plan that runs, and train by it."""
+"""The two jobs of a smoke test: find a plan that runs, and train by it."""
 
 from __future__ import annotations
 
 import sys
 import warnings
 from dataclasses import replace
+from typing import Callable
 
 import torch
 
 from ..observing import Instruments
 from ..overlay import Overlay
+from ..recording.seeding import make_repeatable
 from ..wire.channel import Send
 from ..wire.orders import LOADING, Found, NoCuda, SearchOrder, TrainOrder
 from .guessing.attempts import Attempt, Rehearsal
@@ -17,11 +19,13 @@ from .guessing.failures import Failure
 from .guessing.search import Search
 from .loading import weights
 from .loading.devices import Operations
+from .restoring import Snapshot
 from .scope import Scope
 from .training import Exercise, build, holder_of
 
 # Slow to import, and known to start no thread that a fork would lose.
 _WORTH_KEEPING = {"torch", "torchvision", "timm", "transformers", "monai", "einops", "scipy", "pandas", "sklearn"}
+_taken: list[tuple[Operations, bool]] = []
 
 
 def prepare() -> None:
@@ -30,21 +34,36 @@ def prepare() -> None:
     weights.skip_downloads()
 
 
-def handle(order: SearchOrder | TrainOrder, send: Send) -> None:
-    device = "cuda" if order.setup.device != "cpu" and torch.cuda.is_available() else "cpu"
-    if order.setup.device == "cuda" != device:
+def handle(order: SearchOrder | TrainOrder, send: Send) -> Callable[[], bool] | None:
+    operations, has_gpu = _take_device(order.setup.device)
+    if order.setup.device == "cuda" and not has_gpu:
         send(NoCuda())
-        return
-    operations = Operations(device)
-    operations.install()
-    order = replace(order, setup=replace(order.setup, device=device))
+        return None
+    operations.asked_for_cuda = False
+    weights.skipped.clear()
+    snapshot = Snapshot()
     if isinstance(order, TrainOrder):
-        _train(order, send)
-    else:
-        send(_search(order, Scope(order.setup, Overlay({}, send)), operations))
+        _train(order, send, snapshot)
+        operations.failed = None
+        return snapshot.restore
+    scope = Scope(order.setup, Overlay({}, send))
+    snapshot.watch(scope.project)
+    found = _search(order, scope, operations)
+    operations.failed = None
+    send(replace(found, device=order.setup.device, has_gpu=has_gpu))
+    return None if found.error_kind == "timeout" else snapshot.restore  # it may have been cut off inside an import
 
 
-def _train(order: TrainOrder, send: Send) -> None:
+def _take_device(device: str) -> tuple[Operations, bool]:
+    """Once for the process, with whether it sees a GPU."""
+    if not _taken:
+        _taken.append((Operations(device), torch.cuda.is_available()))
+        make_repeatable()
+        _taken[0][0].install()
+    return _taken[0]
+
+
+def _train(order: TrainOrder, send: Send, snapshot: Snapshot) -> None:
     running: list[Exercise] = []
 
     def state() -> dict[str, object]:
@@ -52,6 +71,7 @@ def _train(order: TrainOrder, send: Send) -> None:
 
     with Instruments(order.observation, send, state) as instruments:
         scope = Scope(order.setup, Overlay(order.observation.overlay, send))
+        snapshot.watch(scope.project)
         running.append(Exercise(scope, order.plan, build(scope, order.plan), instruments.recorder.output))
         running[0].train(order.steps)
 

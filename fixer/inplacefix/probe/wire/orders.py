@@ -26,7 +26,7 @@ class OrderTaken(Message):
 @dataclass(frozen=True)
 class OrderDone(Message):
     status: int | None
-    is_last: bool  # the worker cannot fork, and ends with it
+    is_last: bool  # the worker could not undo the order, and ends with it
 
 
 class NoCuda(Message):
@@ -99,6 +99,8 @@ class Found(Message):
     stood_in_for: tuple[str, ...] = ()  # modules that are not installed
     skipped_weights: bool = False
     libraries: tuple[str, ...] = ()  # modules that are worth preloading
+    device: str = "cpu"
+    has_gpu: bool = False
 
     @property
     def classes(self) -> set[tuple[Path, str]]:

@@ -21,22 +21,34 @@ from inplacefix.verify.trial import RunOptions
 
 USUAL_STEPS = 3
 USUAL_TIMEOUT_S = 120.0
-_VARIABLES = COMPILERS_OFF | {"THP_MEM_ALLOC_ENABLE": "1"}  # huge pages: large weights are filled sooner
+_VARIABLES = COMPILERS_OFF | {
+    "THP_MEM_ALLOC_ENABLE": "1",  # huge pages: large weights are filled sooner
+    "PYTORCH_NVML_BASED_CUDA_CHECK": "1",  # else a library that asks for a GPU on import spoils CUDA in later forks
+}
 
 
 class Bench:
-    def __init__(self, workspace: Workspace, options: RunOptions) -> None:
+    """On the CPU unless CUDA is demanded. With `--device auto`, `gpu` is its twin once a GPU has been seen."""
+
+    def __init__(self, workspace: Workspace, options: RunOptions, catalogue: Catalogue | None = None) -> None:
         self.workspace, self.options = workspace, options
-        self.catalogue = Catalogue(workspace)
+        self.catalogue = catalogue or Catalogue(workspace)
+        self.device = "cuda" if options.device == "cuda" else "cpu"
+        self.gpu: Bench | None = None
         self.steps = max(options.steps or USUAL_STEPS, 2)
         self.timeout = options.timeout or USUAL_TIMEOUT_S
         self.stood_in_for: set[str] = set()
         self.skipped_weights = False
-        self.worker = Worker("smoke.worker", python=options.python, root=workspace.root, variables=_VARIABLES)
+        forks = self.device == "cpu"  # each fork would have to start CUDA anew
+        self.worker = Worker(
+            "smoke.worker", python=options.python, root=workspace.root, variables=_VARIABLES, forks=forks
+        )
         self._announced = False
 
     def close(self) -> None:
         self.worker.close()
+        if self.gpu:
+            self.gpu.close()
 
     def search(self, request: Request, goal: SearchGoal, seconds: float, seconds_each: float) -> Found:
         """`seconds` bounds the CPU time for guessing, and `seconds_each` that of one guess."""
@@ -47,6 +59,9 @@ class Bench:
             kind = "timeout" if run.timed_out else "crash"
             return Found(request.plan, BUILDING, error=run.problem or last_words, error_kind=kind)
         self.worker.libraries += found.libraries
+        if found.has_gpu and self.options.device == "auto" and not self.gpu:
+            options = replace(self.options, device="cuda", python=self.worker.python, announce=lambda text: None)
+            self.gpu = Bench(self.workspace, options, self.catalogue)
         if found.merit:
             self.stood_in_for.update(
                 name if name.startswith("torch.") else name.partition(".")[0] for name in found.stood_in_for
@@ -79,4 +94,4 @@ class Bench:
         for path in (*self.workspace.overlay, *(each for each in self.workspace.files if each.suffix == ".ipynb")):
             with contextlib.suppress(UnreadableSource):
                 texts[str(path)] = self.workspace.source(path).text
-        return SmokeSetup(str(self.workspace.root), texts, self.catalogue.values, self.options.device)
+        return SmokeSetup(str(self.workspace.root), texts, self.catalogue.values, self.device)

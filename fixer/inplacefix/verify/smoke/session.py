@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import contextlib
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Self
@@ -61,10 +61,10 @@ class SmokeSession:
 
     @property
     def notes(self) -> tuple[str, ...]:
-        notes = []
-        if missing := sorted(self._bench.stood_in_for):
+        notes, benches = [], list(filter(None, (self._bench, self._bench.gpu)))
+        if missing := sorted({name for bench in benches for name in bench.stood_in_for}):
             notes.append(f"The smoke test stood in for {', '.join(missing)}: not installed, and not used on its path.")
-        if self._bench.skipped_weights:
+        if any(bench.skipped_weights for bench in benches):
             notes.append("The smoke test used random weights in place of pretrained ones.")
         return tuple(notes)
 
@@ -105,19 +105,36 @@ class SmokeSession:
         return Sweep(tuple(conflicts), note)
 
     def _sweep_users_model(self, request: Request) -> Tally:
-        found = reproducing.try_users_model(self._bench, request, DISCOVER)
+        found = self._on_either_device(lambda bench: reproducing.try_users_model(bench, request, DISCOVER))
+        assert found is not None
         problem = found.error and f"{found.plan} does not run: {found.error}."
         return Tally([found] if found.writes else [], int(not problem), int(bool(problem)), problem=problem)
 
     def _search(self, conflicts: Sequence[Conflict]) -> Found | None:
-        found = self._reproduce(conflicts)
+        found = self._on_either_device(lambda bench: self._reproduce(bench, conflicts))
         self.ran |= found is not None and (found.merit > 0 or found.error is None)
         return found
 
-    def _reproduce(self, conflicts: Sequence[Conflict]) -> Found | None:
+    def _on_either_device(self, search: Callable[[Bench], Found | None]) -> Found | None:
+        """The CPU first. Some code needs a GPU, and some faults show only there."""
+        found = refusal = None
+        try:
+            found = search(self._bench)
+        except UsageError as error:
+            refusal = error
+        if self._bench.gpu and (refusal or (found and found.merit < 1)):
+            with contextlib.suppress(UsageError):
+                other = search(self._bench.gpu)
+                if other and other.merit > (found.merit if found else 0):
+                    return other
+        if refusal:
+            raise refusal
+        return found
+
+    def _reproduce(self, bench: Bench, conflicts: Sequence[Conflict]) -> Found | None:
         goal = reproducing.goal_for(conflicts, self._known)
         for request in [self._model] if self._model else self._saved_models(conflicts):
-            found = reproducing.try_users_model(self._bench, request, goal)
+            found = reproducing.try_users_model(bench, request, goal)
             if found.merit or found.error:
                 return found
         if all(each.only_compiled for each in conflicts):
@@ -126,7 +143,7 @@ class SmokeSession:
         if not self._model:
             inputs = self._inputs or self._saved_inputs(conflicts)
             requests = (flags.with_inputs(each, inputs) for each in requests)
-        return reproducing.best_of(self._bench, requests, goal)
+        return reproducing.best_of(bench, requests, goal)
 
     def _requests(self, conflicts: Sequence[Conflict]) -> Iterator[Request]:
         for conflict in conflicts:

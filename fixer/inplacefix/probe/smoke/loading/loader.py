@@ -24,6 +24,7 @@ from .definitions import Definitions, DefinitionsModule
 from .surroundings import Surroundings
 
 _PathFinder = importlib.machinery.PathFinder
+_parse_known_args = argparse.ArgumentParser.parse_known_args
 
 
 class ProjectLoader:
@@ -46,7 +47,7 @@ class ProjectLoader:
         sys.meta_path.insert(sys.meta_path.index(_PathFinder), self)
         sys.meta_path.append(self._spare_folders)
         sys.argv[1:] = []
-        _let_required_options_default()
+        argparse.ArgumentParser.parse_known_args = _parse_defaults  # type: ignore[method-assign,assignment]
 
     def load(self, file: str) -> ModuleType:
         """Load a file under the name by which its own imports work."""
@@ -196,13 +197,8 @@ def _refuse_training(*args: object, **kwargs: object) -> NoReturn:
     raise RuntimeError("a statement that trains is no definition")
 
 
-def _let_required_options_default() -> None:
+def _parse_defaults(parser: argparse.ArgumentParser, *args: Any, **kwargs: Any) -> Any:
     """A model may read the global `args`, and there is no command line to parse."""
-    parse = argparse.ArgumentParser.parse_known_args
-
-    def parse_defaults(parser: argparse.ArgumentParser, *args: Any, **kwargs: Any) -> Any:
-        for action in parser._actions:
-            action.required = False
-        return parse(parser, *args, **kwargs)
-
-    argparse.ArgumentParser.parse_known_args = parse_defaults  # type: ignore[method-assign,assignment]
+    for action in parser._actions:
+        action.required = False
+    return _parse_known_args(parser, *args, **kwargs)

@@ -1,0 +1,99 @@
+"""Makes a process fit for another order where it cannot be forked, or finds that it is not."""
+
+from __future__ import annotations
+
+import gc
+import os
+import sys
+import typing
+import weakref
+from typing import Any
+
+import torch
+
+from .loading.definitions import DefinitionsModule
+
+_PROBE = __name__.rsplit(".", 2)[0]
+_MISSING = object()
+_SWITCHES = (
+    "get_default_dtype",
+    "is_grad_enabled",
+    "is_inference_mode_enabled",
+    "is_anomaly_enabled",
+    "is_autocast_enabled",
+    "are_deterministic_algorithms_enabled",
+    "get_float32_matmul_precision",
+    "get_num_threads",
+)
+
+
+class Snapshot:
+    """Taken before a project is loaded. Edited code must meet nothing that the original left behind."""
+
+    def __init__(self) -> None:
+        self._modules, self._environment, self._cwd = dict(sys.modules), dict(os.environ), os.getcwd()
+        self._lists = [(each, list(each)) for each in (sys.path, sys.meta_path, sys.path_hooks)]
+        layers = {each for each in vars(torch.nn).values() if isinstance(each, type)}
+        owners = (torch, torch.nn, torch.nn.functional, torch.nn.init, torch.Tensor, *layers)
+        self._attributes = [(owner, dict(vars(owner))) for owner in owners]
+        self._switches = _switches()
+        self._loaded: weakref.WeakSet[Any] = weakref.WeakSet()
+
+    def watch(self, loader: object) -> None:
+        """Every function of the project refers to its loader, which so lives for as long as any of them."""
+        self._loaded.add(loader)
+
+    def restore(self) -> bool:
+        """False if a library still holds some of the project, as a registry does, or a switch of torch has moved."""
+        _forget_project(self._modules)
+        for current, earlier in self._lists:
+            current[:] = earlier  # type: ignore[assignment]
+        for owner, attributes in self._attributes:
+            _put_back(owner, attributes)
+        os.environ.clear()
+        os.environ.update(self._environment)
+        os.chdir(self._cwd)
+        _clear_caches()
+        gc.collect()
+        gc.freeze()  # the next collection passes over the libraries
+        if torch.cuda.is_initialized():
+            torch.cuda.synchronize()  # raises if a kernel has spoilt the context
+            torch.cuda.empty_cache()
+        return not self._loaded and self._switches == _switches()
+
+
+def _switches() -> list[object]:
+    modes: object = getattr(torch.overrides, "_get_current_function_mode_stack", list)()
+    hooks = [len(each) for name, each in vars(torch.nn.modules.module).items() if name.endswith("_hooks")]
+    return [modes, hooks, torch.backends.cudnn.enabled, *(getattr(torch, name, bool)() for name in _SWITCHES)]
+
+
+def _forget_project(earlier: dict[str, Any]) -> None:
+    """Libraries stay. Folders without an `__init__.py` go too, since they hold the project's modules."""
+    own = [name for name, module in list(sys.modules.items()) if type(module) is DefinitionsModule]
+    for name in own:
+        while name:
+            sys.modules.pop(name, None)
+            name = name.rpartition(".")[0]
+    sys.modules.update(earlier)
+
+
+def _put_back(owner: Any, attributes: dict[str, Any]) -> None:
+    """Torch itself adds to its modules, and changes their private names, as it loads more of itself."""
+    is_class, current = isinstance(owner, type), vars(owner)
+    for name in {*attributes, *(current if is_class else ())}:
+        if current.get(name, _MISSING) is attributes.get(name, _MISSING) or (name[0] == "_" and not is_class):
+            continue
+        if name in attributes:
+            setattr(owner, name, attributes[name])
+        else:
+            delattr(owner, name)
+
+
+def _clear_caches() -> None:
+    for clear in getattr(typing, "_cleanups", ()):
+        clear()
+    for name, module in list(sys.modules.items()):
+        for value in list(vars(module).values()) if name == "inspect" or name.startswith(f"{_PROBE}.") else ():
+            if type(value).__name__ == "_lru_cache_wrapper":
+                value.cache_clear()
