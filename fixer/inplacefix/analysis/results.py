@@ -12,6 +12,7 @@ from inplacefix.findings import Conflict, Evidence, Span, Write
 
 WriteKey = tuple[Span, Span | None]
 STRENGTH = {evidence: rank for rank, evidence in enumerate(Evidence)}
+CALLED_TWICE = "it is called twice before one backward"
 _MAX_SAVES = 24
 _MAX_SUBJECTS = 5
 
@@ -153,7 +154,7 @@ def _avoided(results: Collection[FileResult], as_run: Mapping[Span, int]) -> set
 
     def is_avoided(conflict: Conflict) -> bool:
         state = as_run.get(conflict.write.at)
-        works = state == AsRun.NO_GRADIENT or (state == AsRun.HARMLESS and not conflict.conditions)
+        works = state == AsRun.NO_GRADIENT or (state == AsRun.HARMLESS and conflict.conditions in ((), (CALLED_TWICE,)))
         return works and all(subject.name in entered for subject in conflict.subjects)  # and in no other model
 
     return {conflict for result in results for conflict in result.supposed if is_avoided(conflict)}

@@ -12,6 +12,7 @@ import tomllib
 from collections.abc import Callable, Iterator
 from itertools import chain, islice
 from pathlib import Path
+from typing import Any, NamedTuple
 
 from inplacefix.index.project import Index
 from inplacefix.index.syntax import Nodes, constant, last_name, tree_of
@@ -21,7 +22,7 @@ _Entries = Iterator[tuple[str, object]]
 _FOLDERS = ("", "conf*/", "cfg*/", "option*/", "conf*/*/")
 _NAMES_A_CONFIG = re.compile(r"conf|cfg|opt|param|setting|^args|default")
 _WORD = re.compile(r"[\w.-]+")
-_SPELLED = {"true": True, "false": False, "yes": True, "no": False, "null": None, "none": None}
+_SPELLED = {"true": True, "false": False, "yes": True, "no": False, "null": None, "none": None, "~": None, "": None}
 _MOST_FILES = 40
 _LARGEST_FILE = 100_000
 
@@ -34,6 +35,34 @@ def configured_values(index: Index) -> dict[str, list[str]]:
         if _is_simple(value):
             found.setdefault(name.replace("-", "_"), {})[repr(value)] = None
     return {name: list(values) for name, values in found.items()}
+
+
+class Scalar(NamedTuple):
+    """A value in a YAML file."""
+
+    value: object
+    place: str  # "conf/model.yaml:9"
+
+
+def yaml_tree(text: str, name: str) -> object:
+    """Dicts and lists of `Scalar`s; None if the text is no YAML, or too large."""
+    import yaml
+
+    class Loader(yaml.BaseLoader):
+        def construct_scalar(self, node: yaml.ScalarNode) -> Any:
+            value = super().construct_scalar(node)
+            return Scalar(value if node.style else _typed(value), f"{name}:{node.start_mark.line + 1}")
+
+        def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Any, Any]:
+            pairs: dict[Any, Any] = super().construct_mapping(node, deep)
+            table = {key.value: value for key, value in pairs.items()}
+            inherited = table.pop("<<", None)
+            return inherited | table if isinstance(inherited, dict) else table
+
+    try:
+        return next(yaml.load_all(text, Loader), None) if len(text) < _LARGEST_FILE else None
+    except (yaml.YAMLError, TypeError):
+        return None
 
 
 def load(path: Path) -> object:

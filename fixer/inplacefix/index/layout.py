@@ -91,7 +91,7 @@ class Layout:
                 ranked.append(((not is_above, in_package, -shared, is_plain_folder, len(root.parts)), location))
         return [location for _, location in sorted(ranked)]
 
-    def installed(self, name: str) -> Path | None:
-        if name in _UNREAD_PACKAGES:
+    def installed(self, name: str, even_unread: bool = False) -> Path | None:
+        if name in _UNREAD_PACKAGES and not even_unread:
             return None
         return next(filter(None, (self.child(site, name) for site in self._sites)), None)

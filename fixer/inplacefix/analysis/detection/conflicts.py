@@ -11,14 +11,13 @@ from inplacefix.analysis.detection.entries import Standing
 from inplacefix.analysis.detection.passes import Pass
 from inplacefix.analysis.interpreter.conditions import always_fails
 from inplacefix.analysis.interpreter.functions import function_of
-from inplacefix.analysis.results import WriteKey, merged, write_key
+from inplacefix.analysis.interpreter.unknowns import Setting
+from inplacefix.analysis.results import CALLED_TWICE, WriteKey, merged, write_key
 from inplacefix.analysis.torch_model.dtypes import SPELLINGS
 from inplacefix.analysis.torch_model.modules import Module
 from inplacefix.analysis.torch_model.tape import Violation, is_reduced
 from inplacefix.analysis.torch_model.tensor import Grad, node_at, tensors_in
-from inplacefix.findings import Conflict, Evidence, Harm, Role, TensorFacts, Write
-
-_REPEATED = "it is called twice with the same labels before one backward"
+from inplacefix.findings import Conflict, Evidence, Form, Harm, Role, TensorFacts, Write
 
 
 def conflicts_of(done: Pass) -> list[Conflict]:
@@ -65,10 +64,12 @@ def _evidence(done: Pass, violation: Violation) -> Evidence:
         return Evidence.SUSPECTED
     mutation = violation.mutation
     is_late = mutation.is_postponed and violation.harm is Harm.SAVED and violation.backward
+    # An update under `no_grad` is meant, and most who write one call the module once for each backward.
+    is_update = done.needs_repeat.get(violation) == CALLED_TWICE and not mutation.grad_enabled
     is_certain = (
         (least := _certain_from(done)) is not None
         and violation.grad >= least
-        and not (mutation.tensor.storage.is_cache or is_late)
+        and not (mutation.tensor.storage.is_cache or is_late or is_update)
     )
     return Evidence.CERTAIN if is_certain else Evidence.ASSUMED
 
@@ -97,7 +98,8 @@ def _conflict(done: Pass, violation: Violation, write: Write, with_subjects: boo
     conditions = [
         *done.state.decisions.conditions.values(),
         saved and saved.condition,
-        violation in done.needs_repeat and _REPEATED,
+        done.needs_repeat.get(violation),
+        _configured_flag(violation),
     ]
     return Conflict(
         write,
@@ -112,6 +114,12 @@ def _conflict(done: Pass, violation: Violation, write: Write, with_subjects: boo
         backward_callers=backward[:-1],
         hook_at=locating.hook_of(saved),
     )
+
+
+def _configured_flag(violation: Violation) -> str | None:
+    layer = violation.mutation.module
+    flag = layer and violation.mutation.form is Form.FLAG and layer[0].attributes.get("inplace")
+    return f"{flag.place} sets {flag.label}" if isinstance(flag, Setting) and flag.place else None
 
 
 def _is_missing_key(condition: str) -> bool:

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from enum import Enum, auto
 from pathlib import Path
 
-from inplacefix.analysis.detection.reach import leading_to_writes, writes_tensor
+from inplacefix.analysis.detection.reach import calls_writer, leading_to_writes, writes_tensor
 from inplacefix.analysis.interpreter.classes import Class
 from inplacefix.analysis.interpreter.core import Frame
 from inplacefix.analysis.interpreter.functions import Function, decorator_names
@@ -46,7 +46,7 @@ class Entry:
 
 def entries_of(frame: Frame, namespace: SourceModule, is_thorough: bool) -> Iterator[Entry]:
     """Unless it is thorough, only those that can lead to a write in their own file."""
-    file = _File(namespace)
+    file = _File(frame, namespace)
     wanted = None if is_thorough else leading_to_writes(namespace)
     if file.is_script() and (is_thorough or namespace.summary.backward_lines):
         yield Entry(namespace.path, standing=Standing.TRAINS)
@@ -55,7 +55,7 @@ def entries_of(frame: Frame, namespace: SourceModule, is_thorough: bool) -> Iter
             continue
         if isinstance(node, ast.FunctionDef):
             yield from file.function_entries(node)
-        elif file.may_be_entered(node) and isinstance(cls := namespace.get(frame, node.name), Class):
+        elif isinstance(cls := namespace.get(frame, node.name), Class):
             yield from file.class_entries(node, cls)
 
 
@@ -63,14 +63,11 @@ def factory_entries(namespace: SourceModule) -> list[Entry]:
     """Functions such as `resnet18()`, which know the blocks that a class leaves open. Look-alikes count once."""
     classes = {node.name for node in namespace.body if isinstance(node, ast.ClassDef)}
     names = {each.name: each.names for each in namespace.summary.definitions}
+    returning = {each.name for each in namespace.summary.definitions if each.returns_value}
     found: dict[frozenset[str], Entry] = {}
     writing = leading_to_writes(namespace)
     for node in namespace.body:
-        if (
-            not isinstance(node, ast.FunctionDef)
-            or not isinstance(node.body[-1], ast.Return)
-            or node.name in namespace.summary.called
-        ):
+        if not isinstance(node, ast.FunctionDef) or node.name not in returning or node.name in namespace.summary.called:
             continue
         mentioned = frozenset(classes.intersection(names[node.name]))
         if node.name in writing and (mentioned or len(node.args.defaults) == len(node.args.args)):
@@ -88,7 +85,8 @@ def _definitions(body: Sequence[ast.stmt]) -> Iterator[ast.FunctionDef | ast.Cla
 
 
 class _File:
-    def __init__(self, namespace: SourceModule) -> None:
+    def __init__(self, frame: Frame, namespace: SourceModule) -> None:
+        self._frame = frame
         self._namespace = namespace
 
     def is_script(self) -> bool:
@@ -103,9 +101,6 @@ class _File:
                 return True
         return namespace.path.suffix == ".ipynb"
 
-    def may_be_entered(self, node: ast.ClassDef) -> bool:
-        return bool(node.bases) or self._runs_backward(node) or self._namespace.writes_within(node)
-
     def function_entries(self, node: ast.FunctionDef) -> Iterator[Entry]:
         is_helper = node.name.startswith("_") and self._is_used(node.name)
         takes_arguments = bool(node.args.args or node.args.posonlyargs or node.args.vararg or node.args.kwonlyargs)
@@ -116,6 +111,8 @@ class _File:
         elif takes_arguments and not is_helper and writes_tensor(self._namespace, node):
             standing = Standing.CALLED if self._is_used(node.name) else Standing.UNCALLED
             yield Entry(self._namespace.path, node.name, standing=standing)
+        elif not self._is_used(node.name) and self._passes_on(node.name, None):
+            yield Entry(self._namespace.path, node.name)
 
     def class_entries(self, node: ast.ClassDef, cls: Class) -> Iterator[Entry]:
         path, is_module = self._namespace.path, MODULE in cls.mro
@@ -134,8 +131,21 @@ class _File:
                 yield Entry(path, node.name, name, Standing.TRAINS)
             elif is_called or (name.endswith("__") and name != "__call__"):
                 continue
-            elif writes_tensor(self._namespace, method.node) or (is_module and _joins_layers(method, cls)):
+            elif (
+                writes_tensor(self._namespace, method.node)
+                or (is_module and _joins_layers(method, cls))
+                or self._passes_on(name, cls)
+            ):
                 yield Entry(path, node.name, name)
+
+    def _passes_on(self, name: str, cls: Class | None) -> bool:
+        """Whether it is public, computes a result from arguments, and leaves the writing to something that it calls."""
+        function = cls.members[name] if cls else self._namespace.get(self._frame, name)
+        if not isinstance(function, Function) or (name.startswith("_") and name != "__call__"):
+            return False
+        required = [each for each in function.positional[cls is not None :] if each not in function.defaults]
+        has_result = any(each.value for each in Nodes(function.node).of(ast.Return))
+        return bool(required) and has_result and calls_writer(self._frame, function, cls)
 
     def _runs_backward(self, node: ast.stmt | ast.expr) -> bool:
         return any(node.lineno <= line <= (node.end_lineno or 0) for line in self._namespace.summary.backward_lines)

@@ -14,12 +14,15 @@ from inplacefix.analysis.interpreter.core import Args, Frame, Kwargs, Value
 from inplacefix.analysis.interpreter.decisions import Choices, Decisions
 from inplacefix.analysis.interpreter.functions import Function
 from inplacefix.analysis.interpreter.project import Project
+from inplacefix.analysis.results import CALLED_TWICE
 from inplacefix.analysis.torch_model.modules import Module
 from inplacefix.analysis.torch_model.observer import TensorObserver, observer_of
 from inplacefix.analysis.torch_model.state import TorchState
 from inplacefix.analysis.torch_model.tape import Tape, Violation, tape_of
 from inplacefix.analysis.torch_model.tensor import Grad, Mutation, Saved, Storage, Tensor, node_at, tensors_in
+from inplacefix.findings import Form
 
+_SAME_LABELS = "it is called twice with the same labels before one backward"
 _SCRIPT_BUDGET = 20_000  # in calls and loop rounds
 
 
@@ -42,7 +45,7 @@ class Pass:
     arguments: list[Value] = field(default_factory=list)
     results: list[Value] = field(default_factory=list)
     built_after: int = 0  # the number of writes that the constructor made
-    needs_repeat: frozenset[Violation] = frozenset()  # violations that only a second call with the same arguments shows
+    needs_repeat: dict[Violation, str] = field(default_factory=dict)  # only a second call shows them, in these words
 
     @property
     def tape(self) -> Tape:
@@ -129,22 +132,26 @@ def _call(frame: Frame, done: Pass, target: Value, training: bool, aim: Aim) -> 
     def call(args: Args, kwargs: Kwargs) -> None:
         done.arguments += (*args, *kwargs.values())
         observer_of(frame).calling_entry(done.receiver, done.arguments)
+        if isinstance(function, Function) and function.decorators:  # a wrapper may know them under other names
+            required = [name for name in function.positional if name in kwargs and name not in function.defaults]
+            args, kwargs = [*args, *map(kwargs.get, required)], {n: v for n, v in kwargs.items() if n not in required}
         done.results.append(protocol.call(frame, callee, args, kwargs))
         roots = [tensor.root for tensor in tensors_in(done.results[-1])]
         tape.check(roots, Grad.CERTAIN)
 
-    arguments = invent()
+    arguments, kept = invent(), tape.kept_tensors
     call(*arguments)
     if aim is not Aim.COVER and any(map(_are_overwritten, tape.label_saves)):
         known = len(tape.violations)
         call(*arguments)
         tape.check([tensor.root for tensor in tensors_in(done.results[0])], Grad.CERTAIN)
-        done.needs_repeat = frozenset(tape.violations[known:])
+        done.needs_repeat = dict.fromkeys(tape.violations[known:], _SAME_LABELS)
     elif tape.retains_graph or aim is Aim.COVER:  # the next step meets what this one left behind
         state.work = min(state.work, state.budget // 4)
         call(*invent())
-    elif (tape.violations or is_edited) and (lasting := _written_state(done)):
+    elif lasting := _state(done, keeps_tensors=tape.kept_tensors > kept, is_faulty=bool(tape.violations or is_edited)):
         known, faulty = len(tape.violations), {node_at(violation.mutation.place) for violation in tape.violations}
+        state.work = min(state.work, state.budget // 4)
         states = {name: value for name, value in arguments[1].items() if _is_among(value, lasting)}
         args, kwargs = invent()
         call(args, kwargs | states)
@@ -153,20 +160,28 @@ def _call(frame: Frame, done: Pass, target: Value, training: bool, aim: Aim) -> 
             call(args, kwargs | dict.fromkeys(states, results[-1]))
             lasting.add(results[-1].storage)
         tape.check([tensor.root for tensor in tensors_in(done.results)], Grad.CERTAIN)
-        tape.violations[known:] = [
-            violation
-            for violation in tape.violations[known:]
-            if violation.mutation.tensor.storage in lasting
-            and (is_edited or node_at(violation.mutation.place) in faulty)
+        given = {tensor.storage for tensor in tensors_in(done.arguments)}
+        later = tape.violations[known:] = [
+            each
+            for each in tape.violations[known:]
+            if (storage := each.mutation.tensor.storage) in lasting
+            and (is_edited or node_at(each.mutation.place) in faulty or not (storage in given or tape.backwards))
         ]
+        done.needs_repeat = {each: CALLED_TWICE for each in later if node_at(each.mutation.place) not in faulty}
 
 
-def _written_state(done: Pass) -> set[Storage]:
-    """What the call writes and the next one gets again: the object's tensors, and a state beside the input."""
-    given = [tensor for value in done.arguments for tensor in tensors_in(value)]
-    held = held_by(done.receiver) if isinstance(done.receiver, Instance) else []
-    written = {mutation.tensor.storage for mutation in done.tape.mutations[done.built_after :]}
-    return written & {tensor.storage for tensor in (*[each for each in given[1:] if each.root.grad], *held)}
+def _state(done: Pass, keeps_tensors: bool, is_faulty: bool) -> set[Storage]:
+    """What the next call may write again: the object's tensors, and in faulty code a state beside the input."""
+    made = done.tape.mutations[done.built_after :]
+    written = {
+        each.tensor.storage for each in made if is_faulty or (each.form is not Form.FLAG and each.is_computation)
+    }
+    if not keeps_tensors and not any(storage.saves or is_faulty for storage in written):
+        return set()
+    given = [tensor for value in done.arguments for tensor in tensors_in(value)] if is_faulty else []
+    held = {tensor.storage for tensor in held_by(done.receiver)} if isinstance(done.receiver, Instance) else set()
+    saved = {storage for storage in held if storage.saves and keeps_tensors}
+    return saved | written & (held | {each.storage for each in given[1:] if each.root.grad})
 
 
 def _is_among(value: Value, storages: set[Storage]) -> bool:

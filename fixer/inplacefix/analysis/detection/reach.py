@@ -1,13 +1,16 @@
-"""Which of a file's definitions can lead to a write in that file, going by the names that they mention."""
+"""Which definitions can lead to a write, going by the names that they mention."""
 
 from __future__ import annotations
 
 import ast
 from collections import Counter
 
-from inplacefix.analysis.interpreter.functions import decorator_names
+from inplacefix.analysis.interpreter.classes import Class
+from inplacefix.analysis.interpreter.core import Frame
+from inplacefix.analysis.interpreter.functions import Function, decorator_names
 from inplacefix.analysis.interpreter.namespaces import SourceModule
 from inplacefix.index.sites import ends_in_true
+from inplacefix.index.syntax import Nodes, last_name, owner_name
 
 
 def writes_tensor(namespace: SourceModule, node: ast.FunctionDef | ast.Lambda) -> bool:
@@ -17,6 +20,25 @@ def writes_tensor(namespace: SourceModule, node: ast.FunctionDef | ast.Lambda) -
     parts = list(ast.walk(node))
     plain = _plain_names(parts)
     return any(_may_write_tensor(part, plain) for part in parts)
+
+
+def calls_writer(frame: Frame, function: Function, cls: Class | None = None, depth: int = 3) -> bool:
+    """Whether it calls one of the user's functions that writes, or such a method of `self`, directly or not."""
+    callees = (call.func for call in Nodes(function.node).of(ast.Call) if call.args or call.keywords)
+    for name, is_own in dict.fromkeys(
+        (last_name(each), type(each) is not ast.Name) for each in callees if _is_named(each)
+    ):
+        owner = cls.owner_of(name) if cls and is_own else None
+        callee = owner.members.get(name) if owner else None if is_own else function.namespace.get(frame, name)
+        if not (isinstance(callee, Function) and isinstance(home := callee.namespace, SourceModule) and home.is_users):
+            continue
+        if writes_tensor(home, callee.node) or (depth and calls_writer(frame, callee, owner and cls, depth - 1)):
+            return True
+    return False
+
+
+def _is_named(callee: ast.expr) -> bool:
+    return type(callee) is ast.Name or owner_name(callee) == "self"
 
 
 def leading_to_writes(namespace: SourceModule) -> set[str]:

@@ -20,6 +20,7 @@ class Class(Object):
     namespace: Namespace | None = None
     closure: Frame | None = None
     unread_base = False  # it inherits from code that cannot be followed
+    library_bases: Sequence[str] = ()  # the dotted names of such bases
     container: type[dict[Value, Value] | list[Value] | tuple[Value, ...]] | None = None  # the builtin that it extends
     is_record = False  # a dataclass or a named tuple
     own_fields: Sequence[str] = ()
@@ -37,6 +38,7 @@ class Class(Object):
         self._owners: dict[str, Class | None] = {}
         for base in bases:
             self.unread_base |= base.unread_base
+            self.library_bases = (*self.library_bases, *base.library_bases)
             self.is_record |= base.is_record
             self.container = self.container or base.container
 
@@ -161,6 +163,10 @@ class Instance(Object):
         if self.payload is not None and (hasattr(self.payload, name) or name in self.payload):
             return access.attribute(frame, self.payload, name)
         value = self.special(frame, "__getattr__", name)
+        if value is MISSING and self.cls.library_bases and _is_command(frame, name):
+            for base in self.cls.library_bases:
+                if isinstance(method := frame.state.project.inherited(frame, base, name), Object):
+                    return method.bind(frame, self, self.cls)
         return self.invent(frame, name) if value is MISSING else value
 
     def invent(self, frame: Frame, name: str) -> Value:
@@ -254,6 +260,8 @@ class Instance(Object):
         if python_type is not None:
             is_callable = name_of(cls) == "Callable" and self.cls.owner_of("__call__") is not None
             return is_callable or python_type is object or isinstance(self.payload, python_type)
+        if isinstance(cls, Class) and any(base.endswith(f".{cls.name}") for base in self.cls.library_bases):
+            return True  # as one of that library's own methods asks
         is_unsure = self.cls.unread_base and not isinstance(cls, Class)
         return cls in self.cls.mro or (is_unsure and question(False, self.key, key_of(cls)))
 
@@ -287,6 +295,14 @@ def mro_of(value: Value) -> list[Class]:
 def after(cls: Value, mro: list[Class]) -> list[Class]:
     """The classes in which `super()` looks."""
     return mro[mro.index(cls) + 1 :] if isinstance(cls, Class) and cls in mro else []
+
+
+def _is_command(frame: Frame, name: str) -> bool:
+    """Whether the user's statement calls this method for its effect alone, and gives it nothing to work on."""
+    match frame.statement:
+        case ast.Expr(value=ast.Call(func=ast.Attribute(attr=called), args=[], keywords=[])):
+            return called == name and frame.namespace.is_users
+    return False
 
 
 def _linearise(cls: Class, bases: Sequence[Class]) -> list[Class]:

@@ -34,6 +34,7 @@ def define_class(node: ast.ClassDef, frame: Frame, closure: Frame | None) -> Cla
     if cls.shared:
         frame.namespace.classes.append(cls)
     cls.unread_base |= unread
+    cls.library_bases = (*cls.library_bases, *(name for name in names if unread and "." in name))
     has_metaclass = any("ABCMeta" not in ast.dump(keyword) for keyword in node.keywords)
     cls.is_registered = cls.unread_base or has_metaclass or bool(decorator_names(node) - {"dataclass"})
     cls.is_registered |= any(base.is_registered or "__init_subclass__" in base.members for base in bases)

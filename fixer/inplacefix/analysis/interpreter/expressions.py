@@ -8,7 +8,7 @@ from typing import Any
 
 from inplacefix.analysis.interpreter import access, operators, protocol, unknowns
 from inplacefix.analysis.interpreter.constants import EITHER, MISSING, SCALARS, Lean
-from inplacefix.analysis.interpreter.core import Frame, Kwargs, Object, Value, key_of, known
+from inplacefix.analysis.interpreter.core import Frame, Kwargs, Object, Value, is_unknown, key_of, known
 from inplacefix.analysis.interpreter.functions import Function
 
 OPERATORS: dict[type[ast.AST], str] = {
@@ -95,6 +95,8 @@ def _call(node: ast.Call, frame: Frame) -> Value:
             kwargs[parameter] = value
         else:
             _spread(frame, value, kwargs)
+            if is_unknown(value) and is_unknown(callee):  # `model(**batch)` is given whatever the batch holds
+                kwargs["**"] = value
     frame.step = (node, args, kwargs, receiver)
     result = (
         callee.call(frame, args, kwargs) if isinstance(callee, Object) else protocol.call(frame, callee, args, kwargs)

@@ -1,4 +1,4 @@
-"""The user's functions. Decorators are recognised by name where they matter here, and otherwise left out."""
+"""The user's functions. Decorators that wrap one are applied at its first call; others are known by name."""
 
 from __future__ import annotations
 
@@ -6,12 +6,14 @@ import ast
 from collections.abc import Callable, Iterable
 from functools import cached_property
 
-from inplacefix.analysis.interpreter.classes import Class
+from inplacefix.analysis.interpreter import protocol
+from inplacefix.analysis.interpreter.classes import Class, Instance
 from inplacefix.analysis.interpreter.constants import Raised
 from inplacefix.analysis.interpreter.core import Args, Frame, Kwargs, Object, Value, name_of
-from inplacefix.analysis.interpreter.natives import Bound, Cursor
+from inplacefix.analysis.interpreter.natives import Bound, Cursor, Decorator, Native
 
 PROPERTIES = frozenset({"property", "cached_property", "lazy_property", "abstractproperty"})
+_BUILT_IN = PROPERTIES | {"staticmethod", "classmethod", "setter", "wraps"}
 _MAX_DEPTH = 30
 _MAX_RECURSION = 3
 
@@ -79,7 +81,20 @@ class Function(Object):
         if "contextmanager" in self.decorators:
             return _Manager(self, args, kwargs)
         with frame.state.modes(self):
-            return self.run(frame, args, kwargs)
+            return self._wrapped(frame).call(frame, args, kwargs)
+
+    def _wrapped(self, frame: Frame) -> Object:
+        made = frame.state.scopes.setdefault(self, {})
+        if not isinstance(wrapped := made.get("@"), Object):
+            wrapped = made["@"] = Native(self.name, self.run)
+            home = Frame(frame.state, self.namespace, {}, None)
+            home.closure = self.closure
+            for node in reversed(getattr(self.node, "decorator_list", ())):
+                named = node.func if isinstance(node, ast.Call) else node
+                if decorator_name(node) not in _BUILT_IN and _makes_wrapper(self.namespace.evaluate(named, home)):
+                    result = protocol.call(home, self.namespace.evaluate(node, home), (wrapped,), {})
+                    wrapped = made["@"] = result if isinstance(result, (Function, Native)) else wrapped
+        return wrapped
 
     def parts(self) -> Iterable[Value]:
         """The variables around it that it mentions."""
@@ -99,7 +114,7 @@ class Function(Object):
         if (
             state.depth >= _MAX_DEPTH
             or state.work > state.budget
-            or (self._calls and self._is_too_deep(caller, receiver))
+            or (self._calls and self._is_too_deep(caller, (*args, *kwargs.values())))
         ):
             state.ran_out |= state.depth >= _MAX_DEPTH or state.exhausted
             caller.observer.escaped(self)
@@ -164,9 +179,33 @@ class Function(Object):
                 variables[name] = self.default(frame, name) if is_optional else frame.state.opaque(self.key, name)
         return variables
 
-    def _is_too_deep(self, caller: Frame, receiver: Value) -> bool:
-        receivers = [frame.receiver for frame in caller.stack() if frame.function is self]
-        return sum(each is receiver for each in receivers) >= _MAX_RECURSION or len(receivers) >= 2 * _MAX_RECURSION
+    def _is_too_deep(self, caller: Frame, args: Args) -> bool:
+        """A walk down a tree of objects ends by itself, so it may go deeper than a recursion on the same ones."""
+
+        def objects(values: Args) -> list[Value]:
+            return [value for value in values if isinstance(value, Instance)]
+
+        outer = [
+            objects((*frame.given[0], *frame.given[1].values())) for frame in caller.stack() if frame.function is self
+        ]
+        return outer.count(objects(args)) >= _MAX_RECURSION or len(outer) >= 3 * _MAX_RECURSION
+
+
+def _makes_wrapper(decorator: Value) -> bool:
+    """Whether it ends by returning a function of its own making, which calls the one that it was given."""
+    if not isinstance(decorator, Function) or not decorator.namespace.is_users:
+        return isinstance(decorator, Decorator)
+    node: ast.AST = decorator.node
+    given: set[str] = set()
+    while isinstance(node, ast.FunctionDef) and isinstance(last := node.body[-1], ast.Return) and last.value:
+        given.update(each.arg for each in node.args.args[:1])
+        returned = {each.id for each in ast.walk(last.value) if type(each) is ast.Name}
+        inner = [each for each in node.body if isinstance(each, ast.FunctionDef) and each.name in returned]
+        if not inner:
+            break
+        node = inner[-1]
+    calls = (each for each in ast.walk(node) if type(each) is ast.Call)
+    return node is not decorator.node and any(getattr(each.func, "id", "") in given for each in calls)
 
 
 class _Manager(Object):

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 
 from inplacefix.analysis.interpreter.core import Frame, Value
 
@@ -10,7 +10,8 @@ MAX_ROUNDS = 64
 CHEAP_LOOP = 24  # units of work up to which a loop runs in full
 
 
-def rounds(frame: Frame, items: Sequence[Value]) -> Iterator[Value]:
+def rounds(frame: Frame, items: Sequence[Value], kept: Collection[int] = ()) -> Iterator[Value]:
+    """The rounds at the positions in `kept` run in any case."""
     state = frame.state
     if not state.abridges:
         yield from items
@@ -25,10 +26,14 @@ def rounds(frame: Frame, items: Sequence[Value]) -> Iterator[Value]:
         kind = _kind(item)
         seen[kind] = repeats = seen.get(kind, 0) + 1
         # A written-out list of plain layers is kept whole, because code picks from it by position.
-        if repeats <= 2 or state.work - start <= CHEAP_LOOP + (
-            position if type(item) in (str, int) and type(items) is not range else 0
+        if (
+            repeats <= 2
+            or position in kept
+            or state.work - start
+            <= CHEAP_LOOP + (position if type(item) in (str, int) and type(items) is not range else 0)
         ):
             yield item
+    yield from (items[position] for position in sorted(kept) if position >= MAX_ROUNDS)
     if last >= 0:
         yield items[last]
 

@@ -27,6 +27,10 @@ class Native(Object):
         return self.name.rpartition(".")[2] if name == "__name__" else super().get(frame, name)
 
 
+class Decorator(Native):
+    """One of a library's that is applied, as those of the user's that wrap a function are."""
+
+
 class NativeMethod(Native):
     def bind(self, frame: Frame, instance: Object | None, cls: Object) -> Value:
         return self if instance is None else Bound(self, instance)

@@ -10,18 +10,22 @@ from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence, Set
 from pathlib import Path
 
-from inplacefix.analysis.interpreter import library
+from inplacefix.analysis.interpreter import access, library
+from inplacefix.analysis.interpreter.classes import Class
 from inplacefix.analysis.interpreter.constants import MISSING, Missing
 from inplacefix.analysis.interpreter.core import Frame, Namespace, Value
+from inplacefix.analysis.interpreter.functions import Function
 from inplacefix.analysis.interpreter.namespaces import SourceModule
 from inplacefix.index.layout import Layout
 from inplacefix.index.project import Index
 from inplacefix.index.summary import FileSummary, summary_of
+from inplacefix.index.syntax import Nodes
 from inplacefix.sources.source_file import SourceFile, UnreadableSource
 from inplacefix.sources.workspace import Workspace
 
 # In characters of source. A syntax tree takes about 35 bytes for each.
 _ALWAYS_KEPT, _MOST_KEPT = 3_000_000, 3_500_000
+_ATTACHING = frozenset({"requires_grad_", "register_forward_hook", "register_forward_pre_hook"})
 
 
 class Project:
@@ -153,6 +157,17 @@ class Project:
         found = self.namespace(location)
         frame.state.files.add(found.path)
         return found
+
+    def inherited(self, frame: Frame, base: str, name: str) -> Value | Missing:
+        """A method of a class in an unread framework, if it changes what needs gradients or attaches a hook."""
+        package, *names = base.split(".")
+        location = None if package in library.NEVER_READ else self.layout.installed(package, even_unread=True)
+        cls: Value = self.namespace(location) if location else None
+        for part in names if location else ():
+            cls = access.attribute(frame, cls, part)
+        method = cls.find(frame, name) if isinstance(cls, Class) else MISSING
+        is_wanted = isinstance(method, Function) and not _ATTACHING.isdisjoint(Nodes(method.node).names())
+        return method if is_wanted else MISSING
 
     def text_of(self, frame: Frame, name: str) -> str | None:
         """A file of the project that its code opens, from the folder of the script or the root."""

@@ -16,6 +16,7 @@ from inplacefix.analysis.interpreter.core import Frame, Object, Value
 from inplacefix.analysis.interpreter.definitions import define_class
 from inplacefix.analysis.interpreter.expressions import EVALUATORS, OPERATORS, evaluate, private_name, test
 from inplacefix.analysis.interpreter.functions import Function
+from inplacefix.analysis.interpreter.late_rounds import late_rounds
 from inplacefix.analysis.interpreter.loops import CHEAP_LOOP, MAX_ROUNDS, rounds
 from inplacefix.analysis.interpreter.unknowns import identical
 
@@ -108,7 +109,7 @@ def _for(node: ast.For, frame: Frame) -> Jump | None:
         frame.observer.skipped(frame, [node])
 
     def assigned() -> Iterator[bool]:
-        for item in rounds(frame, items):
+        for item in rounds(frame, items, late_rounds(node, items, frame)):
             assign(node.target, item, frame, node)
             yield True
         yield False

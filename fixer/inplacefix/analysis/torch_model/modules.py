@@ -42,6 +42,7 @@ class Module(ModuleBase):
         if type(value) is Opaque and not value.is_data and not value.is_sure:
             value.holder, value.name = self, value.name or name
         elif isinstance(value, Tensor):
+            tape_of(frame).kept_tensors += 1
             previous = self.attributes.get(name)
             if name in self.buffer_names:
                 value.role = value.role or Role.BUFFER

@@ -8,7 +8,7 @@ from contextlib import AbstractContextManager, ExitStack, nullcontext
 from functools import cache
 
 # These are imported for what they register.
-from inplacefix.analysis.interpreter import command_line, configuration  # noqa: F401
+from inplacefix.analysis.interpreter import command_line, configuration, hydra  # noqa: F401
 from inplacefix.analysis.interpreter.classes import Class
 from inplacefix.analysis.interpreter.core import Frame, Object
 from inplacefix.analysis.interpreter.expressions import evaluate

@@ -50,6 +50,7 @@ class Tape:
     training_lines: set[tuple[Path, int]] = field(default_factory=set)  # of a backward, or of a `requires_grad`
     lends_module: bool = False  # to code that cannot be read, which may train it
     retains_graph: bool = False
+    kept_tensors: int = 0  # counts those that modules have put in their attributes
     infers: bool = False  # a module has run in eval mode, or with gradients off
     mutations: list[Mutation] = field(default_factory=list)
     violations: list[Violation] = field(default_factory=list)

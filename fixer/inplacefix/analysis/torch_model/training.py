@@ -21,7 +21,7 @@ from inplacefix.analysis.interpreter.core import (
     attributes_of,
     known,
 )
-from inplacefix.analysis.interpreter.library import PROVIDED, constant, first_argument, provides
+from inplacefix.analysis.interpreter.library import PROVIDED, External, constant, first_argument, provides
 from inplacefix.analysis.torch_model import opaque, writes
 from inplacefix.analysis.torch_model.autograd import accumulate
 from inplacefix.analysis.torch_model.formats import words
@@ -29,7 +29,7 @@ from inplacefix.analysis.torch_model.modules import MODULE, Module, module_metho
 from inplacefix.analysis.torch_model.observer import Assignment, observer_of
 from inplacefix.analysis.torch_model.opaque import Opaque, tensor_of
 from inplacefix.analysis.torch_model.tape import tape_of
-from inplacefix.analysis.torch_model.tensor import Tensor, tensors_in
+from inplacefix.analysis.torch_model.tensor import Grad, Tensor, tensors_in
 from inplacefix.analysis.torch_model.writes import require_grad
 from inplacefix.findings import Form, Role
 
@@ -256,6 +256,33 @@ provides("pytest.raises")(constant(_ExpectedError()))
 opaque.METHODS.update(dict.fromkeys(("assertRaises", "assertRaisesRegex"), lambda *call: _ExpectedError()))
 
 
+def _fit(frame: Frame, owner: Opaque, args: Args, kwargs: Kwargs) -> Missing:
+    """One step of Lightning's loop. Its other hooks are left out, so it cannot show that a write is harmless."""
+    model, step = argument(args, kwargs, 0, "model"), frame.step
+    if isinstance(model, Module) and model.cls.owner_of("training_step"):
+        frame.state.decisions.configured = True
+        batch = Opaque(hash((model.key, "batch")))
+        batch.is_data = True
+        loss = access.call_method(frame, model, "training_step", batch, frame.state.unknown("batch_idx"))
+        losses = tensors_in(loss.get("loss") if isinstance(loss, dict) else loss)
+        if model.attributes.get("automatic_optimization") is not False:
+            tape_of(frame).check([each.root for each in losses], Grad.CERTAIN)
+        frame.step = step
+    return MISSING
+
+
+@provides("peft.get_peft_model")
+def _adapt(frame: Frame, args: Args, kwargs: Kwargs) -> Value:
+    """It freezes the model. The linear layers stay trainable here, in place of the adapters beside them."""
+    model = argument(args, kwargs, 0, "model")
+    result = External("peft.get_peft_model").call(frame, args, kwargs)
+    for _, layer in model.walk() if isinstance(model, Module) else ():
+        for weight in tensors_in(layer.attributes, 1) if layer.cls.name != "Linear" else ():
+            if weight.role is Role.PARAMETER:
+                require_grad(frame, weight, False)
+    return model if isinstance(model, Module) else result
+
+
 def _launch(frame: Frame, owner: Opaque, args: Args, kwargs: Kwargs) -> Value:
     return protocol.call(frame, args[0], (owner, *args[1:]), kwargs) if args else None
 
@@ -263,7 +290,7 @@ def _launch(frame: Frame, owner: Opaque, args: Args, kwargs: Kwargs) -> Value:
 opaque.METHODS.update(
     dict.fromkeys(("prepare", "setup", "setup_module", "setup_optimizers", "initialize", "unwrap_model"), _prepared),
     scale=_scaled, scale_loss=_scaled, step=_stepped, parameters=_unread_parameters, eval=_unread_module,
-    train=_unread_module, requires_grad_=_unread_requires_grad, launch=_launch,
+    train=_unread_module, requires_grad_=_unread_requires_grad, launch=_launch, fit=_fit,
     named_parameters=lambda frame, owner, args, kwargs: [(frame.state.unknown("name"), owner.parameter())],
 )  # fmt: skip
 module_method(LIGHTNING_MODULE, "manual_backward")(

@@ -1,0 +1,184 @@
+"""Faults that depend on time, on decorators, on configuration files or on what a library attaches."""
+
+import pytest
+
+from inplacefix.analysis import finder
+from inplacefix.findings import Evidence
+from inplacefix.sources.workspace import Workspace
+
+HEAD = "import functools, os\nimport torch, yaml\nfrom torch import nn\n\n"
+
+
+def net(forward, init="", decorator=""):
+    body = "".join(f"        {line}\n" for line in forward.splitlines())
+    return (
+        f"class Net(nn.Module):\n    def __init__(self):\n        super().__init__()\n"
+        f"        self.fc = nn.Linear(4, 4)\n        {init}\n\n    {decorator}\n    def forward(self, x):\n{body}"
+    )
+
+
+def unrolled(loop, condition):
+    return net(
+        f"for {loop}:\n    x = self.fc(x).tanh()\n    if {condition}:\n        x *= 0.5  # write\nreturn x",
+        "self.every = 40",
+    )
+
+
+def decorated(wrapper, use="@wrap"):
+    made = (
+        f"def wrap(method):\n    @functools.wraps(method)\n    def wrapper(self, given):\n{wrapper}    return wrapper\n"
+    )
+    factory = "def wrap_by(size):\n" + "".join(f"    {line}\n" for line in made.splitlines()) + "    return wrap\n"
+    return (factory if "(" in use else made) + net("return self.fc(x).softmax(-1)", decorator=use)
+
+
+ONCE = "Net()(torch.rand(3, 4)).sum().backward()"
+TWICE = "net = Net()\n(net(torch.rand(3, 4)) + net(torch.rand(3, 4))).sum().backward()"
+CLEANED = "        result = method(self, given)\n        result.nan_to_num_()  # write\n        return result\n"
+KEPT = "if self.level is None:\n    self.level = self.fc(x)\nelse:\n    self.level {}\nreturn self.level * self.fc(x)"
+BANK = """\
+class Bank:
+    def __init__(self):
+        self.rows = torch.zeros(3, 4)
+
+    def put(self, rows):
+        self.rows[:] = rows.detach()  # write
+"""
+PROGRAMS = {
+    "one late round": (unrolled("step in range(100)", "step == 49"), ONCE),
+    "a round past the usual limit": (unrolled("step in range(500)", "step == 2 * self.every"), ONCE),
+    "every fortieth round": (unrolled("step in range(100)", "(step + 1) % self.every == 0"), ONCE),
+    "every fortieth round but the first": (unrolled("step in range(100)", "step and step % 40 == 0"), ONCE),
+    "a listed round": (unrolled("step, _ in enumerate([0] * 100)", "step in (70, 80) and x.dim() > 1"), ONCE),
+    "a round that never comes": (unrolled("step in range(100)", "step == 100").replace("# write", ""), ONCE),
+    "decorator": (decorated(CLEANED), ONCE),
+    "decorator with arguments": (decorated(CLEANED, "@wrap_by(3)"), ONCE),
+    "decorator that copies": (decorated(CLEANED.replace("given)", "given).clone()").replace("# write", "")), ONCE),
+    "refilled buffer": (
+        net(
+            "self.draw.normal_()  # write\nreturn self.fc(x) * self.draw", "self.register_buffer('draw', torch.ones(4))"
+        ),
+        TWICE,
+    ),
+    "state that the second call adds to": (net(KEPT.format("+= self.fc(x)  # write"), "self.level = None"), TWICE),
+    "state that the second call replaces": (net(KEPT.format("= self.level + 1"), "self.level = None"), TWICE),
+    "bank in a plain object": (
+        BANK + net("self.bank.put(x)\nreturn self.fc(x) @ self.bank.rows.T", "self.bank = Bank()"),
+        TWICE,
+    ),
+    "method that leaves the write to a helper": (
+        "def halve(p):\n    p /= 2  # write\n    return p\n\n"
+        "class Objective:\n    def compute(self, model, batch):\n        return halve(model(**batch).exp()).mean()\n",
+        "Objective().compute(nn.Linear(4, 4), {'input': torch.rand(3, 4)}).backward()",
+    ),
+    "hooks on a deep tree": (
+        "def attach(layer):\n    for child in layer.children():\n        attach(child)\n"
+        "    if not list(layer.children()):\n        layer.register_full_backward_hook(print)\n\n"
+        + net(
+            "y = self.deep[0][0][0](x)\ny += 1  # write\nreturn y",
+            "self.deep = nn.Sequential(nn.Sequential(nn.Sequential(nn.Linear(4, 4))))\n        attach(self)",
+        ),
+        ONCE,
+    ),
+}
+
+
+def conflicts(folder, **options):
+    analysis = finder.analyse(Workspace.discover([folder]), cache=False, **options)
+    assert analysis.coverage.internal_errors == ()
+    return analysis.conflicts
+
+
+@pytest.mark.parametrize("name", PROGRAMS)
+def test_the_finder_agrees_with_torch(project, name):
+    definitions, driver = PROGRAMS[name]
+    text = HEAD + definitions
+    marked = {number for number, line in enumerate(text.splitlines(), 1) if line.endswith("# write")}
+    if marked:
+        with pytest.raises(RuntimeError, match=r"in-?place"):
+            exec(f"{text}\n{driver}", {})
+    else:
+        exec(f"{text}\n{driver}", {})
+
+    assert {each.write.at.line for each in conflicts(project({"model.py": text}))} == marked
+
+
+def test_a_second_call_is_no_fault_where_the_project_makes_one(project):
+    options = "import argparse\nargparse.ArgumentParser().parse_args()\n"
+    folder = project({"train.py": HEAD + PROGRAMS["refilled buffer"][0] + options + ONCE})
+    assert conflicts(folder) == ()
+    assert [each.evidence for each in conflicts(folder, evidence=Evidence.ASSUMED)] == [Evidence.ASSUMED]
+
+
+BLOCK = """\
+class Block(nn.Module):
+    def __init__(self, settings):
+        super().__init__()
+        self.fc, self.act = nn.Linear(4, 4), getattr(nn, settings["block"]["act"])()
+
+    def forward(self, x):
+        y = self.act(self.fc(x))
+        y += x
+        return y
+
+def build():
+    with open(os.path.join("conf", "net.yaml")) as file:
+        return Block(yaml.safe_load(file))
+"""
+
+
+@pytest.mark.parametrize(
+    ("content", "count"),
+    [
+        ("block:\n  act: Tanh\n", 1),
+        ("\ufeffbase: &base\r\n  act: 'Tanh'  # saves its result\r\nblock:\r\n  <<: *base\r\n", 1),
+        ("name: Tanh\nblock:\n  act: ${name}\n", 1),
+        ("block:\n  act: GELU\n", 0),
+        ("block: &self\n  act: *self\n", 0),
+        ("block: [unclosed\n", 0),
+    ],
+)
+def test_a_layer_named_in_yaml(project, content, count):
+    assert len(conflicts(project({"model.py": HEAD + BLOCK, "conf/net.yaml": content}))) == count
+
+
+HYDRA = {
+    "train.py": "import hydra, lightning\n\n@hydra.main(config_path='conf', config_name='config')\ndef main(cfg):\n"
+    "    lightning.Trainer().fit(hydra.utils.instantiate(cfg.model))\n\nif __name__ == '__main__':\n    main()\n",
+    "lit.py": "import lightning\nfrom torch import nn\n\nclass Lit(lightning.LightningModule):\n"
+    "    def __init__(self, drop):\n        super().__init__()\n"
+    "        self.net = nn.Sequential(nn.Linear(4, 4), nn.ReLU(), drop)\n\n"
+    "    def training_step(self, batch, index):\n        return self.net(batch[0]).sum()\n",
+    "conf/model/mlp.yaml": "_target_: lit.Lit\ndrop:\n  _target_: torch.nn.Dropout\n  inplace: true\n",
+}
+
+
+@pytest.mark.parametrize(
+    ("config", "conditions"),
+    [
+        ("defaults:\n  - model: mlp\n", [("conf/model/mlp.yaml:4 sets model.drop.inplace",)]),
+        ("defaults:\n  - model: mlp\nmodel:\n  drop:\n    inplace: false\n", []),
+        (
+            "defaults:\n  - _self_\n  - model/mlp\nmodel:\n  drop:\n    inplace: false\n",
+            [("conf/model/mlp.yaml:4 sets model.drop.inplace",)],
+        ),
+    ],
+)
+def test_a_flag_that_hydra_sets_is_named_with_its_line(project, config, conditions):
+    assert [each.conditions for each in conflicts(project(HYDRA | {"conf/config.yaml": config}))] == conditions
+
+
+@pytest.mark.parametrize(("call", "count"), [("model.keep_inputs_alive()", 1), ("model.describe()", 0)])
+def test_a_hook_that_an_installed_base_class_attaches(project, tmp_path, monkeypatch, call, count):
+    package = tmp_path / "site" / "transformers"
+    package.mkdir(parents=True)
+    (package / "__init__.py").write_text(
+        "from torch import nn\nclass Base(nn.Module):\n    def describe(self):\n        print(self)\n"
+        "    def keep_inputs_alive(self):\n"
+        "        self.words.register_forward_hook(lambda layer, given, output: output.requires_grad_(True))\n"
+    )
+    monkeypatch.setenv("PYTHONPATH", str(package.parent))
+    model = net("h = self.words(x)\nh += 1\nreturn self.fc(h)", "self.words = nn.Embedding(9, 4)")
+    script = f"model = peft.get_peft_model(Net(), None)\n{call}\nmodel(torch.arange(3)).sum().backward()\n"
+    text = f"{HEAD}import peft, transformers\n{model.replace('nn.Module', 'transformers.Base')}{script}"
+    assert len(conflicts(project({"main.py": text}))) == count
