@@ -5,12 +5,14 @@ from __future__ import annotations
 import ast
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple, TypeAlias
 
 from inplacefix.analysis.detection.entries import Entry
 from inplacefix.analysis.equivalence.decorators import is_registered
+from inplacefix.analysis.equivalence.options import Unbuilt
 from inplacefix.analysis.interpreter.classes import Class, Instance
 from inplacefix.analysis.interpreter.core import Frame, Namespace, Object, Value
 from inplacefix.analysis.interpreter.functions import Function, function_of
@@ -93,6 +95,12 @@ class Trail:
         if isinstance(value, (Function, Class, Instance)):
             self.guessed.add(value)
             self.hand_over([option for option in options if option is not value])
+
+    @contextmanager
+    def walking(self, callee: Instance | Unbuilt) -> Iterator[None]:
+        """Code that the pass does not run calls this object."""
+        self.handed_over.add(callee.cls.name)
+        yield
 
     def hand_over(self, value: Value, depth: int = 3) -> None:
         if isinstance(value, (Function, Class, Instance)):

@@ -248,7 +248,8 @@ class CallEffects(ABC):
                 return self._unread(args, kwargs)
             return [made]
         if isinstance(callee, (Instance, Unbuilt)):
-            return self._object(callee, args, kwargs)
+            with self.ledger.trail.walking(callee):
+                return self._object(callee, args, kwargs)
         name = callee.name if isinstance(callee, (Native, External)) else getattr(callee, "origin", "")
         last = name.rpartition(".")[2]
         if only_reads(name):
@@ -280,7 +281,6 @@ class CallEffects(ABC):
             self._entered.pop()
 
     def _object(self, callee: Instance | Unbuilt, args: list[Options], kwargs: Keywords) -> Options:
-        self.ledger.trail.handed_over.add(callee.cls.name)
         hooks = self.ledger.premises.hooks
         if hooks.keep_inputs or hooks.keep_outputs or (isinstance(callee, Module) and callee.hooks):
             return self._unread(args, kwargs)
