@@ -7,7 +7,7 @@ from enum import IntEnum
 
 from inplacefix.analysis.interpreter.core import Frame, Value, key_of, known
 from inplacefix.analysis.interpreter.unknowns import Unknown
-from inplacefix.analysis.torch_model import opaque, ops, views, writes
+from inplacefix.analysis.torch_model import opaque, ops, table, views, writes
 from inplacefix.analysis.torch_model.observer import Assignment
 from inplacefix.analysis.torch_model.tape import tape_of
 from inplacefix.analysis.torch_model.tensor import Tensor
@@ -31,6 +31,8 @@ def get_item(frame: Frame, base: Tensor, index: Value) -> Tensor:
     if kind == _Index.UNSURE:
         return views.maybe_copy(frame, base, "index", parts)
     result = views.view(frame, base, "index", parts)
+    if base.shape and len(parts) == 1 and type(parts[0]) is int:
+        result.shape = base.shape[1:] or None
     result.is_strided |= any(part is not None and part is not ... and part != slice(None) for part in parts[1:])
     # A range cut from a middle dimension cannot be folded into a matrix without a copy.
     result.is_scrambled |= (
@@ -53,6 +55,10 @@ def set_item(frame: Frame, base: Tensor, index: Value, value: Value) -> None:
     writes.write(frame, base, form, "setitem", root, Assignment(parts, value, kind is _Index.BASIC))
 
 
+def _scalars_give_views() -> bool:
+    return table.form("index", "scalar").returns is table.Returns.VIEW
+
+
 def _read(frame: Frame, index: Value) -> tuple[tuple[Value, ...], _Index, list[Tensor]]:
     parts = tuple([known(frame, part) for part in (index if isinstance(index, tuple) else (index,))])
     if isinstance(index, list) and any(isinstance(part, slice) for part in index):
@@ -61,6 +67,8 @@ def _read(frame: Frame, index: Value) -> tuple[tuple[Value, ...], _Index, list[T
     for part in parts:
         if type(part) is opaque.Opaque and not part.is_sure:
             kind = max(kind, _Index.UNSURE)
+        elif isinstance(part, Tensor) and part.shape == () and part.dtype == "int64" and _scalars_give_views():
+            continue
         elif tensor := opaque.tensor_of(part, is_sure=False):
             kind = _Index.ADVANCED
             found.append(tensor)

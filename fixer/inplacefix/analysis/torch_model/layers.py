@@ -101,9 +101,10 @@ class _Layer:
         if self._operation in table.SPECIAL:
             result = ops.call(frame, self._operation, args, given | kwargs)
         else:
-            result = ops.compute(
-                frame, self._operation, args, given | kwargs if kwargs else given, None, module.flag_site
-            )
+            is_plain_conv = self._operation in ("conv1d", "conv2d", "conv3d")
+            way = "circular" if is_plain_conv and known(frame, attributes.get("padding_mode")) == "circular" else ""
+            named = given | kwargs if kwargs else given
+            result = ops.compute(frame, self._operation, args, named, None, module.flag_site, way)
         if self._width and isinstance(result, Tensor) and type(width := attributes.get(self._width)) is int:
             result.sizes = (width,)
         if attributes.get("return_indices") is True and isinstance(result, Tensor):
@@ -136,11 +137,13 @@ def _recurrent(frame: Frame, module: Module, args: Args, kwargs: Kwargs) -> Valu
     states = _states(frame, args, kwargs, op == "lstm")
     is_copied = known(frame, module.attributes.get("batch_first")) is not False
     output = _composite(frame, module, op, [sequence, *states], states if is_copied else [sequence, *states])
-    tape = tape_of(frame)
-    if output.root.node and (op == "lstm" or tape.on_cuda or frame.state.is_invented):
-        # cuDNN keeps the output of every kind; on the CPU only the LSTM kernel does.
-        saved = tape.save(frame, output.root.node, output, op, output.root.grad, is_output=True)
-        saved.condition = None if op == "lstm" else "it runs on CUDA"
+    # cuDNN keeps the input and output of every kind; on the CPU only the LSTM kernel keeps the output.
+    if is_copied:
+        ops.save_on_cuda(frame, output, sequence, op)
+    if op != "lstm":
+        ops.save_on_cuda(frame, output, output, op)
+    elif output.root.node:
+        tape_of(frame).save(frame, output.root.node, output, op, output.root.grad, is_output=True)
     finals = [ops.result_of(frame, op, [output], (), part) for part in range(2)]
     return output, tuple(finals) if op == "lstm" else finals[0]
 
@@ -152,7 +155,11 @@ def _cell(frame: Frame, module: Module, args: Args, kwargs: Kwargs) -> Value:
     hidden = _composite(frame, module, op.lower().replace("cell", "_cell"), inputs, inputs)
     if op == "RNNCell" and hidden.root.node:
         tape_of(frame).save(frame, hidden.root.node, hidden, "tanh", hidden.root.grad, is_output=True)
-    return (hidden, ops.result_of(frame, "lstm_cell", [hidden])) if op == "LSTMCell" else hidden
+    if op != "LSTMCell":
+        return hidden
+    cell = ops.result_of(frame, "lstm_cell", [hidden])
+    ops.save_on_cuda(frame, hidden, cell, "lstm_cell", is_output=True)
+    return hidden, cell
 
 
 def _attention(frame: Frame, module: Module, args: Args, kwargs: Kwargs) -> Value:

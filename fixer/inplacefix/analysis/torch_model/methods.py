@@ -73,9 +73,9 @@ class _Tensor(Tensor):
         other = known(frame, other)
         if other is None or isinstance(other, (str, Instance)):
             return MISSING
-        return ops.compute(
-            frame, _OPERATIONS.get(operator, operator), (other, self) if reflected else (self, other), {}
-        )
+        way = "reflected" if reflected and operator == "truediv" and type(other) in (int, float) else ""
+        operands = (other, self) if reflected else (self, other)
+        return ops.compute(frame, _OPERATIONS.get(operator, operator), operands, {}, way=way)
 
     def augment(self, frame: Frame, operator: str, other: Value) -> Value | Missing:
         if operator == "matmul":

@@ -46,9 +46,18 @@ def call(frame: Frame, name: str, args: Args, kwargs: Kwargs, is_method: bool = 
 
 
 def compute(
-    frame: Frame, name: str, args: Args, kwargs: Kwargs, form: Form | None = None, flag_place: Point | None = None
+    frame: Frame,
+    name: str,
+    args: Args,
+    kwargs: Kwargs,
+    form: Form | None = None,
+    flag_place: Point | None = None,
+    way: str = "",
 ) -> Value:
-    """Run the operation with this out-of-place name; in place, if `form` says how that is spelt."""
+    """Run the operation with this out-of-place name; in place, if `form` says how that is spelt.
+
+    `way` names one of the table's other forms of it.
+    """
     op = table.operation(name)
     slots: Slots = dict(enumerate(args))
     out = None
@@ -65,7 +74,31 @@ def compute(
     if form is not None and 0 not in operands:
         frame.observer.called_unread(frame, (name, args, kwargs))
         return slots.get(0)
-    return _apply(frame, op, slots, operands, form, flag_place, out)
+    way = way or (_way_of(frame, op, slots, operands[0][0]) if 0 in operands else "")
+    result = _apply(frame, op, slots, operands, form, flag_place, out, way)
+    if way == "dropout" and isinstance(result, Tensor):  # CUDA's fused kernels take a dropout, and the CPU's does not
+        for tensor in (*operands[0], *operands.get(1, ()), result):
+            save_on_cuda(frame, result, tensor, op.name)
+    return result
+
+
+def save_on_cuda(frame: Frame, result: Tensor, tensor: Tensor, op: str, is_output: bool = False) -> None:
+    """A save that only CUDA's kernel makes. It counts unless the program is seen to stay on the CPU."""
+    tape, root = tape_of(frame), result.root
+    if root.node and (tape.on_cuda or frame.state.is_invented):
+        saved = tape.save(frame, root.node, tensor, op, root.grad, is_output or tensor is result)
+        saved.condition = "it runs on CUDA"
+
+
+def _way_of(frame: Frame, op: Operation, slots: Slots, first: Tensor) -> str:
+    if op.name == "group_norm" and (first.is_scrambled or first.is_permuted):
+        return "permuted"
+    if op.name != "scaled_dot_product_attention":
+        return ""
+    if first.shape and len(first.shape) != 4:
+        return "no heads"
+    rate = known(frame, slots.get(op.slots["dropout_p"]))
+    return "dropout" if type(rate) is float and rate else ""
 
 
 def result_of(frame: Frame, op: str, inputs: Sequence[Tensor], saved: Sequence[Tensor] = (), *details: Value) -> Tensor:
@@ -121,12 +154,13 @@ def _apply(
     form: Form | None,
     flag: Point | None,
     out: Value,
+    way: str,
 ) -> Value:
     tape = tape_of(frame)
     if frame.step:
         tape.followed[frame.step[0]] = frame.namespace
     mode = table.mode_of(op.name, {s: known(frame, v) for s, v in slots.items()}, 1 in operands) if op.has_modes else ""
-    behaviour = op.behaviour(tuple(operands), mode, form is not None)
+    behaviour = table.form(op.name, way) if way else op.behaviour(tuple(operands), mode, form is not None)
     first = next(iter(operands.values()))[0] if operands else None
     if op.gives_views and first and 0 in operands:
         return views.apply(frame, op, first, slots, form)

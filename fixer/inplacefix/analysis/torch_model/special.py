@@ -80,7 +80,10 @@ def from_data(frame: Frame, data: Value, kwargs: Kwargs, dtype: str | None = Non
         dtype = dtype or leaf.dtype
     elif isinstance(leaf, Unknown) and leaf.origin.startswith("numpy") and not leaf.origin.endswith("32"):
         dtype = dtype or dtypes.NUMPY
-    return made(frame, "tensor", (data,), kwargs, dtype or {int: "int64", bool: "bool"}.get(type(leaf)))
+    tensor = made(frame, "tensor", (data,), kwargs, dtype or {int: "int64", bool: "bool"}.get(type(leaf)))
+    if type(data) is int:
+        tensor.shape = ()
+    return tensor
 
 
 class TensorType(Native):
@@ -233,6 +236,8 @@ def _to(frame: Frame, tensor: Tensor, args: Args, kwargs: Kwargs) -> Value:
             tensor = cast(frame, tensor, value.element_type)
         elif other := tensor_of(value, is_sure=False):
             tensor = cast(frame, tensor, other.dtype, other)
+        elif type(value) is str and value == "cpu" and tape_of(frame).on_cuda:
+            tensor = views.maybe_copy(frame, tensor, "to")
         elif type(value) is str:
             tensor = _moved(frame, tensor, True) if _note_device(frame, value) else tensor
         elif isinstance(value, Unknown) and keyword != "non_blocking":
@@ -261,6 +266,10 @@ def _from_numpy(frame: Frame, args: Args, kwargs: Kwargs) -> Value:
 def _einsum(frame: Frame, args: Args, kwargs: Kwargs) -> Value:
     given = args[1] if len(args) == 2 and isinstance(args[1], (list, tuple)) else args[1:]
     operands = [tensor for value in given if (tensor := tensor_of(value, is_sure=True))]
+    if len(operands) == 1 and _only_rearranges(known(frame, args[0])):
+        result = views.view(frame, operands[0], "einsum", args[0])
+        result.is_scrambled = result.is_permuted = True
+        return result
     if len(operands) == 1:
         return views.maybe_copy(frame, operands[0], "einsum", args[0])
     result = ops.result_of(frame, "einsum", operands, (), args[:1])
@@ -269,6 +278,13 @@ def _einsum(frame: Frame, args: Args, kwargs: Kwargs) -> Value:
         if grad and result.root.node:
             tape_of(frame).save(frame, result.root.node, tensor, "einsum", grad)
     return result
+
+
+def _only_rearranges(equation: Value) -> bool:
+    if type(equation) is not str or table.form("einsum", "rearranged").returns is not table.Returns.VIEW:
+        return False
+    given, arrow, wanted = equation.replace(" ", "").partition("->")
+    return bool(arrow) and set(given) == set(wanted)
 
 
 def _broadcast(name: str) -> Body:
