@@ -136,6 +136,11 @@ MODELS = {
         "out += x",
         "out = out + x",
     ),
+    "state of a fused LSTM cell": Program(
+        model("self.cell = nn.LSTMCell(4, 4)", "h, c = self.cell(x)\nc *= 2\nreturn h + c", shape="2, 4"),
+        "c *= 2",
+        "c = c * 2",
+    ),
     "result of fused attention": Program(
         model(
             "self.layer = nn.Linear(8, 8)",

@@ -2,9 +2,9 @@
 
 import pytest
 
-from tests.cuda.programs import HEALTHY, MODELS, assert_trains_like_the_right_repair, write_broken
+from tests.cuda.programs import HEALTHY, MODELS, assert_trains_like_the_right_repair, model, write_broken
 
-CASES = [(name, "cuda") for name in MODELS] + [(next(iter(MODELS)), device) for device in ("auto", "cpu")]
+CASES = [(name, "auto") for name in MODELS] + [(next(iter(MODELS)), device) for device in ("cuda", "cpu")]
 
 
 @pytest.mark.parametrize(("name", "device"), CASES)
@@ -16,6 +16,14 @@ def test_a_model_is_repaired_and_verified(project, cli, name, device):
     assert (result.returncode, finding["line"], finding["verdict"]) == (0, program.line, "verified"), result.stdout
     assert finding["training"]["device"] == device.replace("auto", "cuda")
     assert_trains_like_the_right_repair(folder, program)
+
+
+def test_code_for_the_cpu_alone_is_verified_there(project, cli):
+    code = model("self.layer = nn.Linear(8, 8)", "y = self.layer(x).relu()\ny += torch.ones(8)\nreturn y")
+    folder = project({"main.py": code.partition("if __name__")[0]})
+    [finding] = cli("apply", ".", "--format", "json", cwd=folder).json["findings"]
+    assert (finding["verdict"], finding["training"]["device"]) == ("verified", "cpu")
+    assert "CUDA did not confirm it" in finding["reason"] and "same device" in finding["reason"]
 
 
 @pytest.mark.parametrize("name", HEALTHY)
