@@ -51,6 +51,15 @@ PROGRAMS = {
     "every fortieth round but the first": (unrolled("step in range(100)", "step and step % 40 == 0"), ONCE),
     "a listed round": (unrolled("step, _ in enumerate([0] * 100)", "step in (70, 80) and x.dim() > 1"), ONCE),
     "a round that never comes": (unrolled("step in range(100)", "step == 100").replace("# write", ""), ONCE),
+    "maximum along NumPy's axis": (net("top, _ = self.fc(x).max(axis=1)\ntop[0] = 0\nreturn top"), ONCE),
+    "write that two answers lead to": (
+        net(
+            "kept = [self.fc(x).relu() for n in range(self.size - 1) if self.wiring[n]]\n"
+            "y = kept[0] if len(kept) == 1 else torch.cat(kept)\ny += 1  # write\nreturn y",
+            "self.size, self.wiring = size, wiring",
+        ).replace("(self):", "(self, size, wiring):"),
+        ONCE.replace("Net()", "Net(2, [1])"),
+    ),
     "decorator": (decorated(CLEANED), ONCE),
     "decorator with arguments": (decorated(CLEANED, "@wrap_by(3)"), ONCE),
     "decorator that copies": (decorated(CLEANED.replace("given)", "given).clone()").replace("# write", "")), ONCE),

@@ -40,6 +40,7 @@ class Exploration:
         self._directed: deque[tuple[object, Choices]] = deque()
         self._spent = 0
         self._ran_out = False
+        self._writer: Pass | None = None  # of those that make a write of their own, the one with the most writes
 
     @property
     def is_cut_short(self) -> bool:
@@ -54,20 +55,22 @@ class Exploration:
         assert first
         yield first
         effort = _GLANCE_EFFORT if is_hurried else _effort(first)
-        writer = first if _writes(first) else None
-        for done in self._aim(effort):
-            yield done
-            writes_more = writer is None or len(done.tape.mutations) > len(writer.tape.mutations)
-            if writes_more and _writes(done):
-                writer = done
-        if (writer is not None or _may_write(first)) and _is_differentiable(writer or first):
-            self._spent, effort = 0, effort if is_hurried else max(effort, _effort(writer or first))
-            for choices in _variations(writer or first, is_thorough=writer is not None):
-                if self._spent + first.state.work > effort:
-                    break
-                if varied := self._replay(choices):
-                    yield varied
+        yield from self._aim(effort)
+        if (self._writer or _may_write(first)) and _is_differentiable(self._writer or first):
+            if self._writer is None:  # a few tries, which may reach a write
+                yield from self._vary(first, effort)
+            if writer := self._writer:
+                effort = effort if is_hurried else max(effort, _effort(writer))
+                yield from self._vary(writer, effort)
             yield from self._aim(effort)
+
+    def _vary(self, base: Pass, effort: int) -> Iterator[Pass]:
+        self._spent = 0
+        for choices in _variations(base, is_thorough=base is self._writer):
+            if self._spent + base.state.work > effort:
+                return
+            if varied := self._replay(choices):
+                yield varied
 
     def _aim(self, effort: float) -> Iterator[Pass]:
         for _ in range(_MAX_DIRECTED):
@@ -89,6 +92,8 @@ class Exploration:
         if new and len(choices) > 1:
             done = self._minimal(choices, done, new)
         self._violations.update(map(violation_key, done.violations))
+        if (self._writer is None or len(done.tape.mutations) > len(self._writer.tape.mutations)) and _writes(done):
+            self._writer = done
         decisions = done.state.decisions
         if not done.raised:
             self._taken |= decisions.taken

@@ -23,6 +23,7 @@ _FIRST_NAMED_SLOT = 100
 DROPOUTS = frozenset({"dropout", "dropout1d", "dropout2d", "dropout3d", "alpha_dropout", "feature_alpha_dropout"})
 _READING_METHODS = frozenset({"item", "tolist", "equal", "allclose", "is_nonzero"})
 _REDUCTIONS = frozenset({"mean", "sum", "nanmean", "nansum", "norm", "linalg.norm", "trace"})
+_NUMPY_KEYWORDS = {"axis": "dim", "keepdims": "keepdim"}  # torch takes these too
 _LABEL_LOSSES = frozenset({"cross_entropy", "nll_loss"})
 
 
@@ -32,6 +33,8 @@ def call(frame: Frame, name: str, args: Args, kwargs: Kwargs, is_method: bool = 
         result = call(frame, name, args, {key: kwargs[key] for key in kwargs if key != "memory_format"}, is_method)
         result = args[0] if name == "to" and len(args) == len(kwargs) == 1 else result
         return views.in_channels_last(frame, result) if isinstance(result, Tensor) else result
+    if "axis" in kwargs or "keepdims" in kwargs:
+        kwargs = {_NUMPY_KEYWORDS.get(key, key): value for key, value in kwargs.items()}
     special = (is_method and SPECIAL_METHODS.get(name)) or SPECIAL.get(name)
     if special:
         return special(frame, args, kwargs)
