@@ -27,7 +27,9 @@ def conflicts_of(done: Pass) -> list[Conflict]:
 def _described(done: Pass) -> Iterator[Conflict]:
     seen: set[object] = set()
     with_subjects: set[tuple[WriteKey, Evidence]] = set()
-    for violation in done.violations:
+    violations = done.violations
+    least = _certain_from(done) if violations else None
+    for violation in violations:
         saved = violation.saved
         identity = (
             violation.mutation,
@@ -38,8 +40,8 @@ def _described(done: Pass) -> Iterator[Conflict]:
         write = None if identity in seen or _is_expected(violation) else locating.write_of(violation.mutation)
         seen.add(identity)
         if write is not None:
-            key = (write_key(write), _evidence(done, violation))
-            yield _conflict(done, violation, write, key not in with_subjects)
+            key = (write_key(write), evidence := _evidence(done, violation, least))
+            yield _conflict(done, violation, write, evidence, key not in with_subjects)
             with_subjects.add(key)
 
 
@@ -59,7 +61,7 @@ def _is_expected(violation: Violation) -> bool:
     return False
 
 
-def _evidence(done: Pass, violation: Violation) -> Evidence:
+def _evidence(done: Pass, violation: Violation, least: Grad | None) -> Evidence:
     if violation.mutation.is_suspected:
         return Evidence.SUSPECTED
     mutation = violation.mutation
@@ -67,9 +69,7 @@ def _evidence(done: Pass, violation: Violation) -> Evidence:
     # An update under `no_grad` is meant, and most who write one call the module once for each backward.
     is_update = done.needs_repeat.get(violation) == CALLED_TWICE and not mutation.grad_enabled
     is_certain = (
-        (least := _certain_from(done)) is not None
-        and violation.grad >= least
-        and not (mutation.tensor.storage.is_cache or is_late or is_update)
+        least is not None and violation.grad >= least and not (mutation.tensor.storage.is_cache or is_late or is_update)
     )
     return Evidence.CERTAIN if is_certain else Evidence.ASSUMED
 
@@ -89,7 +89,7 @@ def _certain_from(done: Pass) -> Grad | None:
     return Grad.EXPECTED if is_layer else Grad.CERTAIN
 
 
-def _conflict(done: Pass, violation: Violation, write: Write, with_subjects: bool) -> Conflict:
+def _conflict(done: Pass, violation: Violation, write: Write, evidence: Evidence, with_subjects: bool) -> Conflict:
     saved = violation.saved
     save = saved and locating.save_of(saved)
     tensor = saved.tensor if saved else violation.mutation.tensor
@@ -104,7 +104,7 @@ def _conflict(done: Pass, violation: Violation, write: Write, with_subjects: boo
     return Conflict(
         write,
         violation.harm,
-        _evidence(done, violation),
+        evidence,
         saves=(save,) if save else (),
         backward_at=backward[-1] if backward else None,
         tensor=TensorFacts(role, SPELLINGS.get(tensor.dtype or ""), tensor.shape, tensor.sizes),

@@ -210,6 +210,9 @@ class Judge:
 
     def _comparison(self, route: Route, training: bool, premises: Premises) -> Contrast:
         changed = self._edited.workspace.changed
+        unseen = replace(premises, seen_saving=frozenset(), seen_writing=frozenset())
+        if not self._original(route, training, unseen).blind:  # what a run has seen of unread calls makes no difference
+            premises = unseen
         texts = frozenset((path, hash(changed[path].text)) for path in route.files & changed.keys())
         key = (route, training, premises, texts)
         if key not in self._comparisons:
