@@ -6,7 +6,7 @@ DEMO_BIN := $(CURDIR)/.venv-demo/bin
 TEST_BIN := $(CURDIR)/.venv-test/bin
 DEMO_CASE := corpus/forward/residual-add-after-relu/project
 
-.PHONY: demo test lint test-old test-frameworks test-cuda vsix test-vscode bench table rule-docs clean
+.PHONY: demo test lint test-old test-frameworks test-portable test-cuda vsix test-vscode bench table rule-docs clean
 
 demo: .venv-demo/ready
 	@rm -rf build/demo && mkdir -p build && cp -R $(DEMO_CASE) build/demo
@@ -38,6 +38,12 @@ test-old: .venv-test/ready
 
 test-frameworks: .venv-frameworks/ready
 	.venv-frameworks/bin/pytest tests/frameworks
+
+# The tests that run user code, as macOS and Windows run it: with no fork, and contained by the guards alone.
+test-portable: .venv-test/ready
+	INPLACEFIX_FORK=0 INPLACEFIX_ISOLATION=guards PATH="$(TEST_BIN):$$PATH" pytest -n 2 tests/probe tests/runner \
+		tests/verify tests/cli/test_trace.py tests/lsp/test_verifying.py tests/released/test_runs.py \
+		tests/repair/test_choices.py tests/test_api.py $(PYTEST_ARGS)
 
 # Needs a GPU, and a torch that is built for it. One model is left out unless torchvision is installed.
 test-cuda: .venv-test/ready

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import os
 import sys
 import time
 from collections.abc import Mapping
@@ -29,8 +28,7 @@ class Worker:
         self, entry: str, *, python: Path | None, root: Path, variables: Mapping[str, str], forks: bool = True
     ) -> None:
         self.python = python or find_python(root)
-        # Elsewhere a fork with torch loaded is unsafe or impossible.
-        forks = forks and sys.platform == "linux" and os.environ.get("INPLACEFIX_FORK") != "0"
+        forks &= sys.platform == "linux"  # elsewhere a fork with torch loaded is unsafe or impossible
         program = f"from {PROBE_PACKAGE}.serving import serve; serve({entry!r}, {forks})"
         command = [str(self.python), "-c", program]
         self._job = Job(command, root, root, variables=variables, offline=True, takes_orders=True)

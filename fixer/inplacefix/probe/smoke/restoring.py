@@ -27,7 +27,7 @@ _SWITCHES = (
 )
 
 
-class Snapshot:
+class CleanSlate:
     """Taken before a project is loaded. Edited code must meet nothing that the original left behind."""
 
     def __init__(self) -> None:

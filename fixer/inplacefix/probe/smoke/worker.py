@@ -19,7 +19,7 @@ from .guessing.failures import Failure
 from .guessing.search import Search
 from .loading import weights
 from .loading.devices import Operations
-from .restoring import Snapshot
+from .restoring import CleanSlate
 from .scope import Scope
 from .training import Exercise, build, holder_of
 
@@ -41,17 +41,17 @@ def handle(order: SearchOrder | TrainOrder, send: Send) -> Callable[[], bool] | 
         return None
     operations.asked_for_cuda = False
     weights.skipped.clear()
-    snapshot = Snapshot()
+    slate = CleanSlate()
     if isinstance(order, TrainOrder):
-        _train(order, send, snapshot)
+        _train(order, send, slate)
         operations.failed = None
-        return snapshot.restore
+        return slate.restore
     scope = Scope(order.setup, Overlay({}, send))
-    snapshot.watch(scope.project)
+    slate.watch(scope.project)
     found = _search(order, scope, operations)
     operations.failed = None
     send(replace(found, device=order.setup.device, has_gpu=has_gpu))
-    return None if found.error_kind == "timeout" else snapshot.restore  # it may have been cut off inside an import
+    return None if found.error_kind == "timeout" else slate.restore  # it may have been cut off inside an import
 
 
 def _take_device(device: str) -> tuple[Operations, bool]:
@@ -63,7 +63,7 @@ def _take_device(device: str) -> tuple[Operations, bool]:
     return _taken[0]
 
 
-def _train(order: TrainOrder, send: Send, snapshot: Snapshot) -> None:
+def _train(order: TrainOrder, send: Send, slate: CleanSlate) -> None:
     running: list[Exercise] = []
 
     def state() -> dict[str, object]:
@@ -71,7 +71,7 @@ def _train(order: TrainOrder, send: Send, snapshot: Snapshot) -> None:
 
     with Instruments(order.observation, send, state) as instruments:
         scope = Scope(order.setup, Overlay(order.observation.overlay, send))
-        snapshot.watch(scope.project)
+        slate.watch(scope.project)
         running.append(Exercise(scope, order.plan, build(scope, order.plan), instruments.recorder.output))
         running[0].train(order.steps)
 

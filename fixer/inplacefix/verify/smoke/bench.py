@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import os
 from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
@@ -39,7 +40,7 @@ class Bench:
         self.timeout = options.timeout or USUAL_TIMEOUT_S
         self.stood_in_for: set[str] = set()
         self.skipped_weights = False
-        forks = self.device == "cpu"  # each fork would have to start CUDA anew
+        forks = self.device == "cpu" and os.environ.get("INPLACEFIX_FORK") != "0"  # each would start CUDA anew
         self.worker = Worker(
             "smoke.worker", python=options.python, root=workspace.root, variables=_VARIABLES, forks=forks
         )
