@@ -1,16 +1,18 @@
-"""Find and repair the in-place writes that break PyTorch's backward pass. The public names are those of `api`."""
+"""Find and repair the in-place writes that break PyTorch's backward pass."""
 
+from importlib import import_module
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     from inplacefix.api import trace
+    from inplacefix.live import InplaceWarning, out_of_place
 
-__all__ = ["trace"]
+__all__ = ["InplaceWarning", "out_of_place", "trace"]
+_HOMES = {"trace": "api", "out_of_place": "live", "InplaceWarning": "live"}
 
 
 def __getattr__(name: str) -> object:
-    if name not in __all__:
+    """Not imported at the top: every command would pay for it."""
+    if name not in _HOMES:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    from inplacefix import api  # not at the top: every command would pay for it
-
-    return getattr(api, name)
+    return getattr(import_module(f"{__name__}.{_HOMES[name]}"), name)

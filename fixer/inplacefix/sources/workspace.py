@@ -118,6 +118,11 @@ class Workspace:
         unique = _without_duplicate_links(files)
         return cls(root, unique, walker, settings, _Project(homes, unique, overlay))
 
+    @classmethod
+    def of_texts(cls, texts: Mapping[Path, str], files: tuple[Path, ...] = ()) -> Workspace:
+        """Code that belongs to no project, such as that of live objects. `texts` may grow later."""
+        return cls(Path.cwd(), files, FileWalker(), Settings(), _Project(set(), files, texts))
+
     @property
     def skipped(self) -> list[Skipped]:
         """What could not be reached, and the notebooks of which some cells cannot be read."""
