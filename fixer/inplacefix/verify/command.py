@@ -68,6 +68,10 @@ class CommandTrial(RecordedTrial):
 
     def baseline(self) -> Baseline:
         baseline = super().baseline()
+        device = self._record(self.workspace, Mode.TRACED).device
+        if self.options.device == "cuda" != device and self.trained:
+            note = f"--device cuda cannot move a command: `{self.subject}` chose to train on the {device}."
+            baseline = replace(baseline, notes=(*baseline.notes, note))
         if baseline.failed or baseline.problem or self.trained:
             return baseline
         return replace(baseline, problem="the command runs no backward pass")
@@ -79,7 +83,7 @@ class CommandTrial(RecordedTrial):
         settings = replace(settings, roots=settings.roots + outside, record=record, steps=self.options.steps)
         variables = self._command.variables | ({} if settings.compilers else COMPILERS_OFF)
         if self.options.device == "cpu":
-            variables["CUDA_VISIBLE_DEVICES"] = ""
+            variables["CUDA_VISIBLE_DEVICES"] = "-1"  # on Windows an empty variable is none
         job = Job(self._command.words, self._cwd, self.workspace.root, settings, variables)
         run = run_command(
             job,

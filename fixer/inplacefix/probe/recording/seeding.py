@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import itertools
+import os
 import random
 import sys
 from typing import Any
@@ -17,8 +18,12 @@ def make_repeatable(seed: int = 0) -> None:
     random.seed(seed)
     after_import("numpy.random", lambda module: module.seed(seed))
     torch.manual_seed(seed)
-    if torch.version.cuda is not None and torch.dropout is not _dropout:
-        torch.backends.cudnn.deterministic = True
+    # With the compilers on, no numbers are taken, and TorchScript could not compile `_dropout`.
+    if torch.version.cuda is not None and os.environ.get("PYTORCH_JIT") == "0" and torch.dropout is not _dropout:
+        # The program may not undo these: each process would choose kernels of its own.
+        for name, value in (("deterministic", True), ("benchmark", False)):
+            setattr(torch.backends.cudnn, name, value)
+            setattr(type(torch.backends.cudnn), name, _fixed(value))
         torch.dropout = torch._VF.dropout = _dropout
 
 
@@ -56,6 +61,10 @@ def seed_the_unseeded(rank: int, user_code: UserCode) -> None:
     random.seed = with_seed(random.seed)
     torch.seed = lambda: torch.manual_seed(next(series)).initial_seed()
     after_import("numpy.random", seed_numpy)
+
+
+def _fixed(value: bool) -> property:
+    return property(lambda owner: value, lambda owner, given: None)
 
 
 def _dropout(input: Any, p: float, train: bool) -> Any:

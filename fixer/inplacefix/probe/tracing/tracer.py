@@ -95,6 +95,10 @@ class Tracer:
     def _check_values(self, saved: PackedTensor, current: Any) -> Any:
         if not (saved.is_read and saved.writes and differs(saved.original, current)):
             return current
+        # cuDNN's RNNs save their weights, and a flat buffer on the same storage with a version counter of its own.
+        for other in saves_in(self._watcher.index, saved.storage):
+            if other.moved and other.site and saved.site and other.site.stack == saved.site.stack:
+                return saved.original.clone()
         self._report(saved, errors.SILENT)
         return saved.original.clone() if self._correct_silent else current
 
