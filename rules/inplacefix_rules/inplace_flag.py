@@ -25,7 +25,7 @@ _FLAG_POSITIONS = {name: position for position, group in enumerate(_BY_POSITION)
 def candidates(site: WriteSite) -> Iterator[Candidate]:
     if site.at == site.flag:  # a subclass of Sequential runs the layer, and no line has the tensor in hand
         return switch_off(site)
-    return ladder(site, switch_off(site))
+    return ladder(site, switch_off(site), is_flag=True)
 
 
 def switch_off(site: WriteSite) -> Iterator[Candidate]:
@@ -95,8 +95,8 @@ RULE = Rule(
     repairs="""
         The flag is switched off where it is given: by keyword, by position, as an attribute, or among the
         `**kwargs` that carry it. A call whose result was dropped is assigned. The flag stays on where a
-        skip connection depends on it, as in a pre-activation block, and where it belongs to a library; the layer is
-        then given a copy.
+        skip connection depends on it, as in a pre-activation block, and the layer is then given a copy.
+        A flag inside an installed model is switched off after the line that builds the model.
     """,
     candidates=candidates,
 )

@@ -24,7 +24,8 @@ RULE = Rule(
     """,
     repairs="""
         The call or the saving operation is given a copy. If a run shows that nothing changes, the call may instead
-        be moved below the backward. A dependency is never edited.
+        be moved below the backward. A dependency is never edited: where a write is inside an installed model, the model
+        is passed to `inplacefix.out_of_place`, once a run has verified that.
     """,
     candidates=ladder,
 )

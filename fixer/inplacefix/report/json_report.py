@@ -78,6 +78,8 @@ def _conflict(conflict: Conflict, workspace: Workspace) -> Json:
             {"at": _line(save.at, workspace), "op": save.op, "module_path": save.module_path} for save in conflict.saves
         ],
         "backward_at": _line(conflict.backward_at, workspace),
+        "hook_at": _line(conflict.hook_at, workspace),
+        "tests": list(conflict.tests),
         "name": conflict.tensor.name,
         "dtype": conflict.tensor.dtype,
         "shape": conflict.tensor.shape,

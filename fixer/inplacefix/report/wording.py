@@ -51,6 +51,8 @@ def related(finding: Finding) -> list[tuple[Span, str]]:
     """The other lines of the story, each with a few words on its part."""
     conflict, write = finding.conflict, finding.write
     lines = [(save.at, _save_label(conflict, save)) for save in conflict.saves] if conflict else []
+    if conflict and conflict.hook_at:
+        lines = [*(line for line in lines if line[0] != write.at), (conflict.hook_at, "the hook is attached here")]
     if write.flag_at:
         lines.append((write.flag_at, "the layer is made in-place here"))
     if write.library_at:
@@ -120,6 +122,9 @@ def _harm(conflict: Conflict, workspace: Workspace) -> str:
             return f"writes to {leaf}, which torch forbids while it records gradients"
         case Harm.SPLIT_VIEW:
             return f"writes to one of several views made by {op}{where}, which torch forbids"
+        case Harm.FUNCTION_VIEW if conflict.hook_at:
+            hook = _where(conflict.hook_at, conflict.write.at, workspace)
+            return f"writes to a tensor that has passed through the backward hook attached {hook}, which torch forbids"
         case Harm.FUNCTION_VIEW:
             return f"writes to a view that a custom Function or backward hook returned{where}, which torch forbids"
         case Harm.NO_GRAD_VIEW:

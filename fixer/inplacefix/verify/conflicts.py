@@ -77,6 +77,7 @@ def _conflict(message: TracedConflict, write: TracedWrite, locator: Locator) -> 
             Role(message.role), message.dtype, message.shape, name=message.name and as_written(message.name)
         ),
         only_compiled=message.unread,
+        hook_at=locator.locate(message.hook).span if message.hook else None,
     )
 
 
@@ -107,6 +108,7 @@ def _write(write: TracedWrite, locator: Locator) -> Write:
         library_at=Span(Path(library.path), library.line) if library else None,
         module_path=write.module_path,
         grad_enabled=write.grad_enabled,
+        built_at=locator.locate(write.built).span if write.built else None,
     )
 
 

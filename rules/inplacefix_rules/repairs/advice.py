@@ -5,7 +5,7 @@ from __future__ import annotations
 import ast
 from collections.abc import Iterator
 
-from inplacefix_rules.repairs import gradient_cuts, targets, updates
+from inplacefix_rules.repairs import gradient_cuts, installed, targets, updates
 from inplacefix_rules.repairs.schedule import Schedule
 from inplacefix_rules.site import Fault, Holder, WriteSite
 from inplacefix_rules.syntax import names
@@ -15,6 +15,11 @@ from inplacefix_rules.syntax.place import Place, quoted
 def general_advice(site: WriteSite) -> Iterator[str]:
     if updates.is_weight_update(site):
         yield from step_advice(site)
+        return
+    if installed.is_out_of_reach(site):
+        yield f"Pass the model to `inplacefix.out_of_place` once it is built. {installed.DEPENDENCY}."
+        if site.fault is Fault.VIEW:
+            yield "Or hook a layer whose input and output nothing overwrites, such as the whole block."
         return
     written = targets.written(site)
     name = targets.holder(written[0]).text if len(written) == 1 else "x"

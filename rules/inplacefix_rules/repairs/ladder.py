@@ -6,7 +6,7 @@ import ast
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
 
-from inplacefix_rules.repairs import gradient_cuts, reordering, targets, updates
+from inplacefix_rules.repairs import gradient_cuts, installed, reordering, targets, updates
 from inplacefix_rules.repairs.copy_at_save import copy_at_saves
 from inplacefix_rules.repairs.copy_before import copy_at_write, copy_in_callers
 from inplacefix_rules.repairs.flow import Flow
@@ -14,10 +14,12 @@ from inplacefix_rules.repairs.split_views import separate_views
 from inplacefix_rules.site import Candidate, Fault, Holder, WriteSite
 
 
-def ladder(site: WriteSite, out_of_place: Iterable[Candidate] = ()) -> Iterator[Candidate]:
+def ladder(site: WriteSite, out_of_place: Iterable[Candidate] = (), is_flag: bool = False) -> Iterator[Candidate]:
     """A rule supplies its own out-of-place forms; the other rungs are the same for all."""
     if site.fault is Fault.NONE:
         yield from out_of_place
+    elif installed.is_out_of_reach(site):
+        yield from installed.at_construction(site, is_flag)
     elif updates.is_leaf_update(site):
         yield from updates.without_gradients(site)
     elif updates.is_weight_update(site):
@@ -32,6 +34,7 @@ def ladder(site: WriteSite, out_of_place: Iterable[Candidate] = ()) -> Iterator[
         yield from () if is_state else copy_in_callers(site)
         yield from separate_views(site)
         yield from copy_at_saves(site)
+        yield from installed.at_construction(site, is_flag)
         if site.holder is Holder.PARAMETER or is_state:
             yield from updates.without_gradients(site)
             yield from reordering.delay_write(site)

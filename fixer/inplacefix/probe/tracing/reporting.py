@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import collections
 import dataclasses
+import os
 import sys
 import threading
 from typing import Any, Hashable, NamedTuple
@@ -15,11 +16,12 @@ from ..frames import Stack, UserCode, identity, position
 from ..wire.channel import Send
 from ..wire.events import TracedConflict, TracedOperand, TracedSave, TracedWrite, TracerAssumed
 from .calls import storage_of
+from .modules import ModuleTracker
 from .saves import PackedTensor
 from .sites import SeenWrite, Site
 
 _MOST_SAVES = 32
-_TORCH = torch.__path__[0]
+_TORCH = os.path.join(torch.__path__[0], "")  # with the separator, or torchvision would count
 _STEPS = ("step", "optimizer_step", "load_state_dict")
 
 
@@ -32,7 +34,8 @@ class Keeper(NamedTuple):
 
 
 class ConflictReporter:
-    def __init__(self, send: Send, user_code: UserCode) -> None:
+    def __init__(self, send: Send, user_code: UserCode, modules: ModuleTracker) -> None:
+        self._modules = modules
         self._user_code = user_code
         self._send = send
         self._counts: collections.Counter[Hashable] = collections.Counter()
@@ -53,12 +56,23 @@ class ConflictReporter:
             role = _role(saved.storage, saved.needs_gradient, write, keeper)
             conflict = _conflict(write, keeper, backward, harm, unread, role, tensor)
             name = self._name_of(saved.storage) if role in ("parameter", "buffer") else None
-            self._send(dataclasses.replace(conflict, name=name))
+            self._send(self._with_origins(dataclasses.replace(conflict, name=name), write, None))
 
     def refused(self, write: SeenWrite, harm: str, tensor: Any, keeper: Keeper | None) -> None:
         if self._admits(write, keeper, harm, False):
             role = _role(storage_of(tensor), True, write, keeper)
-            self._send(_conflict(write, keeper, (), harm, False, role, tensor))
+            is_hooks = keeper is not None and keeper.site.op == "BackwardHookFunction"
+            conflict = _conflict(write, keeper, (), harm, False, role, tensor)
+            self._send(self._with_origins(conflict, write, keeper if is_hooks else None))
+
+    def _with_origins(self, conflict: TracedConflict, write: SeenWrite | None, hook: Keeper | None) -> TracedConflict:
+        if write and write.site.module and conflict.write and conflict.write.library:
+            built = self._modules.built.of(write.site.module())
+            conflict = dataclasses.replace(
+                conflict, write=dataclasses.replace(conflict.write, built=built and position(built))
+            )
+        hooked = self._modules.hooked.of(hook.site.module()) if hook and hook.site.module else None
+        return dataclasses.replace(conflict, hook=hooked and position(hooked))
 
     def _name_of(self, storage: int) -> str | None:
         """From the nearest variable that leads to it. On a GPU, backward has a thread of its own."""

@@ -63,7 +63,7 @@ class Sites:
         return SeenWrite(
             site=self.here("data" if call.facts.sets_data else call.facts.name),
             library=self.user_code.below(frame),
-            flag=self.modules.flag_of(running.module) if entered and running else None,
+            flag=self.modules.flags.of(running.module) if entered and running else None,
             by_flag=bool(call.kwargs.get("inplace")),
             operand=self.operand(storage_of(target), call),
             grad_enabled=torch.is_grad_enabled(),

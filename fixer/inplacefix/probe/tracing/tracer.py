@@ -35,11 +35,11 @@ class Tracer:
     """
 
     def __init__(self, user_code: UserCode, send: Send, *, correct_silent: bool = False) -> None:
-        self.reporter = ConflictReporter(send, user_code)
+        self._modules = ModuleTracker(user_code)
+        self.reporter = ConflictReporter(send, user_code, self._modules)
         self.reports_unread = False  # under torch.compile, a tensor that no backward asks for can fail too
         self._correct_silent = correct_silent
         self._user_code = user_code
-        self._modules = ModuleTracker(user_code)
         sites = Sites(user_code, self._modules)
         self._refusals = Refusals(sites, self.reporter)
         self._watcher = Watcher(sites, self._refusals)

@@ -123,6 +123,7 @@ class TracedWrite(TracedOperation):
     flag: CodePosition | None  # the user's line that made the layer in-place
     by_flag: bool
     grad_enabled: bool
+    built: CodePosition | None = None  # the user's line that built or loaded the layer, if a dependency writes
 
     @property
     def places(self) -> list[CodePosition]:
@@ -143,11 +144,12 @@ class TracedConflict(Message):
     dtype: str
     shape: tuple[int, ...]
     name: str | None = None  # of a weight or buffer, as a path from one of the program's variables
+    hook: CodePosition | None = None  # the user's line that attached the backward hook which made the view
 
     @property
     def positions(self) -> list[CodePosition]:
-        write = [*self.write.places, *filter(None, [self.write.library])] if self.write else []
-        return [*write, *(self.save.frames if self.save else ()), *self.backward]
+        write = [*self.write.places, *filter(None, [self.write.library, self.write.built])] if self.write else []
+        return [*write, *filter(None, [self.hook]), *(self.save.frames if self.save else ()), *self.backward]
 
 
 @dataclass(frozen=True)
