@@ -16,3 +16,11 @@ def __getattr__(name: str) -> object:
     if name not in _HOMES:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
     return getattr(import_module(f"{__name__}.{_HOMES[name]}"), name)
+
+
+def load_ipython_extension(shell: object) -> None:
+    import_module(f"{__name__}.jupyter.extension").load(shell)
+
+
+def unload_ipython_extension(shell: object) -> None:
+    import_module(f"{__name__}.jupyter.extension").unload(shell)

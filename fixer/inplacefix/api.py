@@ -1,4 +1,4 @@
-"""The public Python names: `with inplacefix.trace():`, the tracer for notebooks and tests."""
+"""`with inplacefix.trace():`, the tracer for notebooks and tests."""
 
 from __future__ import annotations
 
@@ -9,14 +9,13 @@ from typing import Any, ClassVar, Self
 
 from inplacefix.errors import UsageError
 from inplacefix.findings import Finding, Report
-from inplacefix.pipeline.check import findings
 from inplacefix.pipeline.options import Options
+from inplacefix.pipeline.trace import traced_in_process
 from inplacefix.probe.wire.codec import Message, of_kind
 from inplacefix.probe.wire.events import TracedConflict
 from inplacefix.report.styles import has_colour, plain
 from inplacefix.report.text import TextReport
 from inplacefix.sources.workspace import Workspace
-from inplacefix.verify.conflicts import read_conflicts, unlocated
 
 
 def trace(*, quiet: bool = False) -> Trace:
@@ -58,13 +57,15 @@ class Trace:
         self._tracer.__exit__()
         del self._tracer
         seen = of_kind(self._messages, TracedConflict)
-        workspace = _workspace_of(seen)
-        found = findings(workspace, Options(), read_conflicts(seen, workspace))
-        self.report = Report(found, notes=tuple(unlocated(seen)))
-        coloured = "\n".join(TextReport(self.report, workspace).lines())
+        self.report, coloured = self._rendered(seen)
         self._text = plain(coloured)
         if not self._quiet and (seen or kind is None):
             print(coloured if has_colour(sys.stderr) else self._text, file=sys.stderr)
+
+    def _rendered(self, seen: list[TracedConflict]) -> tuple[Report, str]:
+        workspace = _workspace_of(seen)
+        report = traced_in_process(seen, workspace, Options())
+        return report, "\n".join(TextReport(report, workspace).lines())
 
 
 def _tracer(messages: list[Message]) -> Any:

@@ -55,8 +55,8 @@ def test_code_just_inside_the_limits_is_read(tmp_path):
 def test_a_huge_notebook_is_refused_unread(tmp_path):
     path = tmp_path / "a.ipynb"
     path.touch()
-    os.truncate(path, 500 * MAX_NOTEBOOK_BYTES)
-    with pytest.raises(UnreadableSource, match="larger than the limit of 20 MB"):
+    os.truncate(path, 50 * MAX_NOTEBOOK_BYTES)
+    with pytest.raises(UnreadableSource, match="larger than the limit of 200 MB"):
         SourceFile.read(path)
 
 

@@ -90,7 +90,8 @@ def apply(
         list[str] | None, Option(metavar="SPEC", parser=str, help="An input, such as 2x3x64x64. Repeatable.")
     ] = None,
     run: Annotated[
-        str | None, Option(metavar="COMMAND", parser=str, help="Verify with this command: 'python train.py'.")
+        str | None,
+        Option(metavar="COMMAND", parser=str, help="Verify with this command or notebook: 'python train.py'."),
     ] = None,
     python: flags.Python = None,
     device: Annotated[
@@ -151,7 +152,9 @@ def apply(
 
 
 def trace(
-    command: Annotated[list[str], Argument(metavar="COMMAND", parser=str, help="Such as: -- python train.py")],
+    command: Annotated[
+        list[str], Argument(metavar="COMMAND", parser=str, help="Such as: -- python train.py; or a notebook.")
+    ],
     steps: flags.Steps = None,
     timeout: flags.Timeout = None,
     quiet: Annotated[bool, Option("--quiet", "-q", help="Do not show the command's own output.")] = False,

@@ -16,6 +16,7 @@ from inplacefix.findings import Choice, Conflict, Finding, Report, Verdict
 from inplacefix.pipeline.check import analyse, broadcast_notes, is_reported, is_selected, with_coverage
 from inplacefix.pipeline.choosing import check_names, with_choices
 from inplacefix.pipeline.options import Options, Progress
+from inplacefix.repair.candidates import advice
 from inplacefix.repair.cases import cases_for, source_order
 from inplacefix.repair.choices import chosen
 from inplacefix.repair.choose import choose, is_overruled
@@ -102,7 +103,16 @@ def with_repairs(prover: Prover, findings: Sequence[Finding]) -> tuple[Finding, 
     """The findings, with the repair that `apply` would start from wherever the analysis proves one."""
     cases = choose(prover, cases_for(prover.resolver, (finding.conflict for finding in findings if finding.conflict)))
     proved = ((finding, cases[prover.resolver.key(finding.write)].proved) for finding in findings)
-    return tuple(replace(finding, repair=as_repair(found)) if found else finding for finding, found in proved)
+
+    def advised(finding: Finding) -> Finding:
+        conflict = finding.conflict
+        return (
+            replace(finding, advice=advice(prover.resolver, conflict))
+            if conflict and conflict.write.built_at
+            else finding
+        )
+
+    return tuple(replace(finding, repair=as_repair(found)) if found else advised(finding) for finding, found in proved)
 
 
 def patched(workspace: Workspace, findings: Iterable[Finding]) -> Workspace:

@@ -18,6 +18,7 @@ from .frames import UserCode
 from .limits import StepLimit
 from .observing import Instruments
 from .patching import Patches
+from .recording.kernels import KernelState, stop_running_cell
 from .recording.optimizers import Optimizers
 from .recording.seeding import make_repeatable, seed_the_unseeded
 from .wire.channel import Send, post
@@ -87,7 +88,8 @@ class _Process:
 
     def _enter_scope(self) -> str:
         self._test = os.environ.get("PYTEST_CURRENT_TEST") if "pytest" in sys.modules else None
-        name = self._test or " ".join(map(str, sys.argv))
+        cell = KernelState.running  # a kernel's arguments differ from run to run
+        name = self._test or (cell.path if cell else " ".join(map(str, sys.argv)))
         if self._scope != (os.getpid(), name):
             self._scope = (os.getpid(), name)
             # Where the trace met no fault at all, there is nothing to run on to.
@@ -113,6 +115,8 @@ class _Process:
         self._send(StepLimitReached(self._limit.passes, in_test=bool(self._test)))
         if self._test:
             sys.modules["pytest"].skip("inplacefix has seen enough steps of this test")
+        self._training = None
+        stop_running_cell()
         self._leave_mark("stopped")
         for stream in (sys.stdout, sys.stderr):
             with contextlib.suppress(Exception):

@@ -110,4 +110,5 @@ def _training(training: Training) -> Json:
         "losses": [loss if math.isfinite(loss) else None for loss in training.losses],  # JSON has no NaN
         "finite": wording.loss_is_finite(training),
         "falls": wording.loss_falls(training),
+        "tests": asdict(training.tests) if training.tests else None,
     }

@@ -128,6 +128,8 @@ class TextReport:
     def _details(self, finding: Finding) -> Iterator[str]:
         if tensor := _tensor_facts(finding):
             yield from self.paragraph("  Tensor: ", tensor)
+        if finding.conflict and finding.conflict.tests and not finding.training:
+            yield from self.paragraph("  Met in: ", wording.tests_named(finding.conflict.tests))
         for clue in finding.clues:
             yield from self.paragraph("  Clue: ", clue)
         if finding.repair:
@@ -165,7 +167,11 @@ class TextReport:
         sentences = [finding.reason] if finding.reason else []
         if finding.chosen and finding.training:
             sentences.insert(0, wording.choice_run(finding.training))
-        elif training := finding.training:
+        elif (training := finding.training) and training.tests:
+            tests = wording.suite_sentences(training.tests, finding.conflict.tests if finding.conflict else ())
+            matches = f"each test's values and gradients match the reference on {training.device}"
+            sentences[:0] = [*tests, *[matches] * (finding.verdict is Verdict.VERIFIED)]
+        elif training:
             result = "failed before, and now matches the reference" if finding.verdict is Verdict.VERIFIED else "ran"
             sentences.insert(0, f"{training.subject} {result} on {training.device}; {wording.loss_summary(training)}")
         verdict = finding.verdict or (Verdict.ADVICE if finding.advice else None)

@@ -3,13 +3,15 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Sequence
 
-from inplacefix.findings import Conflict, Evidence, Finding, Form, Harm, Role, Save, Span, Training, Write
+from inplacefix.findings import Conflict, Evidence, Finding, Form, Harm, Role, Save, Span, SuiteResult, Training, Write
 from inplacefix.report.escaping import printable
 from inplacefix.report.locations import locate, offsets, source_of
 from inplacefix.sources.workspace import Workspace
 
 _LONGEST_QUOTE = 60
+_MOST_TESTS = 5
 _LAYER_NAMES = {"relu": "ReLU", "relu6": "ReLU6", "leaky_relu": "LeakyReLU", "elu": "ELU", "silu": "SiLU"}
 _WRITE_NAMES = {
     Form.AUGMENTED: "This augmented assignment",
@@ -83,7 +85,29 @@ def loss_summary(training: Training) -> str:
     return f"the loss is finite {trend} ({losses[0]:.{digits}g} to {losses[-1]:.{digits}g} in {len(losses)} steps)"
 
 
+def tests_named(names: Sequence[str]) -> str:
+    more = len(names) - _MOST_TESTS
+    return ", ".join(names[:_MOST_TESTS]) + (f" and {more:,} more" if more > 0 else "")
+
+
+def suite_sentences(result: SuiteResult, met_in: Sequence[str]) -> list[str]:
+    """`met_in` are the tests in which the finding's own write was traced."""
+    repaired, still = ([name for name in names if name in met_in] for names in (result.repaired, result.still_failing))
+    groups = (
+        (repaired, "failed with this error and passes now", "failed with this error and pass now"),
+        (still, "failed with this error and still fails", "failed with this error and still fail"),
+        (result.unrelated, *(f"{verb} for another reason, before and after" for verb in ("fails", "fail"))),
+    )
+    return [
+        f"{count(len(names), 'test')} {several if names[1:] else one}: {tests_named(names)}"
+        for names, one, several in groups
+        if names
+    ]
+
+
 def choice_run(training: Training) -> str:
+    if result := training.tests:
+        return "; ".join(suite_sentences(result, (*result.repaired, *result.still_failing))) or "its tests ran"
     return f"{training.subject} failed before, and trains with it on {training.device}; {loss_summary(training)}"
 
 

@@ -1,7 +1,7 @@
 """What makes a file unusable, and the limits past which it is skipped."""
 
 MAX_CODE_BYTES = 1_000_000
-MAX_NOTEBOOK_BYTES = 20_000_000
+MAX_NOTEBOOK_BYTES = 200_000_000
 MAX_DEPTH = 200
 
 

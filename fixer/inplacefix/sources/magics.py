@@ -6,7 +6,7 @@ import re
 
 LEADING_COMMENTS = r"(?:[ \t\r]*+(?:#.*+)?\n)*+"
 _CELL_MAGIC = re.compile(rf"{LEADING_COMMENTS}[ \t]*%%(\w+)")
-_RUN_PYTHON = frozenset({"time", "timeit", "capture", "prun", "debug", "memit"})
+_RUN_PYTHON = frozenset({"time", "timeit", "capture", "prun", "debug", "memit", "inplacefix"})
 
 _REST = r"(?:\\\r?\n|[^\r\n])*"
 _SHELL_WORDS = "cat|cd|conda|cp|env|load_ext|ls|matplotlib|mkdir|mv|pip|pwd|rm|run"

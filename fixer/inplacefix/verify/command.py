@@ -10,10 +10,10 @@ from inplacefix.errors import UsageError
 from inplacefix.findings import Conflict
 from inplacefix.probe.wire.events import ProbeEntered
 from inplacefix.probe.wire.settings import Observation
-from inplacefix.runner.commands import Command
 from inplacefix.runner.process import Job, Run
 from inplacefix.runner.running import run_command
 from inplacefix.sources.workspace import Workspace
+from inplacefix.verify.notebooks import notebooks_in, read_command
 from inplacefix.verify.recorded import RecordedTrial
 from inplacefix.verify.recording import Mode, Recording
 from inplacefix.verify.trace_notes import early_stops
@@ -38,7 +38,8 @@ class CommandTrial(RecordedTrial):
         echo: Callable[[bytes], None] | None = None,
     ) -> None:
         super().__init__(workspace, options)
-        self._command = Command.read(command, options.python)
+        self._command = read_command(command, workspace, options.python)
+        self.notebooks = notebooks_in(self._command, workspace)
         self._cwd = cwd or Path.cwd()
         self._echo = echo
         self._takes_numbers = True
@@ -77,7 +78,7 @@ class CommandTrial(RecordedTrial):
         return replace(baseline, problem="the command runs no backward pass")
 
     def _execute(self, settings: Observation) -> Run:
-        scripts = self._command.scripts()
+        scripts = [*self._command.scripts(), *self.notebooks]
         outside = [str(script.parent) for script in scripts if not script.is_relative_to(self.workspace.root)]
         record = settings.record and self._takes_numbers
         settings = replace(settings, roots=settings.roots + outside, record=record, steps=self.options.steps)
@@ -101,7 +102,8 @@ class CommandTrial(RecordedTrial):
         return run
 
     def _announce(self, settings: Observation, containment: str) -> None:
-        edited = "with the edits" if settings.overlay else "unedited"
+        is_edited = any(file.text != self.workspace.source(Path(path)).text for path, file in settings.overlay.items())
+        edited = "with the edits" if is_edited else "unedited"
         how = "under the tracer" if settings.trace else "as it is" if settings.compilers else "for its numbers"
         text = f"Run {self.runs + 1}: `{self.subject}`, {edited}, {how}"
         self.options.announce(f"{text}." if self.runs else f"{text}; {containment}.")

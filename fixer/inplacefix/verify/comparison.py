@@ -56,6 +56,13 @@ def compare(
     Printed numbers in which `second_reference` differs from the first, such as times, are left out.
     """
     result = Comparison()
+    for name in (name for name in reference.tests if name in other.tests):
+        again = second_reference and second_reference.tests.get(name)
+        ours, theirs = reference.tests[name], other.tests[name]
+        found = compare(ours, theirs, moved=moved, ignore_arguments=ignore_arguments, second_reference=again)
+        result.unconsumed |= found.unconsumed
+        if found.difference:
+            return Comparison(f"{found.difference} in {name}")
     losses = reference.run.said(BeforeBackward)
     tolerance = _AUTOCAST if any(each.autocast for each in losses) else _EXACT if reference.device == "cpu" else _GPU
     drifted = False
@@ -69,6 +76,8 @@ def compare(
         if result.difference:
             return result
         drifted = drifted or pair.drift is not None
+    if reference.tests:  # pytest's own output has line numbers, which an edit moves
+        return result
     printed = printed_differences(reference, other, second_reference, _DRIFTED_IN_OPTIMIZER if drifted else tolerance)
     result.difference = next(printed, None)
     return result

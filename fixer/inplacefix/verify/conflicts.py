@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import ast
-from collections.abc import Iterable
+from collections import defaultdict
+from collections.abc import Callable, Collection, Iterable
 from dataclasses import replace
 from pathlib import Path
 
@@ -17,18 +18,34 @@ from inplacefix.verify.recording import Recording
 _OPERATOR_NAMES = {"truediv": "div", "floordiv": "floor_divide", "mod": "remainder"}
 
 
-def conflicts_of(recording: Recording, workspace: Workspace, *, compiled: bool = False) -> tuple[Conflict, ...]:
-    """`compiled`: those that no backward ran into, but that fail once torch.compile has fused the graph."""
-    return read_conflicts((each for each in recording.conflicts if each.unread == compiled), workspace)
+def conflicts_of(
+    recording: Recording, workspace: Workspace, *, compiled: bool = False, left_out: Collection[str] = ()
+) -> tuple[Conflict, ...]:
+    """`compiled`: those that no backward ran into, but that fail once torch.compile has fused the graph.
+
+    The tests in `left_out` do not count.
+    """
+    tests = {id(each): name for name, test in recording.tests.items() for each in test.conflicts}
+    wanted = (each for each in recording.conflicts if each.unread == compiled and tests.get(id(each)) not in left_out)
+    return read_conflicts(wanted, workspace, lambda message: tests.get(id(message)))
 
 
-def read_conflicts(messages: Iterable[TracedConflict], workspace: Workspace) -> tuple[Conflict, ...]:
+def read_conflicts(
+    messages: Iterable[TracedConflict],
+    workspace: Workspace,
+    test_of: Callable[[TracedConflict], str | None] = lambda message: None,
+) -> tuple[Conflict, ...]:
     locator = Locator(workspace)
     merged: dict[tuple[Span, Span | None], Conflict] = {}
-    for conflict in (_conflict(each, each.write, locator) for each in messages if each.write and each.write.places):
-        key = (conflict.write.at, conflict.write.flag_at)
-        merged[key] = _together(merged[key], conflict) if key in merged else conflict
-    return tuple(sorted(merged.values(), key=lambda conflict: conflict.write.at))
+    tests: defaultdict[tuple[Span, Span | None], set[str | None]] = defaultdict(set)
+    for message in messages:
+        if message.write and message.write.places:
+            conflict = _conflict(message, message.write, locator)
+            key = (conflict.write.at, conflict.write.flag_at)
+            merged[key] = _together(merged[key], conflict) if key in merged else conflict
+            tests[key].add(test_of(message))
+    found = (replace(conflict, tests=tuple(sorted(filter(None, tests[key])))) for key, conflict in merged.items())
+    return tuple(sorted(found, key=lambda conflict: conflict.write.at))
 
 
 def unlocated(messages: Iterable[TracedConflict]) -> list[str]:

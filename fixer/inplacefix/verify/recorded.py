@@ -20,6 +20,7 @@ from inplacefix.verify.comparison import Comparison, compare
 from inplacefix.verify.conflicts import as_written, conflicts_of, unlocated
 from inplacefix.verify.parting import first_parting
 from inplacefix.verify.recording import Mode, Recording, observation
+from inplacefix.verify.suites import failing, newly_failing, suite_result, unrepeatable
 from inplacefix.verify.trial import Baseline, Outcome, RunOptions
 
 _FEWEST_STEPS = 2
@@ -31,6 +32,7 @@ class RecordedTrial(ABC):
     """A `Trial`. No run is made twice, unless to see whether it repeats itself."""
 
     builds_the_model = False
+    notebooks: tuple[Path, ...] = ()
 
     def __init__(self, workspace: Workspace, options: RunOptions) -> None:
         self.workspace = workspace
@@ -61,7 +63,9 @@ class RecordedTrial(ABC):
         wanted = {(span.path, statement_at(self.workspace.source(span.path), span.line)) for span in spans}
         key = frozenset(wanted)
         if key not in self._recordings:
-            self._recordings[key] = self._run(observation(self.workspace, Mode.PLAIN, wanted), self._faults)
+            self._recordings[key] = self._run(
+                observation(self.workspace, Mode.PLAIN, wanted, self.notebooks), self._faults
+            )
         run = self._recordings[key]
         return run.error is None and run.steps > 0 and run.ran >= {(path.resolve(), line) for path, line in wanted}
 
@@ -83,12 +87,19 @@ class RecordedTrial(ABC):
 
     def remaining(self, patched: Workspace) -> tuple[Conflict, ...]:
         traced = self._record(patched, Mode.TRACED)
-        conflicts = conflicts_of(traced, patched)
+        conflicts = conflicts_of(traced, patched, left_out=self._expecting_the_error)
         if all(conflict.harm is Harm.SILENT for conflict in conflicts):
             suspects = conflicts_of(traced, patched, compiled=True)
             if suspects and self._record(patched, Mode.AS_IS).in_place:
                 return conflicts + suspects
         return conflicts
+
+    @cached_property
+    def _expecting_the_error(self) -> set[str]:
+        """The tests that pass as they are, and fail once the tracer has taken the error away."""
+        traced = self._record(self.workspace, Mode.TRACED)
+        suspects = {name for name in failing(traced) if traced.tests[name].conflicts}
+        return suspects and suspects - failing(self._record(self.workspace, Mode.AS_IS))
 
     def attempt(self, patched: Workspace, *, ignore_arguments: bool = False, partial: bool = False) -> Outcome:
         baseline = self.baseline()
@@ -145,13 +156,13 @@ class RecordedTrial(ABC):
         key = (mode, again, self._steps_past_fault, texts)
         is_first_trace = key == (Mode.TRACED, False, None, texts) and workspace is self.workspace
         if is_first_trace and key not in self._recordings:
-            seeking = self._run(observation(workspace, mode), None)
+            seeking = self._run(observation(workspace, mode, (), self.notebooks), None)
             self._faults = {each.scope: each.passes for each in seeking.run.said(FaultReached)}
             # It had stopped taking numbers before a late fault. Now that the place is known, they are taken there.
             is_late = not self.options.steps and max(self._faults.values(), default=0) >= EARLY_PASSES
             self._recordings["seeking" if is_late and seeking.measurements else key] = seeking
         if key not in self._recordings:
-            self._recordings[key] = self._run(observation(workspace, mode), self._faults)
+            self._recordings[key] = self._run(observation(workspace, mode, (), self.notebooks), self._faults)
         return self._recordings[key]
 
     def _run(self, settings: Observation, faults: dict[str, int] | None) -> Recording:
@@ -185,9 +196,10 @@ class RecordedTrial(ABC):
 
     def _judge(self, run: Recording, patched: Workspace, ignore_arguments: bool, partial: bool) -> Outcome:
         moved = any(map(moves_a_statement, patched.changed.values()))
+        set_aside = set(self._expecting_the_error)
 
         def held_against(mode: Mode, again: Recording | None = None) -> Comparison:
-            reference = self._record(self.workspace, mode)
+            reference = self._record(self.workspace, mode).without(set_aside)
             return compare(reference, run, moved=moved, ignore_arguments=ignore_arguments, second_reference=again)
 
         # Repairing a silent write changes the gradients: to those of the values that were saved.
@@ -197,7 +209,8 @@ class RecordedTrial(ABC):
         reference, comparison = self._record(self.workspace, mode), held_against(mode)
         if comparison.difference:
             again = self._record(self.workspace, mode, again=True)
-            if wobble := compare(reference, again, second_reference=again).difference:
+            set_aside |= unrepeatable(reference, again)
+            if wobble := compare(reference.without(set_aside), again, second_reference=again).difference:
                 reason = f"it is not deterministic: between two runs of the original, {wobble}"
                 hint = "seed every random generator, and resume no checkpoint"
                 if line := first_parting(reference, again, self.workspace):
@@ -217,6 +230,11 @@ class RecordedTrial(ABC):
         missed = {(path, line) for path, line in edited if (path.resolve(), line) not in run.ran}
         unrun = frozenset((path, patched.changed[path].original_line(line)) for path, line in missed)
         training = Training(self.subject, run.device, run.losses)
+        if reference.tests:
+            before, after = self._record(self.workspace, Mode.AS_IS), self._record(patched, Mode.PLAIN)
+            if broken := newly_failing(reference, before, after):
+                return Outcome(Verdict.REJECTED, broken)
+            training = Training(self.subject, run.device, (), suite_result(before, after))
 
         def unverified(reason: str | None, hint: str | None) -> Outcome:
             return Outcome(Verdict.UNVERIFIED, reason, hint, training if run.steps else None, unrun=unrun)
@@ -236,7 +254,7 @@ class RecordedTrial(ABC):
                 return unverified(f"{who} stops before it has trained for two steps{cause}", hint)
         if not reference.has_finite_gradients:  # NaN agrees with NaN, whatever the edit did
             return unverified("the original's gradients are not finite in any step, so they cannot be compared", None)
-        if run.steps < _FEWEST_STEPS:
+        if run.steps < _FEWEST_STEPS and not run.tests:
             assumed = "; ".join(filter(None, (assumed, "the program has only one step, and all of it was compared")))
         return Outcome(Verdict.VERIFIED, assumed, training=training, unrun=unrun)
 

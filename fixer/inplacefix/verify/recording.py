@@ -5,12 +5,12 @@ from __future__ import annotations
 import re
 from collections import Counter, defaultdict
 from collections.abc import Collection
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from enum import Enum, auto
 from pathlib import Path
 
 from inplacefix.probe.errors import harm_in
-from inplacefix.probe.wire.codec import of_kind
+from inplacefix.probe.wire.codec import Message, of_kind
 from inplacefix.probe.wire.events import (
     AfterBackward,
     AfterStep,
@@ -19,12 +19,14 @@ from inplacefix.probe.wire.events import (
     Measurement,
     StatementRan,
     StepLimitReached,
+    SuiteTestBegan,
+    SuiteTestEnded,
     TracedConflict,
     TracerAssumed,
     TrainingBegan,
     Untraceable,
 )
-from inplacefix.probe.wire.settings import Observation, OverlayFile
+from inplacefix.probe.wire.settings import NotebookCell, Observation, OverlayFile
 from inplacefix.runner.process import Run
 from inplacefix.sources.source_file import SourceFile
 from inplacefix.sources.workspace import Workspace
@@ -32,6 +34,7 @@ from inplacefix.verify.changes import deciding_branches, edited_statements
 
 _ERROR_LINE = re.compile(r"\b[\w.]*(Error|Exception|Exit)\b:? .*|\berror: .*")
 _LONGEST_ERROR = 300
+_TESTS_FAILED = 1  # pytest's exit status
 
 
 class Mode(Enum):
@@ -41,8 +44,10 @@ class Mode(Enum):
     AS_IS = auto()  # likewise, with compilers on and no numbers taken
 
 
-def observation(workspace: Workspace, mode: Mode, marks: Collection[tuple[Path, int]] = ()) -> Observation:
-    """Has the probe tell when the edited statements run, and those in `marks`."""
+def observation(
+    workspace: Workspace, mode: Mode, marks: Collection[tuple[Path, int]] = (), notebooks: Collection[Path] = ()
+) -> Observation:
+    """Has the probe tell when the edited statements run, and those in `marks`. A kernel runs `notebooks`."""
     overlay = {
         # A mark in compiled code would break its graph, and with it the fault.
         str(path.resolve()): OverlayFile(file.text, [] if mode is Mode.AS_IS else _marked(file))
@@ -50,7 +55,7 @@ def observation(workspace: Workspace, mode: Mode, marks: Collection[tuple[Path, 
     }
     unsaved = {
         str(path.resolve()): OverlayFile(workspace.source(path).text, [n for home, n in marks if home == path])
-        for path in {*workspace.overlay, *(path for path, _ in marks)}
+        for path in {*workspace.overlay, *notebooks, *(path for path, _ in marks)}
     }
     return Observation(
         roots=[str(workspace.root)],
@@ -59,7 +64,15 @@ def observation(workspace: Workspace, mode: Mode, marks: Collection[tuple[Path, 
         record=mode is not Mode.AS_IS,
         compilers=mode is Mode.AS_IS,
         overlay=unsaved | overlay,
+        cells=tuple(cell for path in notebooks for cell in _cells(workspace.source(path))),
     )
+
+
+def _cells(file: SourceFile) -> list[NotebookCell]:
+    assert file.notebook and file.original.notebook
+    edited = {cell.number: cell for cell in file.notebook.cells}
+    pairs = ((cell, edited.get(cell.number, replace(cell, source=""))) for cell in file.original.notebook.cells)
+    return [NotebookCell(str(file.path), new.first_line, old.source, new.source) for old, new in pairs]
 
 
 def _marked(file: SourceFile) -> list[int]:
@@ -74,8 +87,29 @@ class Recording:
     error: str | None
     in_place: bool  # the error is one of torch's in-place errors
 
+    tests: dict[str, Recording] = field(default_factory=dict)  # each as a run of its own, and not in `measurements`
+
     @classmethod
     def of(cls, run: Run) -> Recording:
+        """A test that fails for another reason is no error of the run."""
+        outside, by_test = _split_by_test(run)
+        tests = {name: cls._of_test(messages) for name, messages in sorted(by_test.items())}
+        if not tests:
+            return cls._of_program(run)
+        is_explained = run.status == _TESTS_FAILED and any(test.error for test in tests.values())
+        rest = cls._of_program(replace(run, messages=outside, status=0 if is_explained else run.status))
+        error = next((test.error for test in tests.values() if test.in_place), None)
+        return cls(run, rest.measurements, error or rest.error, bool(error) or rest.in_place, tests)
+
+    @classmethod
+    def _of_test(cls, messages: list[Message]) -> Recording:
+        ended = next(iter(of_kind(messages, SuiteTestEnded)), SuiteTestEnded("", "it did not end", False, ""))
+        measurements = {"test": _renumbered(of_kind(messages, Measurement))}
+        error = ended.error and _shortened(ended.error)
+        return cls(Run([messages], 0, ended.output, ""), measurements, error, harm_in(ended.error or "") is not None)
+
+    @classmethod
+    def _of_program(cls, run: Run) -> Recording:
         errors = [each.text for each in run.said(ErrorRaised)]
         text = next(filter(harm_in, errors), None)
         if text is None and run.status:
@@ -86,6 +120,9 @@ class Recording:
                 text = _error_in(run.output + run.errors) or f"it exited with status {run.status}"
         in_place = text is not None and harm_in(text) is not None
         return cls(run, _by_process(run), text and _shortened(text), in_place)
+
+    def without(self, tests: Collection[str]) -> Recording:
+        return replace(self, tests={name: test for name, test in self.tests.items() if name not in tests})
 
     @property
     def conflicts(self) -> list[TracedConflict]:
@@ -119,8 +156,9 @@ class Recording:
 
     @property
     def steps(self) -> int:
-        """Of the process that got furthest. Where no optimizer steps, each backward counts as one."""
-        counts = [Counter(map(type, each)) for each in self.measurements.values()]
+        """Of the process or test that got furthest. Where no optimizer steps, each backward counts as one."""
+        parts = (self, *self.tests.values())
+        counts = [Counter(map(type, each)) for part in parts for each in part.measurements.values()]
         return max((min(each[AfterStep] or each[AfterBackward], each[AfterBackward]) for each in counts), default=0)
 
     @property
@@ -147,6 +185,36 @@ class Recording:
         training = [each for each in scalars if each.owners] or scalars
         alike = [each.losses[0] for each in training if each.lines == training[0].lines]
         return tuple(float("nan") if loss.not_finite else loss.total for loss in alike)
+
+
+def _split_by_test(run: Run) -> tuple[list[list[Message]], dict[str, list[Message]]]:
+    """Each process's messages outside any test, and each test's."""
+    outside: list[list[Message]] = []
+    by_test: dict[str, list[Message]] = {}
+    for messages in run.messages:
+        outside.append(current := [])
+        for message in messages:
+            if isinstance(message, SuiteTestBegan):
+                current = by_test[message.test] = []
+            current.append(message)
+            if isinstance(message, SuiteTestEnded):
+                current = outside[-1]
+    return outside, by_test
+
+
+def _renumbered(events: list[Measurement]) -> list[Measurement]:
+    """A process numbers its optimizers through all its tests, which xdist deals out anew in each run."""
+    numbers: dict[int, int] = {}
+
+    def renumbered(event: Measurement) -> Measurement:
+        if isinstance(event, AfterStep):
+            return replace(event, optimizer=numbers.setdefault(event.optimizer, len(numbers)))
+        if isinstance(event, AfterBackward):
+            owners = {name: n if n is None else numbers.setdefault(n, len(numbers)) for name, n in event.owners.items()}
+            return replace(event, owners=owners)
+        return event
+
+    return list(map(renumbered, events))
 
 
 def _was_stopped(run: Run) -> bool:

@@ -19,7 +19,9 @@ def why_inconclusive(recording: Recording) -> str | None:
         return "a saved tensor is overwritten, but not by a line of this project"
     if recording.run.timed_out:
         return None if recording.trained else f"{recording.error}, before any backward; raise --timeout"
-    return recording.error and f"the command failed, and no harmful write was seen until then: {recording.error}"
+    failures = (f"{name}: {test.error}" for name, test in recording.tests.items() if test.error)
+    error = recording.error or next(failures, None)
+    return error and f"the command failed, and no harmful write was seen until then: {error}"
 
 
 def early_stops(recordings: Sequence[Recording]) -> Iterator[str]:

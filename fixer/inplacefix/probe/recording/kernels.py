@@ -63,7 +63,7 @@ def follow_kernel(cells: Sequence[NotebookCell], mark: Callable[[Any, str], obje
             if KernelState.is_stopped:
                 return dict(reply, status="ok")
             error = getattr(kernel.shell.last_execution_result, "error_in_exec", None)
-            if cell is not None and error is not None:
+            if cell is not None and error is not None and errors.harm_in(str(error)):
                 send(errors.describe(error))
             return reply
 

@@ -17,6 +17,7 @@ def follow_tests(send: Send) -> None:
     """Through the plugin manager: `-p` and PYTEST_PLUGINS would be handed on to programs that lack the probe."""
 
     def install(module: ModuleType) -> None:
+        module.hookimpl(tryfirst=True)(_SuitePlugin.pytest_runtest_protocol)  # pytest's own ends the round of hooks
         construct = module.PytestPluginManager.__init__
 
         @functools.wraps(construct)

@@ -89,8 +89,8 @@ class ConflictReporter:
         return None
 
     def _admits(self, write: SeenWrite | None, keeper: Keeper | None, harm: str, unread: bool) -> bool:
-        """Each pair of write and save once, and only so many for one write."""
-        key = (write and write.key, harm, unread)
+        """Each pair of write and save once, and only so many for one write; all afresh in each test."""
+        key = (write and write.key, harm, unread, os.environ.get("PYTEST_CURRENT_TEST"))
         pair = (key, keeper and (identity(keeper.site.stack), keeper.site.op, keeper.is_output, keeper.operand))
         if pair in self._seen:
             return False

@@ -1,0 +1,1 @@
+"""`%load_ext inplacefix`: explains in-place errors as they are raised, and adds the cell magic `%%inplacefix`."""
