@@ -20,7 +20,7 @@ _REFERENCE = re.compile(r"\$\{([\w.]+)\}")
 _MAX_DEPTH = 12
 
 
-class _File(Object):
+class _OpenFile(Object):
     """The open file and its text alike."""
 
     def __init__(self, name: str) -> None:
@@ -38,14 +38,14 @@ provides("os.path.join")(on_constants("join", posixpath.join))
 def _open(frame: Frame, args: Args, kwargs: Kwargs) -> Value:
     path = known(frame, args[0]) if args else None
     if type(path) is str and path.endswith(_SUFFIXES):
-        return _File(path)
+        return _OpenFile(path)
     return External("builtins.open").call(frame, args, kwargs)
 
 
 def _loader(name: str) -> Body:
     def load(frame: Frame, args: Args, kwargs: Kwargs) -> Value:
         file = known(frame, first_argument(frame, args, kwargs))
-        path = name_of(file) if isinstance(file, _File) else file
+        path = name_of(file) if isinstance(file, _OpenFile) else file
         table = read(frame, path) if type(path) is str and path.endswith(_SUFFIXES) else None
         return as_settings(frame, table) if table else External(name).call(frame, args, kwargs)
 
