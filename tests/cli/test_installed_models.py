@@ -43,7 +43,13 @@ def repaired(cli, project, tmp_path):
 
 
 def test_a_residual_add_gets_the_call_and_the_dependency_is_said(repaired):
-    finding, text = repaired("Block().eval()", HOOK.format(".norm"), "--run", f"{sys.executable} main.py")
+    """As SHAP does, the hooks keep a layer's output, and change the gradient by it."""
+    hooks = (
+        "model.norm.register_full_backward_hook(lambda layer, given, outputs: (given[0] * seen[0],))\n    "
+        "model.norm.register_forward_hook(lambda layer, inputs, output: seen.append(output.detach()))"
+    )
+    finding, text = repaired("Block().eval()", hooks, "--run", f"{sys.executable} main.py")
+    assert "the hooks are meant to see each tensor as it was before the write" in finding["reason"]
     assert "import inplacefix\n\ntorch.manual_seed(0)\nmodel = inplacefix.out_of_place(Block()).eval()\n" in text
     assert (finding["verdict"], finding["conflict"]["hook_at"]["line"]) == ("verified", 7)
     assert "run-time dependency" in finding["repair"]["title"]

@@ -204,7 +204,9 @@ class RecordedTrial(ABC):
 
         # Repairing a silent write changes the gradients: to those of the values that were saved.
         silent = any(conflict.harm is Harm.SILENT for conflict in self.baseline().conflicts)
-        modes = [Mode.CORRECTED, Mode.TRACED] if silent else [Mode.TRACED]
+        # An explainer's hooks keep each layer's input and output, and are not meant to see them overwritten.
+        hooked = any(conflict.hook_at for conflict in self.baseline().conflicts)
+        modes = [Mode.CORRECTED, Mode.TRACED] if silent else [Mode.TRACED, *[Mode.CORRECTED] * hooked]
         mode = next((mode for mode in modes if not held_against(mode).difference), modes[0])
         reference, comparison = self._record(self.workspace, mode), held_against(mode)
         if comparison.difference:
@@ -222,7 +224,7 @@ class RecordedTrial(ABC):
             return Outcome(Verdict.REJECTED, f"with the edit, {comparison.difference}")
         if silent and mode is Mode.TRACED and not (partial and self._removes_a_conflict(patched)):
             return Outcome(Verdict.REJECTED, "backward still reads a changed value", still_fails=True)
-        return self._conclude(reference, run, patched, _assumptions(reference, comparison, mode))
+        return self._conclude(reference, run, patched, _assumptions(reference, comparison, mode, silent))
 
     def _conclude(self, reference: Recording, run: Recording, patched: Workspace, assumed: str | None) -> Outcome:
         """The numbers agree as far as both runs go."""
@@ -270,10 +272,12 @@ def _line_of(conflict: Conflict, workspace: Workspace) -> tuple[Path, int, int |
     return at.path, workspace.source(at.path).original_line(at.line), flag_line
 
 
-def _assumptions(reference: Recording, comparison: Comparison, mode: Mode) -> str | None:
+def _assumptions(reference: Recording, comparison: Comparison, mode: Mode, silent: bool) -> str | None:
     assumed = reference.assumptions
     if comparison.unconsumed:
         assumed.append(f"nothing reads the gradient of `{min(comparison.unconsumed)}`, which no optimizer updates")
-    if mode is Mode.CORRECTED:
+    if mode is Mode.CORRECTED and not silent:
+        assumed.append("the hooks are meant to see each tensor as it was before the write")
+    elif mode is Mode.CORRECTED:
         assumed.append("backward is meant to use the values that the forward pass used, which changes the gradients")
     return f"assuming that {' and that '.join(assumed)}" if assumed else None

@@ -39,7 +39,7 @@ _TESTS_FAILED = 1  # pytest's exit status
 
 class Mode(Enum):
     TRACED = auto()  # under copy-on-write: the reference
-    CORRECTED = auto()  # likewise, and backward also gets the saved value where a write was silent
+    CORRECTED = auto()  # likewise, and neither backward nor an explainer's hooks see a write that is silent or refused
     PLAIN = auto()  # with torch's own check on
     AS_IS = auto()  # likewise, with compilers on and no numbers taken
 

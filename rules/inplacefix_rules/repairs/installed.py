@@ -17,7 +17,7 @@ _CALL = "inplacefix.out_of_place"
 
 def is_installed(site: WriteSite) -> bool:
     """Whether it is a write to an activation, by a layer that a dependency has built."""
-    return site.built is not None and site.holder is Holder.VALUE and site.fault not in (Fault.NONE, Fault.LEAF)
+    return site.built is not None and site.holder is Holder.VALUE and site.fault is not Fault.NONE
 
 
 def is_out_of_reach(site: WriteSite) -> bool:

@@ -12,7 +12,7 @@ from .. import errors
 from ..frames import line_of
 from . import leaves
 from .calls import Call, FunctionFacts, storage_of, tensors_in
-from .reporting import ConflictReporter, Keeper
+from .reporting import HOOK_FUNCTION, ConflictReporter, Keeper
 from .saves import PackedByStorage, saves_in
 from .sites import SeenWrite, Sites, base_of
 from .stand_ins import StandIns, ordinary_view
@@ -22,7 +22,8 @@ _FUNCTION_NAME = re.compile(r"Output \d+ of (\w+?)(?:Backward)? is a view")
 
 
 class Refusals:
-    def __init__(self, sites: Sites, reporter: ConflictReporter) -> None:
+    def __init__(self, sites: Sites, reporter: ConflictReporter, spares_hooks: bool) -> None:
+        self._spares_hooks = spares_hooks  # a write to a backward hook's view is made out of place
         self.index: PackedByStorage = {}
         self.stand_ins = StandIns()
         self.view_makers: dict[int, Keeper] = {}  # by storage; only for views that may refuse a write
@@ -65,6 +66,8 @@ class Refusals:
             result = self._write_leaves(write, targets, call, perform)
         elif harm == errors.SPLIT_VIEW:
             result = perform(call.substituted(lambda t: ordinary_view(t) if _among(t, targets) else t))
+        elif self._spares_hooks and maker and maker.site.op == HOOK_FUNCTION:
+            result = perform(call.substituted(lambda t: t.clone() if _among(t, targets) else t))
         else:
             result = self._write_through_copies(targets, call, perform)
         # In the program this is still the tensor that refuses, so each further write to it is a fault too.

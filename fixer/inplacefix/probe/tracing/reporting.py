@@ -20,6 +20,7 @@ from .modules import ModuleTracker
 from .saves import PackedTensor
 from .sites import SeenWrite, Site
 
+HOOK_FUNCTION = "BackwardHookFunction"  # torch sends a hooked layer's inputs and outputs through it
 _MOST_SAVES = 32
 _TORCH = os.path.join(torch.__path__[0], "")  # with the separator, or torchvision would count
 _STEPS = ("step", "optimizer_step", "load_state_dict")
@@ -61,7 +62,7 @@ class ConflictReporter:
     def refused(self, write: SeenWrite, harm: str, tensor: Any, keeper: Keeper | None) -> None:
         if self._admits(write, keeper, harm, False):
             role = _role(storage_of(tensor), True, write, keeper)
-            is_hooks = keeper is not None and keeper.site.op == "BackwardHookFunction"
+            is_hooks = keeper is not None and keeper.site.op == HOOK_FUNCTION
             conflict = _conflict(write, keeper, (), harm, False, role, tensor)
             self._send(self._with_origins(conflict, write, keeper if is_hooks else None))
 

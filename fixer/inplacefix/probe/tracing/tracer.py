@@ -32,6 +32,7 @@ class Tracer:
     """A context manager. Torch checks no versions inside it, so a repair must be tried outside.
 
     After a silent write, backward reads the changed value as it would untraced, unless `correct_silent` is set.
+    That also keeps a write from the hooks that have kept a tensor, where torch refuses it because of a backward hook.
     """
 
     def __init__(self, user_code: UserCode, send: Send, *, correct_silent: bool = False) -> None:
@@ -41,7 +42,7 @@ class Tracer:
         self._correct_silent = correct_silent
         self._user_code = user_code
         sites = Sites(user_code, self._modules)
-        self._refusals = Refusals(sites, self.reporter)
+        self._refusals = Refusals(sites, self.reporter, spares_hooks=correct_silent)
         self._watcher = Watcher(sites, self._refusals)
         self._patches = Patches()
         self._push_hooks = _autograd._push_saved_tensors_default_hooks
