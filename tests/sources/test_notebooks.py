@@ -130,3 +130,17 @@ def test_outputs_are_not_held_in_memory(project):
     second.path.write_bytes(notebook(plots, "x -= y"))
     with pytest.raises(UneditableSource, match="changed since it was read"):
         second.with_edits([replacing(second, "+=", "= x +")])
+
+
+def test_a_notebook_with_large_outputs_is_edited_twice_with_every_other_byte_kept(tmp_path):
+    output = json.dumps([{"output_type": "stream", "name": "stdout", "text": "é" * 15_000_000}], ensure_ascii=False)
+    before = notebook("# Title", "a = 1", "b = 2\n").replace(b'"outputs": []', b'"outputs": ' + output.encode(), 1)
+    (path := tmp_path / "big.ipynb").write_bytes(before)
+    source = SourceFile.read(path)
+    for old, new in (("a = 1", "a = 1\nc = 3"), ("b = 2", "b = 4")):
+        start = source.text.index(old)
+        source = source.with_edits([TextEdit(path, start, start + len(old), new)])
+    assert source.place(source.line_at(source.text.index("b = 4"))) == (1, 3)
+    assert source.data == before.replace(b'"a = 1"', b'"a = 1\\n",\n    "c = 3"').replace(b"b = 2", b"b = 4")
+    assert all(before[old : old + size] == source.data[new : new + size] for old, new, size in source.kept)
+    assert sum(run.length for run in source.kept) == len(before) - 1

@@ -62,6 +62,17 @@ class Notebook:
         numbers = ", ".join(str(cell.number) for cell in broken)
         return f"cells {numbers} only; cell {broken[0].number}: {broken[0].problem}"
 
+    def outline(self) -> bytes:
+        """A notebook with the same code in the same cells, and nothing else."""
+        cells: list[object] = [{"cell_type": "raw"}] * self.cells[-1].number
+        for cell in self.cells:
+            cells[cell.number - 1] = {
+                "cell_type": "code",
+                "source": cell.source,
+                "execution_count": cell.execution_count,
+            }
+        return json.dumps({"cells": cells}).encode()
+
     def cell_at(self, line: int) -> Cell:
         return self.cells[max(bisect_right(self.cells, line, key=lambda cell: cell.first_line) - 1, 0)]
 

@@ -43,7 +43,8 @@ class SourceFile:
         self._tree: ast.Module | UnreadableSource | None = None
         self._parent: SourceFile | None = None
         self._splices: list[Splice[str]] = []
-        self.kept = [Kept(0, 0, len(data))]  # the bytes that are still those of `original`
+        self._kept = [Kept(0, 0, len(data))]
+        self._is_outline = False  # its bytes are those of a notebook's code alone, until the real ones are asked for
 
     @classmethod
     def read(cls, path: Path) -> SourceFile:
@@ -59,7 +60,19 @@ class SourceFile:
         return cls(path, text.encode("utf-8", "replace"), "utf-8")
 
     @property
+    def kept(self) -> list[Kept]:
+        """The bytes that are still those of `original`."""
+        self._fill_in()
+        return self._kept
+
+    def _fill_in(self) -> None:
+        if self._is_outline and self._parent:
+            whole = self._parent._spliced(self._splices)
+            self._data, self._kept, self._is_outline = whole._data, whole._kept, False
+
+    @property
     def data(self) -> bytes:
+        self._fill_in()
         if isinstance(self._data, int):
             data = _read_bytes(self.path)
             if hash(data) != self._data:
@@ -155,13 +168,21 @@ class SourceFile:
             return self
         if self.notebook and not self.notebook.cells:
             raise UneditableSource("it has no code cell")
+        if not self.notebook or not (self._is_outline or len(self.data) > _NOTEBOOK_BYTES_HELD):
+            return self._spliced(splices)
+        # Many candidates are tried and one is written, so only that one pays for the outputs.
+        edited = SourceFile(self.path, self.notebook.outline())._spliced(splices)
+        edited._parent, edited._is_outline = self, True
+        return edited
+
+    def _spliced(self, splices: list[Splice[str]]) -> SourceFile:
         content = NotebookJson(self._content, self.data) if isinstance(self._content, Notebook) else self._content
         byte_splices = list(content.byte_splices(splices))
         edited = SourceFile(self.path, spliced(self.data, byte_splices), self._encoding)
         if edited.text != spliced(self.text, splices):
             raise UneditableSource("the edited file would not read back as intended")
         edited._parent, edited._splices = self, splices
-        edited.kept = list(kept_by_both(self.kept, kept_runs(len(self.data), byte_splices)))
+        edited._kept = list(kept_by_both(self.kept, kept_runs(len(self.data), byte_splices)))
         return edited
 
     def original_line(self, line: int) -> int:

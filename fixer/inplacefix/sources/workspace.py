@@ -184,7 +184,7 @@ class Workspace:
             by_path[edit.path].append(edit)
         sources = self.changed | {path: self.source(path).with_edits(group) for path, group in by_path.items()}
         edited = copy.copy(self)
-        edited.changed = {path: source for path, source in sources.items() if source.data != source.original.data}
+        edited.changed = {path: source for path, source in sources.items() if source.text != source.original.text}
         return edited
 
 
