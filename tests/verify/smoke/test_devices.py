@@ -37,6 +37,26 @@ if "INPLACEFIX_RUN" in os.environ:
         raise RuntimeError("CUDA error: out of memory")
     torch.cuda.is_available, torch.cuda._lazy_init = lambda: True, full
 """
+GPU = """
+import os
+if "INPLACEFIX_RUN" in os.environ:
+    import torch
+    from _inplacefix_probe.smoke.loading.devices import Operations
+    assert os.environ["PYTORCH_NVML_BASED_CUDA_CHECK"] == "1"  # or asking would spoil CUDA for later forks
+    torch.cuda.is_available = lambda: True
+    cell, construct = torch.nn.LSTMCell.forward, Operations.__init__
+    def fused(*args):
+        h, c = cell(*args)
+        return h + 0 * c.sin(), c
+    def left_on_the_cpu(*args):
+        raise RuntimeError("Expected all tensors to be on the same device")
+    def start(operations, device):
+        construct(operations, "cpu")
+        if device == "cuda":
+            os.system("/bin/echo >> ../starts")
+            torch.nn.LSTMCell.forward, torch.Tensor.flip = fused, left_on_the_cpu
+    Operations.__init__ = start
+"""
 
 
 def test_cuda_idioms_run_on_the_cpu_and_a_move_between_devices_copies(project, cli):
@@ -53,3 +73,27 @@ def test_the_cpus_verdict_stands_when_the_gpu_is_full(project, cli):
     [finding] = cli("apply", "net.py", "--format", "json", cwd=root, env={"PYTHONPATH": path}).json["findings"]
     assert (finding["verdict"], finding["training"]["device"]) == ("verified", "cpu")
     assert "CUDA did not confirm it" in finding["reason"] and "out of memory" in finding["reason"]
+
+
+def test_a_gpu_confirms_finds_what_only_it_saves_and_is_started_once(project, cli):
+    """Imitated: the worker for CUDA computes on the CPU, with the saves and the refusals of CUDA's kernels."""
+    nets = {
+        "both.py": NET.format("y += 1"),
+        "cpu_only.py": NET.format("y += torch.ones(4).flip(0)"),
+        "cuda_only.py": NET.format("h, c = self.cell(y)\n        c *= 2\n        y = h + c").replace(
+            "self.layer =", "self.cell = nn.LSTMCell(4, 4)\n        self.layer ="
+        ),
+    }
+    root = project(nets | {"site/sitecustomize.py": GPU})
+    environment = {"PYTHONPATH": ":".join([str(root / "site"), *filter(None, sys.path)])}
+    environment |= {"INPLACEFIX_ISOLATION": "guards"}  # so that a shell can count the starts
+    findings = cli("apply", *nets, "--format", "json", cwd=root, env=environment).json["findings"]
+    both, cpu_only, cuda_only = findings
+    assert [each["verdict"] for each in findings] == ["verified"] * 3
+    assert (both["reason"], cuda_only["reason"], cuda_only["conflict"]["conditions"]) == (
+        None,
+        None,
+        ["it runs on CUDA"],
+    )
+    assert "CUDA did not confirm it" in cpu_only["reason"] and "same device" in cpu_only["reason"]
+    assert (root.parent / "starts").read_text() == "\n"
