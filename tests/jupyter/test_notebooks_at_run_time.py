@@ -107,6 +107,7 @@ def session(tmp_path_factory):
         "raises": "%%inplacefix\nprint(kept)\n{}['key']",
         "unload": "%unload_ext inplacefix",
         "after": STEP,
+        "live": f"import inplacefix\ninplacefix.out_of_place(model)\n{STEP}\nprint('trains')",
     }
     folder = tmp_path_factory.mktemp("session")
     (folder / "saved.ipynb").write_bytes(notebook(*cells.values()))
@@ -133,3 +134,7 @@ def test_the_cell_magic_traces_one_cell_in_the_users_namespace(session):
     assert '"42"' in session["traced"]
     assert "In[9]:4:1: IPF001 `y += 1`" in session["nested"]
     assert session["raises"] == "7\nKeyError"
+
+
+def test_out_of_place_reads_a_class_that_a_cell_has_defined(session):
+    assert session["live"] == "trains\n"

@@ -148,6 +148,13 @@ def test_source_that_is_not_the_loaded_code_is_not_trusted(tmp_path):
     assert_same(numbers(model, X), numbers(original, X))
 
 
+@pytest.mark.filterwarnings("ignore:.*torch.jit")
+def test_a_compiled_part_is_named_and_the_rest_is_changed():
+    model = nn.Sequential(torch.jit.script(models.Mixed()), nn.Linear(4, 4), nn.ReLU(True))
+    [sentence] = left_by(model)
+    assert (sentence.startswith("the forward of 0"), model[2].inplace) == (True, False)
+
+
 def test_anything_but_a_module_is_refused():
     with pytest.raises(TypeError, match=r"takes a torch\.nn\.Module, not dict"):
         inplacefix.out_of_place({})

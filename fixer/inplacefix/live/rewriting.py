@@ -40,8 +40,9 @@ def rewrite(model: Any) -> tuple[str, ...]:
     """Nothing is changed before all is decided. Returns a sentence for each write that stays."""
     limit = sys.getrecursionlimit()
     try:
-        rewriter = _Rewriter(model)
-        variant, left = rewriter.decide()
+        variant, left = _Rewriter(model).decide()
+    except Exception as error:  # a gap in the analysis must not end the user's program, which may work as it is
+        return (f"all of it, after an internal error (a bug in inplacefix): {type(error).__name__}: {error}",)
     finally:
         sys.setrecursionlimit(limit)
     for layer in model.modules():

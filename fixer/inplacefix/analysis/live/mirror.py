@@ -131,7 +131,7 @@ class Mirror:
         own = {name: value for name, value in vars(live).items() if name not in _bookkeeping(self._torch.nn.Module)}
         for name, value in (*own.items(), *live._parameters.items(), *live._buffers.items(), *live._modules.items()):
             layer.attributes[name] = self.of(value)
-        layer.key, layer.buffer_names = id(live), tuple(live._buffers)
+        layer.key, layer.buffer_names = id(live), tuple(live._buffers.keys())
         layer.has_backward_hooks = self._variant.is_hooked
         if id(live) in self._variant.flags_off:
             layer.attributes["inplace"] = False

@@ -93,7 +93,7 @@ class LiveModel:
     def _entries(self, called: set[int], entered: set[tuple[int, str]]) -> Iterator[Entry]:
         """Outer layers come first, and the sets grow meanwhile."""
         for key, layer in self.layers.items():
-            if key not in called and type(layer).forward.__name__ != "_forward_unimplemented":
+            if key not in called and _has_forward(layer):
                 yield Entry(_MODEL, str(key), "forward")
         for key, layer in self.layers.items():
             owners = [cls for cls in type(layer).__mro__[::-1] if not cls.__module__.startswith("torch.")]
@@ -174,9 +174,14 @@ class _LiveTrail(Trail):
         super().hand_over(value, depth)
 
 
+def _has_forward(layer: Any) -> bool:
+    """Other than the one of `nn.Module`, which raises."""
+    return sum("forward" in vars(each) for each in (layer, *type(layer).__mro__)) > 1
+
+
 def _callable(layer: Any) -> list[Any]:
     """It, or the layers of a container that has no forward."""
-    if type(layer).forward.__name__ != "_forward_unimplemented":
+    if _has_forward(layer):
         return [layer]
     return [each for child in layer.children() for each in _callable(child)]
 
