@@ -51,7 +51,7 @@ def _is_expected(violation: Violation) -> bool:
     frames = list(frame.stack())
     for each, at in zip(frames, (step, *(each.called_at for each in frames)), strict=False):
         function = function_of(each)
-        for node in ast.walk(function.node) if function and at else ():
+        for node in ast.walk(function.node) if function and at and "try:" in each.namespace.text else ():
             body = getattr(node, "body", None)
             for block, following in pairwise([*body, None]) if isinstance(body, list) else ():
                 if isinstance(block, ast.Try) and block.handlers and at:

@@ -49,7 +49,7 @@ class Unbuilt(Object):
 def distinct(options: Iterable[Value]) -> Options:
     """Past a limit, only the tensors among them."""
     found = list({id(option): option for option in options}.values())
-    return found[:_MOST_OPTIONS] + tensors_among(found[_MOST_OPTIONS:])
+    return found[:_MOST_OPTIONS] + tensors_among(found[_MOST_OPTIONS:]) if found[_MOST_OPTIONS:] else found
 
 
 def elements(options: Sequence[Value]) -> Options:
@@ -60,13 +60,15 @@ def tensors_among(options: Iterable[Value]) -> list[Tensor]:
     """Each once. The walk's own containers may hold one another."""
     found: dict[Tensor, None] = {}
     pending = list(options)
-    seen = set(map(id, pending))
+    seen: set[int] = set()
     for option in pending:
-        if isinstance(option, (list, tuple)) or is_record(option):
-            for part in option if isinstance(option, (list, tuple)) else option.options.values():
-                if id(part) not in seen and type(part) not in SCALARS:
-                    seen.add(id(part))
-                    pending.append(part)
+        if isinstance(option, Tensor):
+            found[option] = None
+        elif type(option) in SCALARS or id(option) in seen:
+            continue
+        elif isinstance(option, (list, tuple)) or is_record(option):
+            seen.add(id(option))
+            pending += option if isinstance(option, (list, tuple)) else option.options.values()
         else:
             found.update(dict.fromkeys(tensors_in(option)))
     return list(found)

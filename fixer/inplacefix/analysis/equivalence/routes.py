@@ -29,7 +29,7 @@ Lines = tuple[Path, int, int]
 
 _MAX_FILES = 30  # for each edited file, the nearest of those whose entries depend on it
 _MAX_ROUTES = 6  # for each entry; four times as many in the edited file itself
-_MAX_WORK = 40_000  # for each edited file; a fifth of it where nothing needs a repair
+_MAX_WORK = 10_000  # for each edited file; half of it where nothing needs a repair
 
 
 @dataclass(eq=False)
@@ -40,8 +40,12 @@ class Route:
     choices: Choices
     functions: frozenset[Lines]  # those entered
     files: frozenset[Path]
-    has_violations: bool
+    spoilt: frozenset[object]  # its harmful writes, each with a save
     work: int
+
+    @property
+    def has_violations(self) -> bool:
+        return bool(self.spoilt)
 
     def reaches(self, path: Path, change: Change) -> bool:
         if change.is_outside_functions:
@@ -72,7 +76,12 @@ class _FileRoutes:
         # Most replays meet the same code, and a large project has tens of thousands of them.
         functions = next((each.functions for each in self.routes if each.functions == functions), functions)
         files = next((each.files for each in self.routes if each.files == state.files), None) or frozenset(state.files)
-        self.routes.append(Route(done.entry, state.decisions.forced, functions, files, bool(conflicts), state.work))
+        spoilt = frozenset(
+            (write_key(each.write), each.harm, save and (save.at, save.callers[-1:]))
+            for each in conflicts
+            for save in each.saves or [None]
+        )
+        self.routes.append(Route(done.entry, state.decisions.forced, functions, files, spoilt, state.work))
         places = {
             (node_at(each.place), node_at(each.flag_place), each.grad_enabled): each
             for each in done.tape.mutations
@@ -102,10 +111,13 @@ class Routes:
             yield from self._surveyed[result.path].writes.values()
 
     def reaching(self, path: Path, change: Change) -> list[Route]:
-        """The routes to replay. One with a violation always counts, others within a budget."""
+        """The routes to replay. One with a new violation always counts, others within a budget.
+
+        A caller that is left out is one that was not followed, so a smaller budget only makes an edit more careful.
+        """
         nearest = self._nearest_first(path)[:_MAX_FILES]
-        spent, budget = 0, _MAX_WORK if any(each.witnessed or each.supposed for each in nearest) else _MAX_WORK // 5
-        found = []
+        spent, budget = 0, _MAX_WORK if any(each.witnessed or each.supposed for each in nearest) else _MAX_WORK // 2
+        found, spoilt = [], set[object]()
         for result in nearest:
             counts: Counter[Entry] = Counter()
             is_home = result.path == path
@@ -114,7 +126,9 @@ class Routes:
             for route in self._routes(result.path) if is_needed or spent < budget else ():
                 if route.reaches(path, change):
                     counts[route.entry] += 1
-                    if route.has_violations or (spent < budget and counts[route.entry] <= most):
+                    is_affordable = spent < budget and (route.has_violations or counts[route.entry] <= most)
+                    if is_affordable or not route.spoilt <= spoilt:
+                        spoilt |= route.spoilt
                         spent += route.work
                         found.append(route)
         return found

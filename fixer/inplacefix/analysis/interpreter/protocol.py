@@ -32,7 +32,7 @@ def iterate(frame: Frame, value: Value, count: int | None = None) -> Sequence[Va
     if isinstance(value, (list, dict, str)):
         return list(value)[:MAX_ITEMS]
     if isinstance(value, (set, frozenset)):
-        return sorted(value, key=lambda item: item.name if isinstance(item, Object) else str(item))
+        return sorted(value, key=lambda item: (item.name if isinstance(item, Object) else str(item), key_of(item)))
     return ()
 
 
