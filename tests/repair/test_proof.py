@@ -267,3 +267,10 @@ def test_a_finding_that_a_run_goes_through_without_an_error_gets_no_edit(project
     [finding] = cli("apply", ".", "--format", "json", "--python", sys.executable, cwd=folder).json["findings"]
     assert sources(folder) == before
     assert "may work as it is" in finding["reason"]
+
+
+def test_a_set_of_unknown_values_is_gone_through_in_one_order(project):
+    init = "self.signs = torch.tensor([each for each in {len(sys.argv), len(sys.path), len(sys.modules), sys.maxsize}])"
+    text = "import sys\n" + net(init, "out = self.fc(x).exp()\nout *= self.signs > 0\nreturn out")
+    [finding] = repair_statically(project({"model.py": text})).findings
+    assert finding.accepted

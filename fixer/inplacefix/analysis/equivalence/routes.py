@@ -40,12 +40,9 @@ class Route:
     choices: Choices
     functions: frozenset[Lines]  # those entered
     files: frozenset[Path]
-    spoilt: frozenset[object]  # its harmful writes, each with a save
+    has_violations: bool
     work: int
-
-    @property
-    def has_violations(self) -> bool:
-        return bool(self.spoilt)
+    spoilt: frozenset[object] = frozenset()  # its harmful writes, each with a save
 
     def reaches(self, path: Path, change: Change) -> bool:
         if change.is_outside_functions:
@@ -81,7 +78,9 @@ class _FileRoutes:
             for each in conflicts
             for save in each.saves or [None]
         )
-        self.routes.append(Route(done.entry, state.decisions.forced, functions, files, spoilt, state.work))
+        self.routes.append(
+            Route(done.entry, state.decisions.forced, functions, files, bool(conflicts), state.work, spoilt)
+        )
         places = {
             (node_at(each.place), node_at(each.flag_place), each.grad_enabled): each
             for each in done.tape.mutations
