@@ -92,8 +92,9 @@ def _named(frame: Frame, values: Kwargs, depth: int = _MAX_DEPTH) -> dict[str, R
 
 def _recipe(frame: Frame, value: Value, depth: int) -> Recipe:
     value = known(frame, value)
-    if type(value) is Opaque and value.tensor and (value.is_sure or not (value.attributes or value.elements)):
-        value = value.tensor
+    if type(value) is Opaque and value.tensor:
+        is_input = value.is_data and not (value.attributes or value.elements)
+        value = value.tensor if value.is_sure or is_input else value  # a setting in a product is more likely a number
     if value is None or (isinstance(value, (int, float, str)) and not is_placeholder(value)):
         return value
     if isinstance(value, Tensor):
