@@ -6,7 +6,7 @@ DEMO_BIN := $(CURDIR)/.venv-demo/bin
 TEST_BIN := $(CURDIR)/.venv-test/bin
 DEMO_CASE := corpus/forward/residual-add-after-relu/project
 
-.PHONY: demo test lint test-old test-frameworks test-portable test-cuda vsix test-vscode bench table rule-docs clean
+.PHONY: demo test lint test-old test-frameworks test-libraries test-portable test-cuda vsix test-vscode bench bench-models table rule-docs clean
 
 demo: .venv-demo/ready
 	@rm -rf build/demo && mkdir -p build && cp -R $(DEMO_CASE) build/demo
@@ -39,6 +39,9 @@ test-old: .venv-test/ready
 test-frameworks: .venv-frameworks/ready
 	.venv-frameworks/bin/pytest tests/frameworks
 
+test-libraries: .venv-libraries/ready
+	.venv-libraries/bin/pytest tests/libraries
+
 # The tests that run user code, as macOS and Windows run it: with no fork, and contained by the guards alone.
 test-portable: .venv-test/ready
 	INPLACEFIX_FORK=0 INPLACEFIX_ISOLATION=guards PATH="$(TEST_BIN):$$PATH" pytest -n 2 tests/probe tests/runner \
@@ -54,6 +57,10 @@ bench: .venv-test/ready .venv-peers/ready
 	"$(TEST_BIN)/python" -m benchmarks.speed build/wheels .venv-peers/bin
 	"$(TEST_BIN)/python" -m benchmarks.repairs
 	"$(TEST_BIN)/python" -m benchmarks.tracing
+
+# By its path: Opacus installs a package that is also called `benchmarks`.
+bench-models: .venv-libraries/ready
+	PYTHONPATH=. .venv-libraries/bin/python benchmarks/live_models.py
 
 table: .venv-test/ready
 	"$(TEST_BIN)/python" -m tools.generate_table
@@ -72,11 +79,14 @@ test-vscode: vsix .venv-demo/ready
 	node editors/vscode/test/quick-fix.js dist/inplacefix.vsix .venv-demo $(dir $(DEMO_CASE)) $(SCREENSHOT)
 
 clean:
-	rm -rf .venv-demo .venv-test .venv-frameworks .venv-peers build dist
+	rm -rf .venv-demo .venv-test .venv-frameworks .venv-libraries .venv-peers build dist
 
 .venv-demo/ready: PACKAGES := -e . numpy
 .venv-test/ready: PACKAGES := -e '.[dev]'
 .venv-frameworks/ready: PACKAGES := -e . numpy pytest lightning transformers accelerate
+# PyPI's torchvision needs PyPI's torch of its own release.
+.venv-libraries/ready: TORCH := torch==2.14.1
+.venv-libraries/ready: PACKAGES := -e . pytest torchvision timm shap captum opacus
 .venv-peers/ready:
 	$(PYTHON) -m venv $(@D)
 	$(@D)/bin/python -m pip install --quiet --disable-pip-version-check ruff pyupgrade torchfix
