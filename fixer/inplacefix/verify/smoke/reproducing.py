@@ -27,6 +27,10 @@ def goal_for(conflicts: Sequence[Conflict], known: Collection[Conflict]) -> Sear
     return SearchGoal(tuple(map(_sought, conflicts)), tuple(_lines(each.write.at) for each in known))
 
 
+def needs_cuda(conflicts: Sequence[Conflict]) -> bool:
+    return all("it runs on CUDA" in each.conditions for each in conflicts)
+
+
 def try_users_model(bench: Bench, request: Request, goal: SearchGoal) -> Found:
     found = bench.search(request, goal, _LONG_TURN_S, bench.timeout)
     is_misnamed = found.stage == LOADING or (found.stage == BUILDING and found.error_kind not in ("timeout", "crash"))
@@ -36,8 +40,11 @@ def try_users_model(bench: Bench, request: Request, goal: SearchGoal) -> Found:
     return found
 
 
-def best_of(bench: Bench, requests: Iterable[Request], goal: SearchGoal) -> Found | None:
-    """The first subject that meets all the conflicts, or else the most telling. Each gets a short turn first."""
+def best_of(bench: Bench, requests: Iterable[Request], goal: SearchGoal, in_vain: bool) -> Found | None:
+    """The first subject that meets all the conflicts, or else the most telling. Each gets a short turn first.
+
+    `in_vain`: this device cannot meet them, so one turn is enough.
+    """
     seconds = bench.options.timeout or _ALL_SUBJECTS_S
     deadline = math.inf
     results: list[tuple[Request, Found]] = []
@@ -53,7 +60,7 @@ def best_of(bench: Bench, requests: Iterable[Request], goal: SearchGoal) -> Foun
         results.append((request, found))
         deadline = min(deadline, time.monotonic() + seconds)
         tries_to_improve -= any(each.merit for _, each in results)
-        if found.merit >= 1 or tries_to_improve < 0 or time.monotonic() > deadline:
+        if in_vain or found.merit >= 1 or tries_to_improve < 0 or time.monotonic() > deadline:
             break
     return max((found for _, found in results), key=lambda each: each.merit, default=None)
 

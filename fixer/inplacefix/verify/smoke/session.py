@@ -143,7 +143,7 @@ class SmokeSession:
         if not self._model:
             inputs = self._inputs or self._saved_inputs(conflicts)
             requests = (flags.with_inputs(each, inputs) for each in requests)
-        return reproducing.best_of(bench, requests, goal)
+        return reproducing.best_of(bench, requests, goal, bench.device == "cpu" and reproducing.needs_cuda(conflicts))
 
     def _requests(self, conflicts: Sequence[Conflict]) -> Iterator[Request]:
         for conflict in conflicts:
