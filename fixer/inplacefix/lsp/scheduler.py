@@ -24,7 +24,7 @@ _Result = TypeVar("_Result")
 
 
 @dataclass
-class _OpenFile:
+class _ScheduledFile:
     check: Check | None = None
     due: float | None = None
     reach: Reach = Reach.USUAL
@@ -39,10 +39,10 @@ class Scheduler:
         self._documents = documents
         self._checker = checker
         self._on_checked = on_checked
-        self._files: dict[Path, _OpenFile] = {}
+        self._files: dict[Path, _ScheduledFile] = {}
         self._listing = 0
         self._worker = ThreadPoolExecutor(1, "analysis")
-        self._running: _OpenFile | None = None
+        self._running: _ScheduledFile | None = None
         self._abandon = threading.Event()
         self._wake = asyncio.Event()
         self._task = asyncio.ensure_future(self._work())
@@ -50,7 +50,7 @@ class Scheduler:
     def changed(self, path: Path, delay: float = 0) -> None:
         """A file was opened, edited or closed."""
         if path in self._documents.by_path:
-            self._files.setdefault(path, _OpenFile())
+            self._files.setdefault(path, _ScheduledFile())
         elif closed := self._files.pop(path, None):
             self._interrupt(closed)
             closed.check = None
@@ -95,7 +95,7 @@ class Scheduler:
     def _any_changed(self, stamps: Iterable[tuple[Path, disk.Stamp]]) -> bool:
         return any(path not in self._documents.by_path and disk.stamp(path) != stamp for path, stamp in stamps)
 
-    def _schedule(self, file: _OpenFile, delay: float, reach: Reach = Reach.USUAL) -> None:
+    def _schedule(self, file: _ScheduledFile, delay: float, reach: Reach = Reach.USUAL) -> None:
         self._interrupt(file)
         file.due, file.reach = time.monotonic() + delay, reach
         if reach is Reach.USUAL:
@@ -107,7 +107,7 @@ class Scheduler:
         if self._running and self._running.reach is Reach.PROJECT:
             self._schedule(self._running, IDLE_S, Reach.PROJECT)
 
-    def _interrupt(self, file: _OpenFile) -> None:
+    def _interrupt(self, file: _ScheduledFile) -> None:
         if file is self._running:
             self._abandon.set()
 
@@ -126,7 +126,7 @@ class Scheduler:
                 with suppress(TimeoutError):
                     await asyncio.wait_for(self._wake.wait(), None if due is None else due - time.monotonic())
 
-    async def _check(self, path: Path, file: _OpenFile) -> None:
+    async def _check(self, path: Path, file: _ScheduledFile) -> None:
         self._running, self._abandon, file.due = file, threading.Event(), None
         documents, abandoned = dict(self._documents.by_path), self._abandon.is_set
         job = partial(self._checker.check, path, documents, self._listing, file.check, file.reach, abandoned)
