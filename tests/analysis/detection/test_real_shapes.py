@@ -60,6 +60,19 @@ PROGRAMS = {
         ).replace("(self):", "(self, size, wiring):"),
         ONCE.replace("Net()", "Net(2, [1])"),
     ),
+    "option that only an assertion lists": (
+        net(
+            "y = self.fc(x).exp()\nif self.mode == 'plain':\n    y = y + 1\nelif self.mode == 'fast':\n"
+            "    y += 1  # write\nreturn y",
+            "assert mode in ('plain', 'fast')\n        self.mode = mode",
+        ).replace("(self):", "(self, mode='plain'):"),
+        ONCE.replace("Net()", "Net('fast')"),
+    ),
+    "layer that is added to a library": (
+        "class Gate(nn.Module):\n    def forward(self, x):\n        return x.sigmoid()\n\ntorch.utils.Gate = Gate\n"
+        + net("y = self.gate(self.fc(x))\ny += 1  # write\nreturn y", "self.gate = torch.utils.Gate()"),
+        "net = Net()\ndel torch.utils.Gate\nnet(torch.rand(3, 4)).sum().backward()",
+    ),
     "decorator": (decorated(CLEANED), ONCE),
     "decorator with arguments": (decorated(CLEANED, "@wrap_by(3)"), ONCE),
     "decorator that copies": (decorated(CLEANED.replace("given)", "given).clone()").replace("# write", "")), ONCE),

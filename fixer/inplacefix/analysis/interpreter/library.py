@@ -49,6 +49,8 @@ class External(Object):
             if name == "__dict__":
                 return self
             value = self._members[name] = named(f"{self.name}.{name}")
+        if type(value) is External and self in frame.state.scopes:  # `nn.MaskedLinear = MaskedLinear` adds a member
+            return frame.state.scopes[self].get(name, value)
         return value.resolve(frame) if type(value) is Lazy else value
 
     def get_computed(self, frame: Frame, name: Value) -> Value:
@@ -60,6 +62,8 @@ class External(Object):
 
     def set(self, frame: Frame, name: str, value: Value) -> None:
         frame.observer.stored(frame, self, name, value)
+        if isinstance(value, Object) and value.shared:
+            frame.state.scopes.setdefault(self, {})[name] = value
 
     def has(self, frame: Frame, name: str) -> Value:
         return True

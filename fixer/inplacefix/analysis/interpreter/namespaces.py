@@ -145,7 +145,8 @@ class SourceModule(Object):
         finally:
             state.pending.remove((self, name))
         is_settled = not state.loading or state.import_cycles == cycles
-        if state.script is not self and (is_settled if value is MISSING else _is_shareable(value)):
+        is_patched = isinstance(value, library.External) and value in state.scopes
+        if state.script is not self and not is_patched and (is_settled if value is MISSING else _is_shareable(value)):
             self._shared[name] = (value if value is MISSING else _fresh(value), state.origins[self, name])
         return value
 

@@ -203,6 +203,8 @@ class Setting(Unknown):
 
     def is_among(self, frame: Frame, options: Sequence[Constant], lean: Lean) -> bool:
         found = self.value in options
+        if found:  # a check of the setting lists the others that it may have
+            self.choose(frame, options)
         if abs(lean) != SURELY:
             if found and type(self.value) is str:
                 self._offer(frame, _OTHER_THAN + self.value)
