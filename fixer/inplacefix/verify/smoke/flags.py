@@ -55,11 +55,16 @@ def with_inputs(request: Request, inputs: dict[str, str]) -> Request:
     return replace(request, plan=replace(request.plan, inputs=inputs), wanted_inputs={}, given_inputs=True)
 
 
-def line_to_try(plan: Plan | None, workspace: Workspace) -> str:
-    """A whole command, whose arguments are the best guess so far."""
+def line_to_try(plan: Plan | None, workspace: Workspace, has_failed: bool = False) -> str:
+    """A whole command with the plan's arguments; or, if those have failed, with blanks for the user's own."""
     command = ["inplacefix", "apply", _shown(workspace.files[0] if len(workspace.files) == 1 else workspace.root)]
     if plan is None or plan.title:
         return f"{shlex.join(command)} {RUN_HINT}"
+    if has_failed:
+        settings = plan.settings and dict.fromkeys(plan.settings, "VALUE")
+        plan = replace(plan, settings=settings, inputs=dict.fromkeys(plan.inputs, "SHAPE"), fields={})
+        if not (plan.settings or plan.inputs):
+            return f"{shlex.join(command)} {RUN_HINT}"
     command += ["--model", f"{_shown(Path(plan.file))}:{plan.model_flag()}"]
     command += [word for text in as_arguments(plan.inputs) for word in ("--input", text)]
     return " ".join(map(_quoted, command))

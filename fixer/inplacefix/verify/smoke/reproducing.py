@@ -70,7 +70,7 @@ def unproved(bench: Bench, found: Found | None) -> Baseline:
     if found is None:
         problem = "no module, function or training step that holds it can be run by itself"
         return Baseline(False, problem=problem, hint=flags.line_to_try(None, workspace))
-    hint = flags.line_to_try(found.plan, workspace)
+    hint = flags.line_to_try(found.plan, workspace, has_failed=found.error_kind not in ("timeout", *_MISSING_PACKAGE))
     if found.error is None:
         return Baseline(False, problem=f"{found.plan} runs without meeting it", hint=hint)
     if found.error_kind == "timeout":
