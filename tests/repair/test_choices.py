@@ -164,3 +164,71 @@ def test_json_lists_the_choices_of_a_smoke_test(project, cli):
         (n, "verified") for n in ONE_SAMPLE.choices
     ]
     assert all(each["title"] and each["effect"] and each["repair"]["edits"] for each in finding["choices"])
+
+
+TWO_LOSSES = """\
+import torch
+from torch import nn
+net = nn.Sequential(nn.Linear(4, 4), nn.Tanh(), nn.Linear(4, 2))
+opt, data = torch.optim.SGD(net.parameters(), lr=0.1), iter(torch.randn(9, 5, 4))
+def reset():
+    opt.zero_grad()
+for i in range(4):
+    x = torch.randn(5, 4)
+    out = net(x)
+    first, second = out[:, 0].square().mean(), out[:, 1].square().mean()
+    opt.zero_grad()
+    first.backward(retain_graph=True)
+    opt.step()
+    opt.zero_grad()
+    second.backward()
+    opt.step()
+"""
+SECOND_UPDATE = "    opt.zero_grad()\n    second.backward()\n    opt.step()\n"
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "choice"),
+    [
+        ("opt.zero_grad()\n    second", "reset()\n    second", "step-once"),
+        (SECOND_UPDATE, "    if i:\n" + SECOND_UPDATE.replace("    ", "        "), "step-once"),
+        ("net(x)", "net(next(data))", "forward-again"),
+        ("    opt.zero_grad()\n    second", "    del x\n    opt.zero_grad()\n    second", "forward-again"),
+        ("net(x)", "net[0](x).mm(net[2].weight.T)", "old-weights"),
+    ],
+)
+def test_a_choice_is_not_offered_where_it_would_do_other_than_it_says(project, old, new, choice):
+    def offered(text):
+        [finding] = repair_statically(project({"main.py": text})).findings
+        return [each.name for each in finding.choices]
+
+    assert choice in offered(TWO_LOSSES)
+    assert choice not in offered(TWO_LOSSES.replace(old, new))
+
+
+def test_a_step_is_not_moved_below_the_clipping_of_its_weights(project):
+    clipping = "    opt_d.step()\n    for w in D.parameters():\n        w.data.clamp_(-0.1, 0.1)\n"
+    findings = repair_statically(project({"main.py": program(GAN).replace("    opt_d.step()\n", clipping)})).findings
+    assert {"forward-again"} == {"forward-again", "step-later"} & {each.name for each in findings[0].choices}
+
+
+def test_a_run_rejects_a_later_step_whose_gradients_are_cleared_meanwhile(project):
+    text = program(GAN).replace("    opt_g.zero_grad()\n", "    opt_g.zero_grad()\n    D[0].zero_grad()\n")
+    [finding] = repair_by_running(folder := project({"main.py": text}), choose=["step-later"]).findings
+    assert (finding.verdict, (folder / "main.py").read_text()) == (Verdict.REJECTED, text)
+
+
+@pytest.mark.parametrize(
+    ("start", "state", "end"),
+    [("{'h': torch.zeros(2, 4)}", "state['h']", ""), ("None", "state", "    if i == 2:\n        state = None\n")],
+)
+def test_a_carried_state_is_detached_whatever_holds_it(project, start, state, end):
+    text = (
+        "import torch\ncell = torch.nn.GRUCell(4, 4)\nopt = torch.optim.SGD(cell.parameters(), lr=0.1)\n"
+        f"state = {start}\n"
+        f"for i in range(5):\n    {state} = cell(torch.randn(2, 4), {state})\n    loss = {state}.square().mean()\n"
+        f"    opt.zero_grad()\n    loss.backward(retain_graph=True)\n    opt.step()\n{end}"
+    )
+    repair_statically(folder := project({"main.py": text}), choose=["detach"])
+    exec((folder / "main.py").read_text(), variables := {})
+    assert variables["i"] == 4

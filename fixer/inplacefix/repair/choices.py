@@ -74,7 +74,8 @@ def tried(
             )
             patch = Patch.of(workspace, edits) if untried.keys() & taken.keys() else None
             left = len(trial.baseline().conflicts) - sum(i in taken or result[i].accepted for i in met)
-            outcome = trial.attempt_choice(patch.workspace, max(left, 0)) if patch else _CLASH
+            delays = all(pick.name == "step-later" for pick in taken.values())
+            outcome = trial.attempt_choice(patch.workspace, max(left, 0), delays) if patch else _CLASH
             for index, pick in untried.items():
                 now = _judged(workspace, pick, outcome if index in taken else _CLASH, edits)
                 choices = tuple(now if each is pick else each for each in result[index].choices)

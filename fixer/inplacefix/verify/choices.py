@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+import math
 from collections import defaultdict
 
 from inplacefix.probe.wire.events import AfterStep
 from inplacefix.verify.comparison import compare
+from inplacefix.verify.fingerprints import norm_of
 from inplacefix.verify.recording import Recording
 
 
@@ -22,6 +24,17 @@ def _trained(recording: Recording) -> defaultdict[int, dict[int, str]]:
     for step in recording.run.said(AfterStep):
         found[step.optimizer] |= {at: name for at, (name, values) in enumerate(step.consumed) if values and values.norm}
     return found
+
+
+def changes_first_step(reference: Recording, run: Recording) -> bool:
+    """Whether the optimizer that steps first takes other gradients in that step."""
+    for old in reference.run.said(AfterStep)[:1]:
+        for new in [step for step in run.run.said(AfterStep) if step.optimizer == old.optimizer][:1]:
+            pairs = zip(old.consumed, new.consumed, strict=False)
+            return not all(
+                math.isclose(norm_of(was), norm_of(now), rel_tol=1e-2, abs_tol=1e-6) for (_, was), (_, now) in pairs
+            )
+    return False
 
 
 def measured_effect(reference: Recording, run: Recording, moved: bool) -> str:

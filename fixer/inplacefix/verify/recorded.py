@@ -15,7 +15,7 @@ from inplacefix.probe.wire.settings import Observation
 from inplacefix.runner.process import Run
 from inplacefix.sources.workspace import Workspace
 from inplacefix.verify.changes import deciding_branches, edited_statements, moves_a_statement, statement_at
-from inplacefix.verify.choices import measured_effect, untrained
+from inplacefix.verify.choices import changes_first_step, measured_effect, untrained
 from inplacefix.verify.comparison import Comparison, compare
 from inplacefix.verify.conflicts import as_written, conflicts_of, unlocated
 from inplacefix.verify.parting import first_parting
@@ -129,7 +129,7 @@ class RecordedTrial(ABC):
         finally:
             self._steps_past_fault = None
 
-    def attempt_choice(self, patched: Workspace, left: int) -> Outcome:
+    def attempt_choice(self, patched: Workspace, left: int, delays_a_step: bool) -> Outcome:
         reference, run = self._record(self.workspace, Mode.TRACED), self._record(patched, Mode.PLAIN)
         if not run.in_place and run.run.said(CompilerUsed) and self._record(patched, Mode.AS_IS).in_place:
             run = self._record(patched, Mode.AS_IS)
@@ -141,6 +141,8 @@ class RecordedTrial(ABC):
         lost, starves = untrained(reference, run)
         if starves:
             return Outcome(Verdict.REJECTED, f"with it, the optimizer of `{as_written(lost[0])}` gets no gradient")
+        if delays_a_step and changes_first_step(reference, run):
+            return Outcome(Verdict.REJECTED, "with it, the gradients change while they wait for their step")
         effect = measured_effect(reference, run, any(map(moves_a_statement, patched.changed.values())))
         if lost:
             effect += f"; `{as_written(lost[0])}`{f' and {len(lost) - 1} more' * (len(lost) > 1)} would not be trained"
@@ -244,7 +246,7 @@ class RecordedTrial(ABC):
         is_new = run.error is not None and not run.in_place and not run.run.problem
         if is_new and run.error != reference.error and (not reference.error or run.steps < reference.steps):
             return Outcome(Verdict.REJECTED, f"with the edit it stops with {run.error}")
-        if missed == edited:
+        if edited and missed == edited:
             return unverified("the run does not reach the edited line", self.hint)
         if reference.untraceable_torch:
             proved = f"; with the edit it takes {run.steps} steps without an error" if run.steps else ""

@@ -65,7 +65,7 @@ class Trial(Protocol):
     def attempt_further(self, patched: Workspace, *, ignore_arguments: bool, partial: bool) -> Outcome | None:
         """After a `doubt_about_training`: as `attempt`, over more steps. None if that cannot lift the doubt."""
 
-    def attempt_choice(self, patched: Workspace, left: int) -> Outcome:
+    def attempt_choice(self, patched: Workspace, left: int, delays_a_step: bool) -> Outcome:
         """Run an edit that may change the numbers. `left` is how many conflicts it is not meant to remove."""
 
     def runs_through(self, spans: Collection[Span]) -> bool:

@@ -47,7 +47,9 @@ def carried_state(site: WriteSite, schedule: Schedule) -> Iterator[Proposal]:
     carried = sorted(made & flow.needs[inside[0].place])
     if not carried or not any(line in flow.makers for line in inside):
         return
-    last = [each for each in schedule.block if each == step or stored_in(each) & set(carried)][-1]
+    last = [each for each in schedule.block if each == step or (stored_in(each) & set(carried) and not _resets(each))][
+        -1
+    ]
     effect = (
         "Each loss reaches the weights only through its own pass of the loop, at the values that this pass used "
         "(truncated backpropagation)."
@@ -60,9 +62,19 @@ def carried_state(site: WriteSite, schedule: Schedule) -> Iterator[Proposal]:
             yield Proposal("detach", f"Detach {listed(carried)} after each step", effect, (change,))
 
 
+def _resets(statement: Place) -> bool:
+    """All that it assigns is a constant, such as None."""
+    values = [each.node.value for each in statement.walk() if isinstance(each.node, ast.Assign)]
+    return bool(values) and all(isinstance(value, ast.Constant) for value in values)
+
+
 def _detached(place: Place, name: str, as_several: bool) -> str:
     part = names.fresh_name(place, "part")
     each = f"{part}.detach() for {part} in {name}"
+    values = (value.node for value in names.assigned_values(place.scope, name))
+    if any(isinstance(value, (ast.Dict, ast.DictComp)) or names.callee(value) == "dict" for value in values):
+        key = names.fresh_name(place, "key")
+        return f"{{{key}: {part}.detach() for {key}, {part} in {name}.items()}}"
     if any(names.is_container(use) for use in names.bindings(place.scope, name)):
         return f"[{each}]"
     return f"tuple({each})" if as_several else f"{name}.detach()"

@@ -12,6 +12,7 @@ from inplacefix_rules.site import Proposal, WriteSite
 from inplacefix_rules.syntax import edits, names
 from inplacefix_rules.syntax.place import Place, listed, quoted
 
+_TAKE_THE_NEXT = names.words("next __next__ pop popleft")
 _JUMPS = (ast.Return, ast.Break, ast.Continue, ast.Yield, ast.YieldFrom)
 
 
@@ -52,7 +53,8 @@ def _recomputed(flow: Flow, schedule: Schedule) -> tuple[list[Place], edits.Edit
     if any(line.is_header or line.updates or _jumps(line.place) for line in again):
         return None
     moved = _movable(again, earlier, anchor)
-    if not _sees_the_same_inputs(again, moved, earlier, anchor):
+    takes_more = any(calls_in(line.place) & _TAKE_THE_NEXT for line in again if line not in moved)
+    if takes_more or not _sees_the_same_inputs(again, moved, earlier, anchor):
         return None
     places = [line.place for line in again]
     copy, removals = edits.copy_above(places, anchor), [edits.remove(line.place) for line in moved]
@@ -112,7 +114,7 @@ def _jumps(statement: Place) -> bool:
 
 def old_weights(site: WriteSite) -> Iterator[Proposal]:
     """The forward saves copies, which no step overwrites. Gradients flow through them to the weights."""
-    calls = [_module_call(save.frames) for save in site.saves]
+    calls = [_module_call(save.frames, save.op) for save in site.saves]
     change: list[edits.Edit] = []
     for call in dict.fromkeys(calls):
         if call is None or not isinstance(call.node, ast.Call):
@@ -136,13 +138,14 @@ def old_weights(site: WriteSite) -> Iterator[Proposal]:
         yield Proposal("old-weights", title, effect, tuple(dict.fromkeys(change)))
 
 
-def _module_call(frames: Sequence[Place]) -> Place | None:
+def _module_call(frames: Sequence[Place], op: str) -> Place | None:
     """The outermost call of a module, if it has only plain arguments."""
     for call, inner in zip(frames, (*frames[1:], None), strict=True):
         node = call.node
         if not isinstance(node, ast.Call) or not names.can_repeat(node.func) or names.callee(node) == "forward":
             continue
-        is_layer = inner is None and names.root_name(node) not in call.source.imported
+        is_method = names.callee(node) == op and names.root_name(node) != "self" and "." in call.at(node.func).text
+        is_layer = inner is None and not is_method and names.root_name(node) not in call.source.imported
         if is_layer or (inner and getattr(inner.scope.node, "name", "") == "forward"):
             is_plain = node.args and not node.keywords and not any(isinstance(each, ast.Starred) for each in node.args)
             ends_plainly = is_plain and call.source.text[call.at(node.args[-1]).end : call.end].strip() == ")"

@@ -26,10 +26,13 @@ def step_later(site: WriteSite, schedule: Schedule) -> Iterator[Proposal]:
         return
     if not all(map(feeds_one_optimizer, calls)):
         return
+    crossed = [each for each in later if each.start < calls[-1].start]
+    if any(name.endswith("_") for each in crossed for name in calls_in(each) - _PREPARES_A_STEP - {"requires_grad_"}):
+        return  # such as weight clipping, which is meant to follow the step
     change = (*delays[-1].edits, *(edit for each in restrictions if each for edit in each.edits))
     effect = (
         "All gradients are taken at the weights that the forward used, and each later loss trains only the weights "
-        "of the optimizer that steps after it."
+        "of the optimizer that steps after it. A `zero_grad` in between must not clear the gradients that wait."
     )
     yield Proposal("step-later", delays[-1].title, effect, change)
 
@@ -59,7 +62,9 @@ def _merged(step: Place, schedule: Schedule) -> edits.Edits | None:
     if step.loops != holder.loops or any(calls_in(each) & {"step", "update"} for each in crossed):
         return None
     between = [each for each in crossed if "zero_grad" in calls_in(each)]
-    if not all(map(_zeroes, between)):
+    # A helper that is called for its effect, or the branch around the later backward, may clear the gradients too.
+    helpers = [each for each in crossed if isinstance(each.node, ast.Expr) and "print" not in calls_in(each)]
+    if not all(map(_zeroes, (*between, *helpers))) or "zero_grad" in calls_in(block[schedule.backward]):
         return None
     change = [edits.remove(each) for each in (*_update_around(step), *between)]
     if holder != step and between:  # the first update may be skipped, and its `zero_grad` with it
@@ -74,6 +79,8 @@ def _after_the_loop(step: Place) -> edits.Edits | None:
     loop = step.parent
     if step.loops[:1] != [loop] or not (loop.loops or isinstance(loop.scope.node, FUNCTIONS)):
         return None  # the whole training would be one step
+    if any(isinstance(each.node, ast.Return) for each in loop.walk()):
+        return None
     block, update = step.block, _update_around(step)
     zeroing = [each for each in block if "zero_grad" in calls_in(each)]
     if len(zeroing) != 1 or not _zeroes(zeroing[0]) or sum("step" in calls_in(each) for each in block) > 1:

@@ -105,7 +105,10 @@ class Flow:
     def _line(self, statement: Place) -> Line:
         if isinstance(statement.node, (*FUNCTIONS, ast.ClassDef)):
             return Line(statement, {statement.node.name}, set(), set())
-        stores, loads = stored_in(statement), names.names_in(statement.node, ast.Load)
+        stores, loads = (
+            stored_in(statement) | names.names_in(statement.node, ast.Del),
+            names.names_in(statement.node, ast.Load),
+        )
         uses = (use for use in statement.walk() if names.dotted(use.node) in loads and _keeps_graph(use))
         graphs = {names.dotted(use.node) or "" for use in uses}
         if isinstance(statement.node, ast.With) and "no_grad" in calls_in(statement):

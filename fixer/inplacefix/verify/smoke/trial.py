@@ -58,8 +58,11 @@ class SmokeTrial(RecordedTrial):
             outcome, lambda twin: twin.attempt(patched, ignore_arguments=ignore_arguments, partial=True)
         )
 
-    def attempt_choice(self, patched: Workspace, left: int) -> Outcome:
-        return self._confirmed(super().attempt_choice(patched, left), lambda twin: twin.attempt_choice(patched, left))
+    def attempt_choice(self, patched: Workspace, left: int, delays_a_step: bool) -> Outcome:
+        return self._confirmed(
+            super().attempt_choice(patched, left, delays_a_step),
+            lambda twin: twin.attempt_choice(patched, left, delays_a_step),
+        )
 
     def _confirmed(self, outcome: Outcome, again: Callable[[SmokeTrial], Outcome]) -> Outcome:
         if outcome.verdict is not Verdict.VERIFIED or self._twin is None:
