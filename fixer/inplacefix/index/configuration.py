@@ -9,6 +9,7 @@ import json
 import math
 import re
 import tomllib
+from collections import ChainMap
 from collections.abc import Callable, Iterator
 from itertools import chain, islice
 from pathlib import Path
@@ -22,7 +23,18 @@ _Entries = Iterator[tuple[str, object]]
 _FOLDERS = ("", "conf*/", "cfg*/", "option*/", "conf*/*/")
 _NAMES_A_CONFIG = re.compile(r"conf|cfg|opt|param|setting|^args|default")
 _WORD = re.compile(r"[\w.-]+")
-_SPELLED = {"true": True, "false": False, "yes": True, "no": False, "null": None, "none": None, "~": None, "": None}
+_SPELLED = {
+    "true": True,
+    "false": False,
+    "yes": True,
+    "no": False,
+    "on": True,
+    "off": False,
+    "null": None,
+    "none": None,
+    "~": None,
+    "": None,
+}
 _MOST_FILES = 40
 _LARGEST_FILE = 100_000
 
@@ -56,8 +68,9 @@ def yaml_tree(text: str, name: str) -> object:
         def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Any, Any]:
             pairs: dict[Any, Any] = super().construct_mapping(node, deep)
             table = {key.value: value for key, value in pairs.items()}
-            inherited = table.pop("<<", None)
-            return inherited | table if isinstance(inherited, dict) else table
+            merged = table.pop("<<", [])
+            bases = [each for each in (merged if type(merged) is list else [merged]) if isinstance(each, dict)]
+            return dict(ChainMap(table, *bases))
 
     try:
         return next(yaml.load_all(text, Loader), None) if len(text) < _LARGEST_FILE else None

@@ -73,6 +73,12 @@ PROGRAMS = {
         + net("y = self.gate(self.fc(x))\ny += 1  # write\nreturn y", "self.gate = torch.utils.Gate()"),
         "net = Net()\ndel torch.utils.Gate\nnet(torch.rand(3, 4)).sum().backward()",
     ),
+    "decorator that switches gradients off": (
+        "def frozen(method):\n    return torch.no_grad()(method)\n\n@frozen\n"
+        "def centred(h):\n    h = h.sigmoid()\n    h -= 0.5\n    return h\n\n"
+        + net("return self.fc(centred(self.fc(x)))"),
+        ONCE,
+    ),
     "decorator": (decorated(CLEANED), ONCE),
     "decorator with arguments": (decorated(CLEANED, "@wrap_by(3)"), ONCE),
     "decorator that copies": (decorated(CLEANED.replace("given)", "given).clone()").replace("# write", "")), ONCE),
@@ -155,6 +161,7 @@ def build():
         ("block:\n  act: Tanh\n", 1),
         ("\ufeffbase: &base\r\n  act: 'Tanh'  # saves its result\r\nblock:\r\n  <<: *base\r\n", 1),
         ("name: Tanh\nblock:\n  act: ${name}\n", 1),
+        ("a: &a\n  act: Tanh\nb: &b\n  act: GELU\nblock:\n  <<: [*a, *b]\n", 1),
         ("block:\n  act: GELU\n", 0),
         ("block: &self\n  act: *self\n", 0),
         ("block: [unclosed\n", 0),
@@ -171,6 +178,7 @@ HYDRA = {
     "    def __init__(self, drop):\n        super().__init__()\n"
     "        self.net = nn.Sequential(nn.Linear(4, 4), nn.ReLU(), drop)\n\n"
     "    def training_step(self, batch, index):\n        return self.net(batch[0]).sum()\n",
+    "conf/experiment/safe.yaml": "# @package _global_\nmodel:\n  drop:\n    inplace: false\n",
     "conf/model/mlp.yaml": "_target_: lit.Lit\ndrop:\n  _target_: torch.nn.Dropout\n  inplace: true\n",
 }
 
@@ -179,7 +187,9 @@ HYDRA = {
     ("config", "conditions"),
     [
         ("defaults:\n  - model: mlp\n", [("conf/model/mlp.yaml:4 sets model.drop.inplace",)]),
-        ("defaults:\n  - model: mlp\nmodel:\n  drop:\n    inplace: false\n", []),
+        ("defaults:\n  - model: mlp\nmodel:\n  drop:\n    inplace: off\n", []),
+        ("defaults:\n  - model: mlp\n  - experiment: safe\n", []),
+        ("defaults:\n  - model: mlp\n  - override model: other\n", []),
         (
             "defaults:\n  - _self_\n  - model/mlp\nmodel:\n  drop:\n    inplace: false\n",
             [("conf/model/mlp.yaml:4 sets model.drop.inplace",)],
@@ -188,6 +198,20 @@ HYDRA = {
 )
 def test_a_flag_that_hydra_sets_is_named_with_its_line(project, config, conditions):
     assert [each.conditions for each in conflicts(project(HYDRA | {"conf/config.yaml": config}))] == conditions
+
+
+@pytest.mark.parametrize(
+    "change", ["cfg.model.drop.inplace = False", "OmegaConf.update(cfg, 'model.drop.inplace', False)"]
+)
+def test_a_flag_that_the_code_switches_off_again(project, change):
+    script = "from omegaconf import OmegaConf\n" + HYDRA["train.py"].replace("(cfg):\n", f"(cfg):\n    {change}\n")
+    assert conflicts(project(HYDRA | {"train.py": script, "conf/config.yaml": "defaults:\n  - model: mlp\n"})) == ()
+
+
+def test_aliases_that_multiply_come_to_an_end(project):
+    levels = "".join(f"  a{n}: &a{n} [{', '.join([f'*a{n - 1}'] * 9)}]\n" for n in range(1, 11))
+    folder = project(HYDRA | {"conf/config.yaml": f"model:\n  a0: &a0 [1]\n{levels}"})
+    assert finder.analyse(Workspace.discover([folder]), cache=False).coverage.internal_errors == ()
 
 
 @pytest.mark.parametrize(("call", "count"), [("model.keep_inputs_alive()", 1), ("model.describe()", 0)])

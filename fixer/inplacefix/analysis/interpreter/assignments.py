@@ -34,6 +34,8 @@ def assign(target: ast.expr, value: Value, frame: Frame, statement: ast.stmt | a
         frame.step = (statement, (), None, owner)
         if isinstance(owner, Object):
             owner.set(frame, name if name[0] != "_" else private_name(name, frame.class_name), value)
+        elif isinstance(owner, dict):  # a configuration, which allows attribute access
+            owner[name] = value
     elif type(target) is ast.Subscript:
         owner, index = evaluate(target.value, frame), evaluate(target.slice, frame)
         frame.step = (statement, (owner, index, value), None, Target(target))

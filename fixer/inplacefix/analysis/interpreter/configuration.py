@@ -7,9 +7,10 @@ import json
 import posixpath
 import re
 
+from inplacefix.analysis.interpreter import access
 from inplacefix.analysis.interpreter.builtins import on_constants
 from inplacefix.analysis.interpreter.constants import MAX_ITEMS, MISSING
-from inplacefix.analysis.interpreter.core import Args, Body, Frame, Kwargs, Object, Value, known, name_of
+from inplacefix.analysis.interpreter.core import Args, Body, Frame, Kwargs, Object, Value, argument, known, name_of
 from inplacefix.analysis.interpreter.library import External, first_argument, provides
 from inplacefix.analysis.interpreter.natives import Native
 from inplacefix.analysis.interpreter.unknowns import Setting, setting
@@ -54,6 +55,14 @@ def _loader(name: str) -> Body:
 
 for _name in ("json.load", "json.loads", "yaml.load", "yaml.safe_load", "yaml.full_load", "omegaconf.OmegaConf.load"):
     provides(_name)(_loader(_name))
+
+
+@provides("omegaconf.OmegaConf.update")
+def _update(frame: Frame, args: Args, kwargs: Kwargs) -> None:
+    table, (*outer, last) = argument(args, kwargs, 0, "cfg"), str(argument(args, kwargs, 1, "key")).split(".")
+    for key in outer:
+        table = access.item(frame, table, key)
+    access.set_item(frame, table, last, argument(args, kwargs, 2, "value"))
 
 
 def read(frame: Frame, path: str) -> dict[str, object]:

@@ -193,17 +193,22 @@ class Function(Object):
 
 def _makes_wrapper(decorator: Value) -> bool:
     """Whether it ends by returning a function of its own making, which calls the one that it was given."""
+    if isinstance(decorator, Class):
+        return _makes_wrapper(decorator.members.get("__call__"))
     if not isinstance(decorator, Function) or not decorator.namespace.is_users:
         return isinstance(decorator, Decorator)
     node: ast.AST = decorator.node
     given: set[str] = set()
     while isinstance(node, ast.FunctionDef) and isinstance(last := node.body[-1], ast.Return) and last.value:
-        given.update(each.arg for each in node.args.args[:1])
+        given.update(each.arg for each in node.args.args[:2])
         returned = {each.id for each in ast.walk(last.value) if type(each) is ast.Name}
         inner = [each for each in node.body if isinstance(each, ast.FunctionDef) and each.name in returned]
         if not inner:
             break
         node = inner[-1]
+    match node:
+        case ast.FunctionDef(body=[ast.Return(value=ast.Call(func=ast.Call()))]):  # `return torch.no_grad()(function)`
+            return True
     calls = (each for each in ast.walk(node) if type(each) is ast.Call)
     return node is not decorator.node and any(getattr(each.func, "id", "") in given for each in calls)
 

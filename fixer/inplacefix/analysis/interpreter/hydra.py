@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import posixpath
+from contextlib import suppress
 
 from inplacefix.analysis.interpreter import access, protocol
 from inplacefix.analysis.interpreter.configuration import as_settings, read
@@ -16,12 +17,18 @@ _MAX_DEPTH = 6
 _Table = dict[str, object]
 
 
+class _Overridden(Exception):
+    """A defaults list replaces an earlier choice. That is not followed, so the configuration is unknown."""
+
+
 def _main(frame: Frame, args: Args, kwargs: Kwargs) -> Value:
     folder, name = argument(args, kwargs, 0, "config_path") or ".", argument(args, kwargs, 1, "config_name")
 
     def decorate(frame: Frame, functions: Args, _: Kwargs) -> Value:
         def task(frame: Frame, args: Args, kwargs: Kwargs) -> Value:
-            table = None if args or kwargs or type(name) is not str else _composed(frame, str(folder), name, "", 0)
+            table = None
+            with suppress(_Overridden):
+                table = None if args or kwargs or type(name) is not str else _composed(frame, str(folder), name, "", 0)
             return protocol.call(frame, functions[0], [as_settings(frame, table)] if table else args, kwargs)
 
         return Native("task", task)
@@ -34,7 +41,11 @@ PROVIDED["hydra.main"] = Decorator("hydra.main", _main)
 
 def _composed(frame: Frame, root: str, name: str, package: str, depth: int) -> _Table:
     """The file `name` with its defaults list, placed under `package`. Later entries win, and its own keys come last."""
-    own = read(frame, posixpath.join(root, f"{name.removesuffix('.yaml')}.yaml")) if depth < _MAX_DEPTH else {}
+    path = posixpath.join(root, f"{name.removesuffix('.yaml')}.yaml")
+    own = read(frame, path) if depth < _MAX_DEPTH else {}
+    match (frame.state.project.text_of(frame, path) or "").split(maxsplit=3) if own else ():
+        case ["#", "@package", declared, *_] if declared != "_group_":
+            package = declared.removeprefix("_global_").lstrip(".")
     listed = own.pop("defaults", None)
     entries = [each.value if isinstance(each, Scalar) else each for each in listed] if isinstance(listed, list) else []
     result: _Table = {}
@@ -45,6 +56,8 @@ def _composed(frame: Frame, root: str, name: str, package: str, depth: int) -> _
             _merge(result, own)
             continue
         group, option = next(iter(entry.items())) if isinstance(entry, dict) and entry else posixpath.split(str(entry))
+        if group.startswith("override ") and "hydra/" not in group:
+            raise _Overridden
         group, _, renamed = group.rpartition(" ")[2].partition("@")
         inner = ".".join(filter(None, (package, renamed or group.strip("/").replace("/", "."))))
         file = posixpath.join(posixpath.dirname(name), group, str(option.value if type(option) is Scalar else option))
@@ -69,6 +82,9 @@ def _instantiate(frame: Frame, args: Args, kwargs: Kwargs) -> Value:
 
 
 def _built(frame: Frame, config: Value, args: Args = ()) -> Value:
+    frame.state.work += isinstance(config, (list, dict))  # with YAML's aliases, a small file can be a vast tree
+    if frame.state.exhausted:
+        return frame.state.opaque("not built")
     if type(config) is list:
         return [_built(frame, each) for each in config]
     if type(config) is not dict:

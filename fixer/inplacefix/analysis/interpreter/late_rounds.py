@@ -43,7 +43,7 @@ def late_rounds(loop: ast.For, items: Sequence[Value], frame: Frame) -> set[int]
             near = (bound + step for bound in bounds if isinstance(bound, int) for step in (0, -1, 1))
             turning = [number for number in near if number in numbers and holds(condition, number) not in usual]
             found.update(map(numbers.index, turning[:1]))
-    return found
+    return {each for position in found for each in (position, position + 1) if each < len(items) - 1}  # and its sequel
 
 
 def _arithmetic_tests(node: ast.expr, counter: str) -> Iterator[ast.expr]:

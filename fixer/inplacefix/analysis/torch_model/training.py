@@ -257,10 +257,12 @@ opaque.METHODS.update(dict.fromkeys(("assertRaises", "assertRaisesRegex"), lambd
 
 
 def _fit(frame: Frame, owner: Opaque, args: Args, kwargs: Kwargs) -> Missing:
-    """One step of Lightning's loop. Its other hooks are left out, so it cannot show that a write is harmless."""
+    """One step of Lightning's loop. Most of its hooks are left out, so it cannot show that a write is harmless."""
     model, step = argument(args, kwargs, 0, "model"), frame.step
     if isinstance(model, Module) and model.cls.owner_of("training_step"):
         frame.state.decisions.configured = True
+        for hook, *given in (("setup", "fit"), ("configure_optimizers",), ("on_fit_start",), ("on_train_start",)):
+            model.special(frame, hook, *given)
         batch = Opaque(hash((model.key, "batch")))
         batch.is_data = True
         loss = access.call_method(frame, model, "training_step", batch, frame.state.unknown("batch_idx"))
