@@ -274,3 +274,13 @@ def test_a_set_of_unknown_values_is_gone_through_in_one_order(project):
     text = "import sys\n" + net(init, "out = self.fc(x).exp()\nout *= self.signs > 0\nreturn out")
     [finding] = repair_statically(project({"model.py": text})).findings
     assert finding.accepted
+
+
+def test_a_constructors_write_to_its_weight_goes_without_gradients_and_stays(project):
+    init = "bias = self.fc.bias.view(2, 2)\nbias[:, 0] += 5\nbias[:, 1] -= 5"
+    folder = project({"model.py": net(init, "return self.fc(x)") + TRAIN.format("")})
+    assert all(each.accepted for each in repair_statically(folder).findings)
+    exec((folder / "model.py").read_text(), variables := {})
+    bias = variables["net"].fc.bias
+    assert (bias.detach() / 5).round().tolist() == [1, -1, 1, -1]
+    assert bias.grad is not None

@@ -4,6 +4,7 @@ import shutil
 
 import pytest
 
+from inplacefix.analysis.equivalence import judge
 from inplacefix.findings import Verdict
 from tests.conftest import CORPUS
 from tests.repair.repairing import repair_statically, sources
@@ -33,6 +34,13 @@ def test_the_repair_prints_the_right_numbers(name, rewrites_all, tmp_path):
     folder = copy(TRAPS / "fix" / name, tmp_path)
     repair_statically(folder, all=rewrites_all)
     assert_prints(folder, (TRAPS / "fix" / name / "expected.txt").read_text())
+
+
+@pytest.mark.parametrize("name", names("fix"))
+def test_an_edit_is_right_where_no_caller_is_cheap_enough_to_watch(name, tmp_path, monkeypatch):
+    monkeypatch.setattr(judge, "_QUICK_WORK", 0)
+    if repair_statically(folder := copy(TRAPS / "fix" / name, tmp_path)).written or name not in WITHOUT_A_REPAIR:
+        assert_prints(folder, (TRAPS / "fix" / name / "expected.txt").read_text())
 
 
 @pytest.mark.parametrize("name", sorted(WITHOUT_A_REPAIR))

@@ -114,6 +114,12 @@ class Analysis:
         """With `focus`, the edits of other files are in place, but only those of these files are in question."""
         return self._judge.judge(patched, patched.changed if focus is None else focus, seen or Seen())
 
+    def try_harder(self) -> bool:
+        """From now on, judge a refused edit on costly routes too. False if that can change no answer so far."""
+        judge = self._judge
+        was_thorough, judge.is_thorough = judge.is_thorough, judge.has_left_routes_out
+        return judge.is_thorough and not was_thorough
+
     def unpickled_at(self) -> str | None:
         """A line that loads a whole model for training. No constructor runs for that one."""
         return self._judge.unpickled_at()

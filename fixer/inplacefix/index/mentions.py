@@ -78,10 +78,13 @@ class Mentions:
         return self._named[name]
 
     def replacing(self, name: str) -> list[Mention]:
-        """The lines that set this attribute on some object other than `self`."""
+        """The lines that set this attribute on some object other than `self`, or hand on the object with its name."""
 
         def may_set(text: str) -> bool:
-            return any(text.count(target) > text.count(f"self{target}") for target in (f".{name} ", f".{name}="))
+            is_quoted = f'{name}"' in text or f"{name}'" in text
+            return is_quoted or any(
+                text.count(target) > text.count(f"self{target}") for target in (f".{name} ", f".{name}=")
+            )
 
         if name not in self._replacing:
             found = self._replacing[name] = []

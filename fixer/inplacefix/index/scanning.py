@@ -5,10 +5,11 @@ from __future__ import annotations
 import ast
 from collections.abc import Iterator
 from enum import Enum, auto
+from itertools import pairwise
 from pathlib import Path
 from typing import NamedTuple
 
-from inplacefix.index.syntax import last_name, root_name
+from inplacefix.index.syntax import constant, last_name, root_name
 from inplacefix.sources.roots import is_package
 
 _FINDS_DEFINITIONS = frozenset({
@@ -75,9 +76,22 @@ class ScannedFile:
             for node in ast.walk(statement):
                 if type(node) in _NAMING and (named := reader.mention(node)):
                     self.names.setdefault(named[0], []).append(named[1]._replace(within=within))
+                if type(node) is ast.Call:
+                    for name in _patched_by(node):
+                        patching = Mention(path, node.lineno, Use.REPLACE, is_attribute=True)
+                        self.names.setdefault(name, []).append(patching._replace(within=within))
                 if type(node) in (ast.Call, ast.Attribute) and last_name(node) in _MAY_MATTER:
                     self.ways += ((way, at._replace(within=within)) for way, at in reader.ways(node))
                     self.hooks += (site._replace(at=site.at._replace(within=within)) for site in reader.hook(node))
+
+
+def _patched_by(call: ast.Call) -> Iterator[str]:
+    """The attributes that it may replace by name, as `setattr(F, "relu", spy)` or `patch("torch.relu")` does."""
+    for owner, name in pairwise([None, *call.args] if last_name(call) not in ("getattr", "hasattr") else ()):
+        if isinstance(text := constant(name), str):
+            is_dotted = owner is None and last_name(call) == "patch"
+            if is_dotted or (isinstance(owner, (ast.Name, ast.Attribute)) and getattr(owner, "id", "") != "self"):
+                yield text.rpartition(".")[2]
 
 
 class _Reader:

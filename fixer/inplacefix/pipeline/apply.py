@@ -148,6 +148,8 @@ def _narrowed(workspace: Workspace, options: Options, whole: Report, part: Repor
 
     def is_proved(some: list[Finding]) -> bool:
         judgement = analysis.judge(patched(workspace, some)) if some else None
+        if judgement and not judgement.keeps_values and analysis.try_harder():
+            return is_proved(some)
         errors.extend([judgement.error] if judgement and judgement.error else [])
         return judgement is None or judgement.keeps_values
 

@@ -27,7 +27,12 @@ def choose(prover: Prover, cases: Cases) -> Cases:
     context = [candidate for candidate in verified if not candidate.needs_run]
     chooser = _Chooser(prover)
     conflicts = [case.conflict for case in still_open.values()]
-    chosen = chooser.choose(conflicts, context if not context or prover.examine(context).is_safe else [])
+    context = context if not context or prover.examine(context).is_safe else []
+    chosen = chooser.choose(conflicts, context)
+    refused = [case.conflict for key, case in still_open.items() if key in chooser.objections and key not in chosen]
+    if refused and prover.try_harder():
+        chooser.objections.clear()
+        chosen |= chooser.choose(refused, [*context, *chosen.values()])
     settlements = filter(None, (case.settlement for case in cases.values()))
     rejected = {edits_of([candidate]) for settlement in settlements for candidate, _ in settlement.rejected}
     for key, case in still_open.items():

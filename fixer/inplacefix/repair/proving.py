@@ -34,7 +34,7 @@ class Examination:
 
 
 class Prover:
-    """The same question always gets the same answer, which it remembers."""
+    """It remembers its answers. Only `try_harder` can turn a refusal."""
 
     def __init__(self, workspace: Workspace, analysis: Analysis) -> None:
         self.workspace = workspace
@@ -53,6 +53,12 @@ class Prover:
         if key not in self._examined:
             self._examined[key] = self._examine(*key)
         return self._examined[key]
+
+    def try_harder(self) -> bool:
+        """Whether the analysis can do more about a refusal, at a much higher cost. It will from now on."""
+        can_do_more = self.analysis.try_harder()
+        self._examined = {key: each for key, each in self._examined.items() if each.is_safe or not can_do_more}
+        return can_do_more
 
     def examiner_among(self, everything: Collection[Candidate]) -> Callable[[Collection[Candidate]], Examination]:
         """The edits must fit together. With all of them in place, it follows the code that reaches some."""

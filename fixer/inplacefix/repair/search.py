@@ -186,7 +186,8 @@ class _Searcher:
         yield from guesses
 
     def _is_proved(self, repairs: Sequence[Candidate]) -> bool:
-        return self.prover.examine(repairs).is_safe or self.prover.examine(repairs, self.seen).is_safe
+        is_safe = self.prover.examine(repairs).is_safe or self.prover.examine(repairs, self.seen).is_safe
+        return is_safe or (self.prover.try_harder() and self._is_proved(repairs))
 
     def _selection(self) -> _Selection:
         selection: _Selection = {}

@@ -16,10 +16,12 @@ from inplacefix.repair.proving import Prover
 from inplacefix.repair.resolve import Resolver
 from inplacefix.sources.workspace import Workspace
 from inplacefix.verify.trial import Outcome
+from inplacefix_rules.repairs.updates import is_initialisation
 from inplacefix_rules.site import Candidate, Kind
 
 _KEEPS_VALUES = "the analysis shows that the edit keeps every value"
 _HARMLESS = f"the write fails nowhere, and {_KEEPS_VALUES}"
+_INITIALISES = "the write gives a weight its first values, which torch allows only without gradients"
 _WORKS = "although it went through the save and the write, so the code may work as it is"
 _A_CHOICE = "the repair is a choice about the training"
 _NOT_RUN = Doubt("nothing was run")
@@ -72,6 +74,9 @@ def _unsettled(prover: Prover, case: Case, neighbours: Sequence[Conflict]) -> Fi
         missed = prover.misses_pickle(conflict, case.proved)
         return unverified(case.proved, True, _joined(f"{doubt}, but {_KEEPS_VALUES}", missed))
     possible = list(candidates(prover.resolver, conflict, neighbours))
+    site = prover.resolver.site(conflict.write, conflict)
+    if possible and site and is_initialisation(site) and prover.is_always_a_leaf(conflict):
+        return unverified(possible[0], True, f"{doubt}, but {_INITIALISES}")
     if case.objection or any(candidate.needs_run for candidate in possible):
         hint = hint or _run_command(prover, conflict)
     if possible and possible[0].needs_run and conflict.harm is Harm.LEAF:

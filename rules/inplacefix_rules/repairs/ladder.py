@@ -20,7 +20,7 @@ def ladder(site: WriteSite, out_of_place: Iterable[Candidate] = (), is_flag: boo
         yield from out_of_place
     elif installed.is_out_of_reach(site):
         yield from installed.at_construction(site, is_flag)
-    elif updates.is_leaf_update(site):
+    elif updates.is_leaf_update(site) or updates.is_initialisation(site):
         yield from updates.without_gradients(site)
     elif updates.is_weight_update(site):
         yield from training_edits(site)

@@ -38,6 +38,17 @@ def is_weight_update(site: WriteSite) -> bool:
     return not in_forward and (site.op == "copy_" or _descends(site))
 
 
+def is_initialisation(site: WriteSite) -> bool:
+    """A constructor, or a method that it calls, fills in a weight of its own. No gradient is meant to pass."""
+    given = set(names.parameters(site.at.scope)[1:])
+    written = {names.root_name(place.node) for place in targets.written(site)}
+    in_constructor = any(getattr(frame.scope.node, "name", "") == "__init__" for frame in site.frames)
+    in_forward = any(getattr(frame.scope.node, "name", "") in _FORWARDS for frame in site.frames)
+    is_method = isinstance(site.at.scope.scope.node, ast.ClassDef) if in_constructor else False
+    is_weight = site.fault is Fault.LEAF and site.holder is Holder.PARAMETER
+    return is_weight and is_method and not in_forward and given.isdisjoint(written)
+
+
 def _descends(site: WriteSite) -> bool:
     words = (name.rpartition(".")[2] for name in names.names_in(site.at.statement.node, ast.Load))
     return any(map(_DESCENT.search, words))

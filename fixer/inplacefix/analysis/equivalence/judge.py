@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Collection, Mapping, Sequence, Set
 from dataclasses import replace
 from functools import lru_cache, partial
+from itertools import accumulate
 from pathlib import Path
 
 from inplacefix.analysis.detection.entries import Entry
@@ -13,7 +14,7 @@ from inplacefix.analysis.equivalence.callers import Callers
 from inplacefix.analysis.equivalence.changes import Change, change_between
 from inplacefix.analysis.equivalence.hooks import hooks_at
 from inplacefix.analysis.equivalence.ledger import Hooks, Premises
-from inplacefix.analysis.equivalence.outcomes import Contrast, Observed, compare, outcome_of
+from inplacefix.analysis.equivalence.outcomes import Contrast, Observed, compare, conflicts_on, outcome_of
 from inplacefix.analysis.equivalence.routes import Route, Routes, lines_of
 from inplacefix.analysis.equivalence.trail import Line
 from inplacefix.analysis.interpreter.project import Project
@@ -26,6 +27,8 @@ from inplacefix.parallel import Advance
 from inplacefix.sources.source_file import SourceFile, UnreadableSource
 from inplacefix.sources.workspace import Workspace
 
+# Of the routes that are watched at first. Watching one costs some thirty times more than following it.
+_QUICK_WORK = 2_000
 _REMEMBERED_PASSES = 500
 _REMEMBERED_COMPARISONS = 2_000
 
@@ -43,6 +46,9 @@ class Judge:
         self._edited = Project(workspace, layout)
         self._routes = Routes(self._project, results)
         self._conflicts = conflicts
+        self.is_thorough = False  # what the cheaper routes cannot prove is judged again on all
+        self.has_left_routes_out = False  # of a refusal
+        self._found = lru_cache(_REMEMBERED_PASSES)(partial(conflicts_on, self._project))
         self._original = lru_cache(_REMEMBERED_PASSES)(partial(outcome_of, self._project))
         self._comparisons: dict[object, Contrast] = {}
         self._changes: dict[tuple[Path, int], Change] = {}
@@ -80,7 +86,7 @@ class Judge:
         files = frozenset[Path](changes).union(*{route.files for route in routes})
         self._turn_to(patched, changes.keys(), files)
         try:
-            return replace(interpreting(lambda: self._judge_on(routes, changes, seen)), files=files)
+            return replace(interpreting(lambda: self._judge_cheaply_first(routes, changes, seen)), files=files)
         except Exception as error:  # a gap in the model proves nothing, and is reported
             return Judgement(True, error=internal_error(min(changes), "judging an edit", error))
 
@@ -94,7 +100,24 @@ class Judge:
         self._latest = focus, files
         self._edited.switch_to(patched, afresh=focus)  # so that the passes reach the edits outside functions
 
-    def _judge_on(self, routes: list[Route], changes: Mapping[Path, Change], seen: Seen) -> Judgement:
+    def _judge_cheaply_first(self, routes: list[Route], changes: Mapping[Path, Change], seen: Seen) -> Judgement:
+        """A caller that is not watched is unknown, so an edit that passes without it holds for every caller."""
+        by_work = sorted(routes, key=lambda route: route.work)
+        costly = [
+            route
+            for route, spent in zip(by_work, accumulate(each.work for each in by_work), strict=True)
+            if spent > _QUICK_WORK
+        ]
+        judgement = self._judge_on([route for route in routes if route not in costly], costly, changes, seen)
+        if costly and not (judgement.keeps_values and judgement.followed):
+            self.has_left_routes_out = True
+            return self._judge_on(routes, (), changes, seen) if self.is_thorough else judgement
+        return judgement
+
+    def _judge_on(
+        self, routes: list[Route], unwatched: Collection[Route], changes: Mapping[Path, Change], seen: Seen
+    ) -> Judgement:
+        """The `unwatched` routes only show which conflicts are left."""
         plain = Premises(max(map(self._mentions.precision, changes)))
         routes = routes + self._for_unreached(routes, changes)
         originals = [each for route in routes for each in self._originals(route, plain)]
@@ -118,6 +141,9 @@ class Judge:
                 return Judgement(
                     True, reason=f"callers of `{callee}` would no longer see their argument change, and {reason}"
                 )
+        compared += (
+            Contrast(None, False, [], [], self._found(each), conflicts_on(self._edited, each)) for each in unwatched
+        )
         reached = lines_of({lines for each in compared for lines in each.reached})
         before = merged(conflict for each in compared for conflict in each.before)
         met = {write_key(conflict.write) for conflict in before}

@@ -109,9 +109,6 @@ def outcome_of(project: Project, route: Route, training: bool, premises: Premise
     held, elsewhere = ledger.written_while_held(), _written(ledger, [*foreign, *tensors_in(module_level)])
     left_in_arguments, for_backward = _written(ledger, arguments), ledger.read_by_backward()
     ledger.disturb(tensors_in(done.results[-1:]))  # a caller may write to a result, and count on who sees that
-    searched = (
-        run_pass(project, route.entry, route.choices, aim=Aim.FIND_AGAIN) if route.has_violations and training else done
-    )
     return Observed(
         observations=ledger.observations,
         results=results,
@@ -128,8 +125,12 @@ def outcome_of(project: Project, route: Route, training: bool, premises: Premise
         blind=ledger.trail.blind,
         handed_over=ledger.trail.handed_over,
         lacks_layers=bool(done.tape.unfollowed),
-        conflicts=conflicts_of(searched) if training else [],
+        conflicts=[] if not training else conflicts_on(project, route) if route.has_violations else conflicts_of(done),
     )
+
+
+def conflicts_on(project: Project, route: Route) -> list[Conflict]:
+    return conflicts_of(run_pass(project, route.entry, route.choices, aim=Aim.FIND_AGAIN))
 
 
 def _written(ledger: Ledger, tensors: Iterable[Tensor]) -> Counter[int]:
