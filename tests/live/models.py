@@ -156,3 +156,60 @@ class Halves(Aliased):
         out = self.fc(x).to(torch.bfloat16)
         out += x
         return out
+
+
+REGISTRY = []
+
+
+class Registering(nn.Module):
+    def __init_subclass__(cls, scale=1):
+        cls.scale = scale
+        REGISTRY.append(cls)
+
+
+class Weighted(nn.Module):
+    scale = 1
+
+    def __init__(self):
+        super().__init__()
+        self.fc, self.weight = nn.Linear(4, 4), nn.Parameter(torch.eye(4))
+
+    def forward(self, x):
+        out = self.fc(x)
+        out += x @ self.weight
+        return out * self.scale
+
+
+class Registered(Weighted, Registering, scale=3):
+    pass
+
+
+class Activated(nn.Module):
+    def __init__(self, reads_again=False, act=nn.ReLU(True)):  # noqa: B008
+        super().__init__()
+        self.fc, self.act, self.reads_again = nn.Linear(4, 4), act, reads_again
+
+    def forward(self, x):
+        h = self.fc(x)
+        return self.act(h) + h if self.reads_again else self.act(h)
+
+
+class ReadingMixin:
+    def forward(self, x):
+        h = self.fc(x)
+        return self.act(h) + h
+
+
+class AddingMixin:
+    def forward(self, x):
+        h = self.fc(x)
+        h += x
+        return self.act(h)
+
+
+class MixedReading(ReadingMixin, Activated):
+    pass
+
+
+class MixedAdding(AddingMixin, Activated):
+    pass

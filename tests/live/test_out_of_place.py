@@ -158,3 +158,37 @@ def test_a_compiled_part_is_named_and_the_rest_is_changed():
 def test_anything_but_a_module_is_refused():
     with pytest.raises(TypeError, match=r"takes a torch\.nn\.Module, not dict"):
         inplacefix.out_of_place({})
+
+
+def test_a_registry_of_subclasses_keeps_the_original_and_class_options_hold():
+    model, original = pair(models.Registered)
+    assert left_by(model) == []
+    assert [models.Registered] == models.REGISTRY
+    assert_same(numbers(model, X), numbers(original, X))
+
+
+def test_a_parametrization_can_still_be_removed():
+    model = nn.utils.parametrizations.orthogonal(models.Weighted())
+    expected = numbers(model, X)[:2]
+    assert left_by(model) == []
+    nn.utils.parametrize.remove_parametrizations(model, "weight")
+    hook_every_leaf(model)
+    assert_same(numbers(model, X)[:2], expected)
+
+
+def test_a_layer_that_instances_share_as_a_default_argument_changes_in_one_only():
+    model, other = models.Activated(), models.Activated(reads_again=True)
+    expected = numbers(other, X)
+    assert left_by(model) == []
+    assert (model.act.inplace, other.act.inplace) == (False, True)
+    assert_same(numbers(other, X), expected)
+
+
+def test_the_methods_of_a_plain_mixin_are_read():
+    model, original = pair(lambda: models.MixedReading(act=nn.ReLU(True)))
+    assert len(left_by(model)) == 1
+    assert_same(numbers(model, X), numbers(original, X))
+    model, original = pair(lambda: models.MixedAdding(act=nn.ReLU(True)))
+    assert left_by(model) == []
+    hook_every_leaf(model)
+    assert_same(numbers(copy.deepcopy(model), X), numbers(original, X))

@@ -3,11 +3,13 @@
 from __future__ import annotations
 import __future__
 
+import abc
 import copyreg
 import functools
 import hashlib
 import inspect
 import linecache
+import sys
 import types
 import warnings
 from collections.abc import Iterator
@@ -31,6 +33,8 @@ def is_revised(cls: type) -> bool:
 
 def revised(cls: type, revisions: tuple[Revision, ...]) -> type:
     """A class of the same name. Each edited method comes just before its owner, so `super()` finds it too."""
+    if cls.__module__ == "torch.nn.utils.parametrize":  # torch counts on its own class coming first
+        return _unannounced(cls, (revised(cls.__bases__[0], revisions),), dict(vars(cls)))
     origin, earlier = vars(cls).get(_ORIGIN, (cls, ()))
     return _revised(origin, earlier + revisions)
 
@@ -71,7 +75,16 @@ def _still_fit(revisions: tuple[Revision, ...]) -> bool:
 def _subclass(like: type, bases: tuple[type, ...], revisions: list[Revision]) -> type:
     members = {name: getattr(like, name) for name in ("__module__", "__qualname__", "__doc__", "__annotations__")}
     members |= {each.name: _method(each) for each in revisions} | {_ORIGIN: (like, ())}
-    return types.new_class(like.__name__, bases, exec_body=lambda body: body.update(members))
+    return _unannounced(like, bases, members)
+
+
+def _unannounced(like: type, bases: tuple[type, ...], members: dict[str, Any]) -> type:
+    """Made without the metaclass's code and `__init_subclass__`, which would register it in place of the original."""
+    screen = type("Screen", (sys.modules["torch"].nn.Module,), {"__init_subclass__": lambda cls: None})
+    maker: Any = abc.ABCMeta if isinstance(like, abc.ABCMeta) else type
+    made: type = maker.__new__(type(like), like.__name__, (screen, *bases), members)
+    made.__bases__ = bases
+    return made
 
 
 @functools.cache

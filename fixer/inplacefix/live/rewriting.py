@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 import inspect
 import sys
 from collections import defaultdict
@@ -45,12 +46,32 @@ def rewrite(model: Any) -> tuple[str, ...]:
         return (f"all of it, after an internal error (a bug in inplacefix): {type(error).__name__}: {error}",)
     finally:
         sys.setrecursionlimit(limit)
-    for layer in model.modules():
-        if id(layer) in variant.flags_off:
-            layer.inplace = False
-        if id(layer) in variant.classes:
-            object.__setattr__(layer, "__class__", variant.classes[id(layer)])
+    layers = {id(layer): layer for layer in model.modules()}
+    layers |= _unshare(model, {*variant.flags_off, *variant.classes})
+    for key in variant.flags_off:
+        layers[key].inplace = False
+    for key, cls in variant.classes.items():
+        object.__setattr__(layers[key], "__class__", cls)
     return left
+
+
+def _unshare(model: Any, changing: set[int]) -> dict[int, Any]:
+    """With `def __init__(self, act=nn.ReLU(True))`, all instances have one layer. This model gets a twin of it."""
+    given: list[Any] = []
+    for cls in {cls for layer in model.modules() for cls in type(layer).__mro__}:
+        init: Any = inspect.unwrap(vars(cls).get("__init__", object))
+        given += [*vars(cls).values(), *(getattr(init, "__defaults__", None) or ())]
+        given += (getattr(init, "__kwdefaults__", None) or {}).values()
+    shared = (
+        each for value in given if issubclass(type(value), sys.modules["torch"].nn.Module) for each in value.modules()
+    )
+    twins = {id(each): copy.copy(each) for each in shared if not changing.isdisjoint(map(id, each.modules()))}
+    for twin in twins.values():
+        twin._modules = copy.copy(twin._modules)  # its parameters and hooks stay the same objects
+    for layer in [twins.get(id(each), each) for each in model.modules()]:
+        for name in [name for name, child in layer._modules.items() if id(child) in twins]:
+            layer._modules[name] = twins[id(layer._modules[name])]
+    return twins
 
 
 class _Rewriter:

@@ -61,7 +61,10 @@ class MirroredLayer(Module):
 class Mirror:
     """For one pass. Keys come from the live objects, so that they are the same in the passes that are compared."""
 
-    def __init__(self, frame: Frame, code: LiveCode, variant: Variant, assigned: Set[str]) -> None:
+    def __init__(self, frame: Frame, code: LiveCode, variant: Variant, assigned: Set[str], classes: Set[type]) -> None:
+        """`classes` are those of the layers, with all their ancestors."""
+        classes = {*classes, *(base for each in variant.classes.values() for base in each.__mro__)}
+        self._mixins = {each for each in classes if not _is_modelled(each.__module__)}
         self.layers: list[MirroredLayer] = []
         self._frame, self._code, self._variant = frame, code, variant
         self._assigned = assigned
@@ -148,7 +151,7 @@ class Mirror:
         return [(is_before, Opaque(id(hook)) if key in with_keywords else self.of(hook)) for key, hook in hooks]
 
     def _class(self, live: type) -> Value | Missing:
-        if not issubclass(live, self._torch.nn.Module | self._torch.autograd.Function):
+        if live not in self._mixins and not issubclass(live, self._torch.nn.Module | self._torch.autograd.Function):
             return MISSING
         ancestors = [base for each in live.__mro__[1:] if isinstance(base := self.of(each), Class)]
         cls = Class(live.__name__, ancestors)

@@ -198,7 +198,8 @@ class _LiveProject(Project):
     def __init__(self, code: LiveCode, layers: dict[int, Any]) -> None:
         super().__init__(code.workspace, Layout((), ()))
         self.code, self.layers, self.variant = code, layers, Variant()
-        self.assigned = assigned_by({cls for layer in layers.values() for cls in type(layer).__mro__})
+        self.classes = {cls for layer in layers.values() for cls in type(layer).__mro__}
+        self.assigned = assigned_by(self.classes)
 
     def namespace(self, location: Path) -> SourceModule:
         return _Entrance(self, location, False) if location == _MODEL else super().namespace(location)
@@ -222,7 +223,7 @@ class _Reflection(Class):
         project = self._project
         if isinstance(frame.observer, Ledger):
             frame.observer.trail = project.trail = _LiveTrail()
-        project.mirror = Mirror(frame, project.code, project.variant, project.assigned)
+        project.mirror = Mirror(frame, project.code, project.variant, project.assigned, project.classes)
         layer = project.mirror.of(self._layer)
         assert isinstance(layer, MirroredLayer)
         return layer
