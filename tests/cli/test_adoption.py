@@ -8,6 +8,7 @@ import pytest
 
 from inplacefix.sources.settings import Settings
 from tests.sources.forms import BROKEN
+from tests.sources.notebooks import notebook
 
 TWO_ON_A_LINE = """
     import torch
@@ -34,6 +35,14 @@ def test_comments_silence_todays_findings_and_not_tomorrows(cli, project):
     assert cli("check", "--add-ignore", cwd=root).stdout == "Added 0 ignore comments in 0 files.\n"
     (root / "new.py").write_text(BROKEN)
     assert {each["path"] for each in cli("check", "--format", "json", cwd=root).json["findings"]} == {"new.py"}
+
+
+def test_a_comment_that_ends_the_cell_above_is_left_alone(cli, project):
+    above = "import torch\nh = torch.ones(2, requires_grad=True).tanh()\n# inplacefix: ignore[IPF003]"
+    root = project({"exp.ipynb": notebook(above, "h += 1", "h.sum().backward()")})
+    assert cli("check", "--add-ignore", cwd=root).returncode == 0
+    commented = notebook(above, "h += 1  # inplacefix: ignore[IPF001]", "h.sum().backward()")
+    assert (root / "exp.ipynb").read_bytes() == commented
 
 
 def test_a_file_that_cannot_take_a_comment_keeps_its_findings(cli, project):

@@ -35,7 +35,8 @@ def suppressing_edit(source: SourceFile, line: int, code: str) -> TextEdit:
     lines, comments = next((found for found in _statements(source.text) if line in found[0]), (range(line + 1), []))
     for comment in comments:
         match = _DIRECTIVE.search(comment.string)
-        if match and match["codes"] and not match["file"]:
+        is_in_cell = source.place(comment.start[0]).cell == source.place(line).cell
+        if match and match["codes"] and not match["file"] and is_in_cell:
             end = source.offset(comment.start[0], 0) + comment.start[1] + match.end("codes")
             return TextEdit(source.path, end, end, f", {code}")
     # The last line is the only one that cannot end in a backslash or inside a string.
