@@ -2,6 +2,8 @@
 
 import sys
 
+import pytest
+
 from inplacefix.findings import Verdict
 from inplacefix.sources.workspace import Workspace
 from inplacefix.verify.command import CommandTrial
@@ -36,6 +38,11 @@ TESTS = """
         assert False
 
 
+    def test_that_ends_in_a_skip():
+        gate(torch.randn(2, requires_grad=True)).sum().backward()
+        pytest.skip()
+
+
     def test_known_failure():
         assert 1 == 2
 
@@ -65,10 +72,11 @@ def test_the_verdict_names_the_tests_and_other_failures_do_not_block_it(cli, pro
     assert "loss" not in done.stdout
 
 
-def test_an_edit_that_breaks_a_passing_test_is_rejected(project):
+@pytest.mark.parametrize("option", ["", " -x"])
+def test_an_edit_that_breaks_a_passing_test_is_rejected(project, option):
     other = "\n    def test_source():\n        assert 'clone' not in gate.__code__.co_names\n"
     root = project({"ops.py": OPS, "test_ops.py": TESTS.partition("    def test_wrong")[0] + other})
-    trial = CommandTrial(workspace := Workspace.discover([root]), PYTEST, RunOptions(), cwd=root)
+    trial = CommandTrial(workspace := Workspace.discover([root]), PYTEST + option, RunOptions(), cwd=root)
     [conflict] = trial.baseline().conflicts
     assert conflict.tests == ("test_ops.py::test_gate[1]", "test_ops.py::test_gate[3]")
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from inplacefix.findings import SuiteResult
+from inplacefix.probe.wire.events import SuiteTestEnded
 from inplacefix.verify.comparison import compare
 from inplacefix.verify.recording import Recording
 
@@ -13,8 +14,9 @@ def failing(recording: Recording) -> set[str]:
 
 def newly_failing(traced: Recording, before: Recording, after: Recording) -> str | None:
     """Says which test the edit breaks. The traced original shows what each does when nothing is overwritten."""
-    for name in sorted(failing(after) & before.tests.keys()):
-        old, new = before.tests[name], after.tests[name]
+    earlier = traced.tests | before.tests  # with `-x`, the original does not get past its first failure
+    for name in sorted(failing(after) & earlier.keys()):
+        old, new = earlier[name], after.tests[name]
         is_excused = name in failing(traced) and not (traced.tests[name].conflicts and old.error is None)
         if not is_excused and (old.error is None or (old.in_place and not new.in_place)):
             return f"with the edit, {name} fails: {new.error}"
@@ -23,7 +25,8 @@ def newly_failing(traced: Recording, before: Recording, after: Recording) -> str
 
 def suite_result(before: Recording, after: Recording) -> SuiteResult:
     met = [name for name, test in before.tests.items() if test.in_place]
-    passing = after.tests.keys() - failing(after)
+    skipped = {each.test for each in after.run.said(SuiteTestEnded) if each.was_skipped}
+    passing = after.tests.keys() - failing(after) - skipped
     return SuiteResult(
         repaired=tuple(name for name in met if name in passing),
         still_failing=tuple(name for name in met if name in failing(after)),
