@@ -13,7 +13,10 @@ class Patches(contextlib.ExitStack):
     """Closing it puts back whatever was replaced."""
 
     def replace(self, owner: Any, name: str, value: Any) -> None:
-        self.callback(setattr, owner, name, getattr(owner, name))
+        if isinstance(owner, type) and name not in vars(owner):  # it is inherited
+            self.callback(delattr, owner, name)
+        else:
+            self.callback(setattr, owner, name, getattr(owner, name))
         setattr(owner, name, value)
 
 

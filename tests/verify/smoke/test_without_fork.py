@@ -1,6 +1,7 @@
 """What macOS and Windows get: one process for all orders, and the guards as the only containment."""
 
 import contextlib
+import os
 import sys
 
 import pytest
@@ -33,10 +34,7 @@ IS_AS_NEW = (
     "len(nn.modules.module._global_forward_hooks), 'left' in sys.path) "
     "== ('ReLU', None, False, torch.float32, 0, False)"
 )
-UNDONE = (
-    "nn.ReLU = nn.GELU; os.environ['LEFT'] = '1'; torch.Tensor.left = lambda x: x; sys.path.append('left'); "
-    "typing.Optional[Net]; os.chdir('/')"
-)
+UNDONE = "os.environ['LEFT'] = '1'; sys.path.append('left'); typing.Optional[Net]; os.chdir('/')"
 
 
 @pytest.fixture(autouse=True)
@@ -63,6 +61,20 @@ def test_the_worker_is_kept_only_while_an_order_leaves_nothing_behind(project):
 
         order = ["undone", "fresh", "switch", "fresh", "held"]
         assert [is_kept_after(name) for name in order] == [True, True, False, True, False]
+
+
+def test_a_patch_reaches_no_other_project_and_a_librarys_own_is_not_lost(project, tmp_path, monkeypatch):
+    (library := tmp_path / "site-packages").mkdir()
+    (library / "extras.py").write_text("import torch\ntorch.Tensor.twice = lambda x: x * 2")
+    monkeypatch.setenv("PYTHONPATH", os.pathsep.join([str(library), *filter(None, sys.path)]))
+    codes = {
+        "patches": "torch.optim.SGD = torch.optim.Adam",
+        "extended": "assert torch.optim.SGD.__name__ == 'SGD'; import extras; torch.ones(1).twice()",
+    }
+    root = project({f"{name}.py": NET.format(code) for name, code in codes.items()} | {"parts/sizes.py": "WIDTH = 4"})
+    with contextlib.closing(Bench(Workspace.discover([root]), RunOptions())) as bench:
+        for name in ("patches", "extended", "extended"):
+            assert bench.search(Request(Plan(f"{name}.py", "Net", {})), SearchGoal(), 1, 60).error is None
 
 
 def test_every_module_is_run_and_the_repair_verified_with_one_import_of_torch(project, cli):

@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+import builtins
 import gc
 import os
 import sys
 import typing
 import weakref
+from types import ModuleType
 from typing import Any
 
 import torch
@@ -14,7 +16,6 @@ import torch
 from .loading.definitions import DefinitionsModule
 
 _PROBE = __name__.rsplit(".", 2)[0]
-_MISSING = object()
 _SWITCHES = (
     "get_default_dtype",
     "is_grad_enabled",
@@ -33,8 +34,9 @@ class CleanSlate:
     def __init__(self) -> None:
         self._modules, self._environment, self._cwd = dict(sys.modules), dict(os.environ), os.getcwd()
         self._lists = [(each, list(each)) for each in (sys.path, sys.meta_path, sys.path_hooks)]
-        layers = {each for each in vars(torch.nn).values() if isinstance(each, type)}
-        owners = (torch, torch.nn, torch.nn.functional, torch.nn.init, torch.Tensor, *layers)
+        parts = (each for part in (torch.nn, torch.optim) for each in vars(part).values() if isinstance(each, type))
+        libraries = (each for each in self._modules.values() if type(each) in (ModuleType, type(torch.backends)))
+        owners = {torch.Tensor, *parts, *libraries}
         self._attributes = [(owner, dict(vars(owner))) for owner in owners]
         self._switches = _switches()
         self._loaded: weakref.WeakSet[Any] = weakref.WeakSet()
@@ -44,12 +46,12 @@ class CleanSlate:
         self._loaded.add(loader)
 
     def restore(self) -> bool:
-        """False if a library still holds some of the project, as a registry does, or a switch of torch has moved."""
+        """False if a library still holds some of the project, as a registry does, or is no longer as it was."""
+        if any(_is_patched(owner, attributes) for owner, attributes in self._attributes):
+            return False
         _forget_project(self._modules)
         for current, earlier in self._lists:
             current[:] = earlier  # type: ignore[assignment]
-        for owner, attributes in self._attributes:
-            _put_back(owner, attributes)
         os.environ.clear()
         os.environ.update(self._environment)
         os.chdir(self._cwd)
@@ -65,7 +67,10 @@ class CleanSlate:
 def _switches() -> list[object]:
     modes: object = getattr(torch.overrides, "_get_current_function_mode_stack", list)()
     hooks = [len(each) for name, each in vars(torch.nn.modules.module).items() if name.endswith("_hooks")]
-    return [modes, hooks, torch.backends.cudnn.enabled, *(getattr(torch, name, bool)() for name in _SWITCHES)]
+    saving = getattr(getattr(torch._C, "_autograd", None), "_top_saved_tensors_default_hooks", bool)(False)
+    dispatching = getattr(torch._C, "_len_torch_dispatch_stack", bool)()
+    backends = torch.backends.cudnn.enabled, torch.backends.mkldnn.enabled
+    return [modes, hooks, saving, dispatching, backends, *(getattr(torch, name, bool)() for name in _SWITCHES)]
 
 
 def _forget_project(earlier: dict[str, Any]) -> None:
@@ -78,16 +83,25 @@ def _forget_project(earlier: dict[str, Any]) -> None:
     sys.modules.update(earlier)
 
 
-def _put_back(owner: Any, attributes: dict[str, Any]) -> None:
-    """Torch itself adds to its modules, and changes their private names, as it loads more of itself."""
-    is_class, current = isinstance(owner, type), vars(owner)
-    for name in {*attributes, *(current if is_class else ())}:
-        if current.get(name, _MISSING) is attributes.get(name, _MISSING) or (name[0] == "_" and not is_class):
+def _is_patched(owner: Any, earlier: dict[str, Any]) -> bool:
+    """To undo a patch would be wrong where a library has made it on import, since that library stays loaded.
+
+    Libraries change their own private names and plain values, and torch wraps functions as it loads more of itself.
+    """
+    current = dict(vars(owner))
+    is_fixed = isinstance(owner, type) or owner in (builtins, torch, torch.nn, torch.nn.functional)
+    for name in {*earlier, *current}:
+        old, new = earlier.get(name), current.get(name)
+        if old is new or isinstance(new, ModuleType) or (name.startswith("_") and not isinstance(owner, type)):
             continue
-        if name in attributes:
-            setattr(owner, name, attributes[name])
-        else:
-            delattr(owner, name)
+        is_wrapper = old is not None and getattr(new, "__wrapped__", None) is old
+        if (
+            (is_fixed or callable(old))
+            and not is_wrapper
+            and not str(getattr(new, "__module__", "")).startswith(_PROBE)
+        ):
+            return True
+    return False
 
 
 def _clear_caches() -> None:
