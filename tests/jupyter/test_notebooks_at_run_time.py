@@ -9,7 +9,12 @@ import pytest
 from nbclient import NotebookClient
 from nbformat.v4 import new_code_cell, new_notebook
 
+from inplacefix.findings import Verdict
 from inplacefix.report.styles import plain
+from inplacefix.sources.workspace import Workspace
+from inplacefix.verify.command import CommandTrial
+from inplacefix.verify.trial import RunOptions
+from tests.runner.forked import edited
 from tests.sources.notebooks import notebook
 
 IMPORTS = "%env SOME=thing\nimport torch\nfrom torch import nn\ntorch.manual_seed(0)"
@@ -64,6 +69,26 @@ def test_apply_verifies_the_edited_cells_under_jupyters_own_runner(cli, project)
     done = cli("apply", ".", "--run", command, "--steps", "3", "--format", "json", cwd=root)
     assert [(each["verdict"], each["training"]["falls"]) for each in done.json["findings"]] == [("verified", True)] * 2
     assert (root / "exp.ipynb").read_bytes() == before.replace(b"h += x", b"h = h + x").replace(b"*= 2", b"= scale * 2")
+
+
+def test_a_skipped_cell_is_not_taken_for_its_twin_and_odd_metadata_is_no_obstacle(cli, project):
+    saving = "import torch\nh = torch.ones(2, requires_grad=True).tanh()"
+    stored = json.loads(notebook(saving, "h += 1", "h += 1", "h.sum().backward()"))
+    stored["cells"][1]["metadata"]["tags"] = ["skip-execution", "old, slow"]
+    stored["metadata"]["kernelspec"] = {"name": None}
+    done = cli("trace", "--format", "json", "exp.ipynb", cwd=project({"exp.ipynb": json.dumps(stored)}))
+    assert places(done) == [("exp.ipynb", 3, 1, 1)]
+
+
+@pytest.mark.parametrize("isolation", ["overlay", "guards"])
+def test_no_repair_is_verified_in_a_file_that_a_cell_writes_anew(cli, project, isolation):
+    ops = "def gate(x):\n    p = x.sigmoid()\n    p *= 2\n    return p\n"
+    using = "import torch, ops\nops.gate(torch.ones(2, requires_grad=True)).sum().backward()"
+    root = project({"ops.py": ops, "exp.ipynb": notebook(f"%%writefile ops.py\n{ops}", using)})
+    trial = CommandTrial(workspace := Workspace.discover([root]), str(root / "exp.ipynb"), RunOptions(), cwd=root)
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("INPLACEFIX_ISOLATION", isolation)
+        assert trial.attempt(edited(workspace, ("p *= 2", "p = p * 2"), name="ops.py")).verdict is Verdict.REJECTED
 
 
 def test_a_cell_that_fails_for_another_reason_is_named(cli, project):

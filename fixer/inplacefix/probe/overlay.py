@@ -33,7 +33,7 @@ class Overlay:
         if os.path.basename(path) not in self._names and not os.path.islink(path):
             return None
         file = self._files.get(os.path.realpath(path))
-        return file.text if file else None
+        return file.text if file and not _was_rewritten(path, file) else None
 
     def compile(self, source: str | ast.Module, path: str) -> CodeType:
         tree = ast.parse(source, path) if isinstance(source, str) else source
@@ -109,6 +109,11 @@ class Overlay:
 
         runpy._run_module_as_main = run_script  # type: ignore[attr-defined]
         return self
+
+
+def _was_rewritten(path: str, file: OverlayFile) -> bool:
+    """A program that writes the file, as `%%writefile` does, would write over the edit too."""
+    return file.modified is not None and os.path.isfile(path) and os.stat(path).st_mtime_ns != file.modified
 
 
 class _Marking(ast.NodeTransformer):

@@ -29,6 +29,7 @@ class Cell:
     first_line: int  # line in the notebook's text
     execution_count: int | None
     problem: str | None = None  # why it is not Python; such a cell is blank in the text
+    is_skipped: bool = False  # by its tag, when the notebook is run
 
 
 class Notebook:
@@ -37,10 +38,10 @@ class Notebook:
     def __init__(self, data: bytes) -> None:
         self.cells: list[Cell] = []
         parts, start, line = [], 0, 1
-        for number, source, count in _code_cells(data):
+        for number, source, count, is_skipped in _code_cells(data):
             before, code, problem = _as_python(source)
             first_line = line + before.count("\n")
-            self.cells.append(Cell(number, source, start + len(before), first_line, count, problem))
+            self.cells.append(Cell(number, source, start + len(before), first_line, count, problem, is_skipped))
             parts.append(before + code + ("\r" if source.endswith("\r") else "") + _AFTER_CELL)
             start += len(parts[-1])
             line += len(NEWLINE.findall(parts[-1]))
@@ -88,11 +89,16 @@ def _as_python(source: str) -> tuple[str, str, str | None]:
     return before, code, None
 
 
-def _code_cells(data: bytes) -> list[tuple[int, str, int | None]]:
+def _code_cells(data: bytes) -> list[tuple[int, str, int | None, bool]]:
     try:
         content = json.loads(data.decode("utf-8-sig").strip() or '{"cells": []}')
         cells = [
-            (number, source, count if isinstance(count := cell.get("execution_count"), int) else None)
+            (
+                number,
+                source,
+                count if isinstance(count := cell.get("execution_count"), int) else None,
+                _is_skipped(cell),
+            )
             for number, cell in enumerate(content["cells"] if _is_python(content) else (), 1)
             if cell["cell_type"] == "code" and (source := "".join(cell.get("source", "")))
         ]
@@ -100,9 +106,16 @@ def _code_cells(data: bytes) -> list[tuple[int, str, int | None]]:
         raise UnreadableSource(f"it is not a valid notebook ({error})") from None
     except (KeyError, TypeError, AttributeError):
         raise UnreadableSource("it is not a notebook of format 4") from None
-    if sum(len(source) for _, source, _ in cells) > MAX_CODE_BYTES:
+    if sum(len(source) for _, source, *_ in cells) > MAX_CODE_BYTES:
         raise too_large(MAX_CODE_BYTES, "notebook's code")
     return cells
+
+
+def _is_skipped(cell: Any) -> bool:
+    match cell:
+        case {"metadata": {"tags": list(tags)}}:
+            return "skip-execution" in tags
+    return False
 
 
 def _is_python(content: Any) -> bool:

@@ -17,6 +17,7 @@ from nbclient.exceptions import CellExecutionError, DeadKernelError
 from nbformat.v4 import new_code_cell, new_notebook, new_raw_cell
 
 _LONGEST_SOCKET_FOLDER = 90  # macOS allows 104 bytes for the whole path
+_TAGS = ("skip-execution", "raises-exception")
 _HAS_KERNEL = "import importlib.util as u; exit(not u.find_spec('ipykernel'))"
 
 
@@ -37,7 +38,7 @@ class _OneKernel(KernelSpecManager):  # type: ignore[misc]
 def main(path: Path, option: str, python: str) -> str | None:
     """With `--unless-named`, an installed kernel that the notebook names goes before `python`. Returns the error."""
     stored = json.loads(path.read_text("utf-8-sig"))
-    name = ((stored.get("metadata") or {}).get("kernelspec") or {}).get("name", "python3")
+    name = ((stored.get("metadata") or {}).get("kernelspec") or {}).get("name") or "python3"
     notebook = new_notebook(cells=list(map(_cell, stored.pop("cells"))))
     kernels = KernelSpecManager()
     if option == "--python" or name == "python3" or name.lower() not in kernels.find_kernel_specs():
@@ -61,11 +62,11 @@ def main(path: Path, option: str, python: str) -> str | None:
 
 
 def _cell(stored: dict[str, Any]) -> Any:
-    """Without its outputs. nbclient reads the tags `skip-execution` and `raises-exception`."""
+    """Without its outputs, and with only the tags that nbclient reads."""
     if stored["cell_type"] != "code":
         return new_raw_cell()
     tags = (stored.get("metadata") or {}).get("tags") or []
-    return new_code_cell("".join(stored.get("source", "")), metadata={"tags": list(dict.fromkeys(tags))})
+    return new_code_cell("".join(stored.get("source", "")), metadata={"tags": [tag for tag in _TAGS if tag in tags]})
 
 
 if __name__ == "__main__":

@@ -50,7 +50,9 @@ def observation(
     """Has the probe tell when the edited statements run, and those in `marks`. A kernel runs `notebooks`."""
     overlay = {
         # A mark in compiled code would break its graph, and with it the fault.
-        str(path.resolve()): OverlayFile(file.text, [] if mode is Mode.AS_IS else _marked(file))
+        str(path.resolve()): OverlayFile(
+            file.text, [] if mode is Mode.AS_IS else _marked(file), _modified(workspace, path)
+        )
         for path, file in workspace.changed.items()
     }
     unsaved = {
@@ -68,10 +70,15 @@ def observation(
     )
 
 
+def _modified(workspace: Workspace, path: Path) -> int | None:
+    return path.stat().st_mtime_ns if path.is_file() and path not in workspace.overlay else None
+
+
 def _cells(file: SourceFile) -> list[NotebookCell]:
     assert file.notebook and file.original.notebook
     edited = {cell.number: cell for cell in file.notebook.cells}
-    pairs = ((cell, edited.get(cell.number, replace(cell, source=""))) for cell in file.original.notebook.cells)
+    sent = (cell for cell in file.original.notebook.cells if not cell.is_skipped)  # or its twin would be taken for it
+    pairs = ((cell, edited.get(cell.number, replace(cell, source=""))) for cell in sent)
     return [NotebookCell(str(file.path), new.first_line, old.source, new.source) for old, new in pairs]
 
 

@@ -26,6 +26,7 @@ class OverlayFile(Message):
 
     text: str
     marked: list[int]  # the first lines of the statements whose running is reported
+    modified: int | None = None  # the file's `st_mtime_ns` before the run
 
 
 @dataclass(frozen=True)
