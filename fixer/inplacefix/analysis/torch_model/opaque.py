@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 import re
 from collections.abc import Callable, Iterator, Sequence
 from typing import TypeVar
@@ -234,12 +235,25 @@ class Opaque(Unknown, Carrier):
             if parent._takes_as_tensor(name, args):
                 return protocol.call(frame, parent.as_tensor(is_sure=True).get(frame, name), args, kwargs)
             if name in _CONVERSIONS:
-                return parent
+                return parent._converted(frame, name, args, kwargs)
             if name in METHODS and (result := METHODS[name](frame, parent, args, kwargs)) is not MISSING:
                 return result
             if parent.origin and args and name in ("get", "build"):
                 return _from_registry(frame, self, args, kwargs)
         return self.pass_through(frame, args, kwargs)
+
+    def _converted(self, frame: Frame, name: str, args: Args, kwargs: Kwargs) -> Opaque:
+        """It keeps its parts, in case it is a batch. If it is a tensor, the result may have another dtype."""
+        given = (*args[:2], *filter(None, [kwargs.get("dtype")])) if name in ("to", "type") else (name,)
+        wanted = [each for each in given if type(each) is not str or each in _CONVERSIONS - {"cuda", "cpu"}]
+        if not self.is_data or not any(map(observer_of(frame).may_be_dtype, wanted)):
+            return self
+        self.attributes, self.elements = self.attributes or {}, self.elements or {}
+        result = protocol.call(frame, self.as_tensor(is_sure=False).get(frame, name), args, kwargs)
+        twin = copy.copy(self)
+        twin.tensor = result if isinstance(result, Tensor) else self.tensor
+        twin.attributes = {key: part for key, part in self.attributes.items() if key not in _CONVERSIONS}
+        return twin
 
     def _takes_as_tensor(self, name: str, args: Args) -> bool:
         """Whether calling this method shows that the receiver is a tensor."""
