@@ -61,13 +61,15 @@ class MirroredLayer(Module):
 class Mirror:
     """For one pass. Keys come from the live objects, so that they are the same in the passes that are compared."""
 
-    def __init__(self, frame: Frame, code: LiveCode, variant: Variant, assigned: Set[str], classes: Set[type]) -> None:
-        """`classes` are those of the layers, with all their ancestors."""
+    def __init__(
+        self, frame: Frame, code: LiveCode, variant: Variant, assigned: Set[str], classes: Set[type], named: Set[str]
+    ) -> None:
+        """`classes` are those of the layers, and their ancestors. Calling the model may use the `named` methods."""
         classes = {*classes, *(base for each in variant.classes.values() for base in each.__mro__)}
         self._mixins = {each for each in classes if not _is_modelled(each.__module__)}
         self.layers: list[MirroredLayer] = []
         self._frame, self._code, self._variant = frame, code, variant
-        self._assigned = assigned
+        self._assigned, self._named_methods = assigned, named
         self._torch: Any = sys.modules["torch"]
         self._values: dict[int, tuple[object, Value]] = {}  # each keeps its object, and so its id
         self._namespaces: dict[tuple[int, Path], _LiveNamespace] = {}
@@ -151,7 +153,8 @@ class Mirror:
         return [(is_before, Opaque(id(hook)) if key in with_keywords else self.of(hook)) for key, hook in hooks]
 
     def _class(self, live: type) -> Value | Missing:
-        if live not in self._mixins and not issubclass(live, self._torch.nn.Module | self._torch.autograd.Function):
+        is_plain = not issubclass(live, self._torch.nn.Module | self._torch.autograd.Function)
+        if is_plain and live not in self._mixins:
             return MISSING
         ancestors = [base for each in live.__mro__[1:] if isinstance(base := self.of(each), Class)]
         cls = Class(live.__name__, ancestors)
@@ -163,7 +166,9 @@ class Mirror:
         # Without its constructor the proof asks only about the layers that it has, not those that it could have had.
         for name, member in vars(live).items():
             is_code = type(member) is FunctionType or type(member) in _DESCRIPTORS
-            if is_code and name != "__init__":
+            if is_code and is_plain and name not in self._named_methods:  # transformers' `generate` would take minutes
+                cls.members |= {} if name.startswith("__") else {name: _UnreadMethod(id(member))}
+            elif is_code and name != "__init__":
                 cls.members[name] = self._method(member, cls)
             elif not name.startswith("__"):
                 cls.members[name] = self.of(member)

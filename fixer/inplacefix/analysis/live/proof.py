@@ -27,7 +27,7 @@ from inplacefix.analysis.interpreter.namespaces import SourceModule
 from inplacefix.analysis.interpreter.project import Project
 from inplacefix.analysis.live.code import LiveCode
 from inplacefix.analysis.live.mirror import Mirror, MirroredLayer, Variant, is_readable
-from inplacefix.analysis.live.settling import assigned_by
+from inplacefix.analysis.live.settling import reached_in
 from inplacefix.analysis.results import WriteKey, write_key
 from inplacefix.findings import Conflict, Write
 from inplacefix.index.layout import Layout
@@ -199,7 +199,7 @@ class _LiveProject(Project):
         super().__init__(code.workspace, Layout((), ()))
         self.code, self.layers, self.variant = code, layers, Variant()
         self.classes = {cls for layer in layers.values() for cls in type(layer).__mro__}
-        self.assigned = assigned_by(self.classes)
+        self.named, self.assigned = reached_in(self.classes)
 
     def namespace(self, location: Path) -> SourceModule:
         return _Entrance(self, location, False) if location == _MODEL else super().namespace(location)
@@ -223,7 +223,7 @@ class _Reflection(Class):
         project = self._project
         if isinstance(frame.observer, Ledger):
             frame.observer.trail = project.trail = _LiveTrail()
-        project.mirror = Mirror(frame, project.code, project.variant, project.assigned, project.classes)
+        project.mirror = Mirror(frame, project.code, project.variant, project.assigned, project.classes, project.named)
         layer = project.mirror.of(self._layer)
         assert isinstance(layer, MirroredLayer)
         return layer

@@ -23,8 +23,8 @@ _PLAIN = (bool, int, float, str, type(None))
 _OPEN = object()
 
 
-def assigned_by(classes: Iterable[type]) -> set[str]:
-    """The attributes that calling the model may assign. What its user sets between calls is a new model."""
+def reached_in(classes: Iterable[type]) -> tuple[set[str], set[str]]:
+    """The attributes that calling the model may name, and assign. What its user sets between calls is a new model."""
     methods: defaultdict[str, list[CodeType]] = defaultdict(list)
     for cls in (cls for cls in classes if not cls.__module__.startswith("torch.")):
         for name, member in vars(cls).items():
@@ -36,7 +36,7 @@ def assigned_by(classes: Iterable[type]) -> set[str]:
         found |= {step.argval for step in dis.get_instructions(code) if step.opname in ("STORE_ATTR", "DELETE_ATTR")}
         if not {"setattr", "__dict__", "vars", "register_buffer", "add_module"}.isdisjoint(code.co_names):
             found |= {each for each in code.co_consts if isinstance(each, str)}
-    return found
+    return set(reached), found
 
 
 def settled(method: ast.FunctionDef, settings: Mapping[str, object]) -> ast.FunctionDef:
