@@ -99,7 +99,10 @@ class RecordedTrial(ABC):
         """The tests that pass as they are, and fail once the tracer has taken the error away."""
         traced = self._record(self.workspace, Mode.TRACED)
         suspects = {name for name in failing(traced) if traced.tests[name].conflicts}
-        return suspects and suspects - failing(self._record(self.workspace, Mode.AS_IS))
+        if not suspects:
+            return set()
+        before = self._record(self.workspace, Mode.AS_IS)  # with `-x`, it does not reach every test
+        return (suspects & before.tests.keys()) - failing(before)
 
     def attempt(self, patched: Workspace, *, ignore_arguments: bool = False, partial: bool = False) -> Outcome:
         baseline = self.baseline()
