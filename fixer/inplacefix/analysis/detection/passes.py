@@ -31,7 +31,7 @@ class Aim(Enum):
 
     FIND = auto()  # conflicts, as the project is configured
     FIND_AGAIN = auto()  # after an edit: a conflict that the first call no longer shows may still show in the second
-    COVER = auto()  # what holds under any configuration: it reads none, and always makes a second call
+    COVER = auto()  # what holds under any configuration: it reads none unless told to, and always makes a second call
 
 
 @dataclass(eq=False)
@@ -90,12 +90,14 @@ def run_pass(
     suspects: bool = False,
     training: bool = True,
     budget: int | None = None,
+    as_configured: bool = False,
 ) -> Pass:
     frame = start(project, choices, observer, is_general=aim is Aim.COVER)
     state, namespace = frame.state, project.namespace(entry.path)
     assert isinstance(state, TorchState)
     state.tape.suspects, state.home, state.is_invented = suspects, entry.path, entry.name is not None
     state.budget = budget or (state.budget if entry.name else _SCRIPT_BUDGET)
+    state.reads_configuration |= as_configured
     state.files.add(entry.path)
     done = Pass(entry, state)
     try:

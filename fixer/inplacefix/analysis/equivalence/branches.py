@@ -16,9 +16,10 @@ from inplacefix.analysis.interpreter.core import Args, Frame, Kwargs, Object, Va
 from inplacefix.analysis.interpreter.functions import Function
 from inplacefix.analysis.interpreter.natives import Native
 from inplacefix.analysis.interpreter.unknowns import Unknown
+from inplacefix.analysis.torch_model.module_containers import SEQUENTIAL
 from inplacefix.analysis.torch_model.modules import Module
 from inplacefix.analysis.torch_model.opaque import Opaque, tensor_of
-from inplacefix.analysis.torch_model.tensor import Tensor, tensors_in
+from inplacefix.analysis.torch_model.tensor import Tensor, node_at, tensors_in
 from inplacefix.findings import Role
 
 _RESULT = "return"
@@ -147,6 +148,8 @@ class BranchingLedger(Ledger):
                 self.returned(frame, None, layer, (args, kwargs), result)
             self.merge(frame, result, options)
             self.called(layer, args, result)
+            for tensor in tensors_in(result) if _may_be_empty(layer) else ():
+                self.may_be(tensor, tensors_in(args[:1]))
             if layer.cls.node is not None:
                 self.used(self.gaps(result))
             if names & hooks.read_inputs:
@@ -204,6 +207,14 @@ def _is_building(frame: Frame) -> bool:
         name_of(each.function) == "__init__" and isinstance(each.receiver, Module) for each in frame.stack()
     )
     return is_within and not any(tensors_in(frame.variables, 2))
+
+
+def _may_be_empty(layer: Module) -> bool:
+    """`Sequential(*[... for _ in range(depth)])`, which hands back its input at a depth of 0."""
+    match node_at(layer.built_at):
+        case ast.Call(args=[ast.Starred(value=ast.ListComp(generators=[loop]) | ast.GeneratorExp(generators=[loop]))]):
+            return layer.cls is SEQUENTIAL and not _names(loop.iter, ast.Load) <= {"range"}
+    return False
 
 
 def _may_be_plain(value: Value) -> bool:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Mapping, Sequence, Set
+from collections.abc import Collection, Iterable, Mapping, Sequence, Set
 from dataclasses import replace
 from functools import lru_cache, partial
 from itertools import accumulate
@@ -141,9 +141,13 @@ class Judge:
                 return Judgement(
                     True, reason=f"callers of `{callee}` would no longer see their argument change, and {reason}"
                 )
-        compared += (
+        others = [
             Contrast(None, False, [], [], self._found(each), conflicts_on(self._edited, each)) for each in unwatched
-        )
+        ]
+        removed = _writes(each.before for each in others) - _writes(each.after for each in others)
+        if not removed <= _writes(each.before for each in compared):
+            return Judgement(True, reason="the fault shows only in a caller that was not followed closely")
+        compared += others
         reached = lines_of({lines for each in compared for lines in each.reached})
         before = merged(conflict for each in compared for conflict in each.before)
         met = {write_key(conflict.write) for conflict in before}
@@ -264,6 +268,10 @@ class Judge:
         if key not in self._changes:
             self._changes[key] = change_between(self._project.workspace.source(path), new)
         return self._changes[key]
+
+
+def _writes(groups: Iterable[list[Conflict]]) -> set[WriteKey]:
+    return {write_key(conflict.write) for group in groups for conflict in group}
 
 
 def _modes(route: Route) -> tuple[bool, ...]:

@@ -13,6 +13,7 @@ from typing import NamedTuple
 from inplacefix.analysis.detection.passes import held_by
 from inplacefix.analysis.equivalence.decorators import is_registered, is_wrapped
 from inplacefix.analysis.equivalence.digests import Digests
+from inplacefix.analysis.equivalence.memory import aliases_of
 from inplacefix.analysis.equivalence.trail import Line, Trail
 from inplacefix.analysis.interpreter.classes import Instance
 from inplacefix.analysis.interpreter.core import Args, Frame, Namespace, Object, Value
@@ -35,6 +36,7 @@ class Hooks(NamedTuple):
 
 
 _NO_HOOKS = Hooks()
+_MOST_APART = 16
 
 
 @dataclass(frozen=True)
@@ -185,7 +187,13 @@ class Ledger(Digests):
 
     def disturb(self, tensors: Iterable[Tensor]) -> None:
         """Code that is not followed may have written to these."""
-        for tensor, value in [(tensor, self.disturbed(tensor)) for tensor in tensors]:
+        values = [(tensor, self.disturbed(tensor)) for tensor in tensors]
+        if len(values) > _MOST_APART:  # such as all of a model's weights; one at a time, that takes cubic time
+            together = hash(tuple([value for _, value in values]))
+            for alias in aliases_of([self.memory(tensor) for tensor, _ in values]):
+                alias.disturb(together)
+            return
+        for tensor, value in values:
             memory, path = self.content(tensor)
             memory.write(path, value)
 

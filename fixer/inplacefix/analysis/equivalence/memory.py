@@ -28,8 +28,8 @@ class Memory:
         self.may_have_gaps = False  # it may turn out to be a part of a larger one
         self.closes_gaps = False  # it is a copy of such a part, and so has other strides
         self.may_be_no_tensor = False  # on another path, its variable holds a number or None
-        self._originals: list[Memory] = []  # those that it may turn out to be
-        self._stand_ins: list[Memory] = []  # those that may turn out to be this one
+        self._originals: set[Memory] = set()  # those that it may turn out to be
+        self._stand_ins: set[Memory] = set()  # those that may turn out to be this one
         self._initial = initial
         self._source = source  # for a copy: what was copied, and after how many of its writes
         self.writes: list[tuple[ViewPath, int]] = []
@@ -37,19 +37,13 @@ class Memory:
 
     def may_be(self, other: Memory) -> None:
         """On another path, or with other strides or types, this is no storage of its own but that one."""
-        if other is not self and other not in self._originals:
-            self._originals.append(other)
-            other._stand_ins.append(self)
+        if other is not self:
+            self._originals.add(other)
+            other._stand_ins.add(self)
 
     def aliases(self) -> list[Memory]:
         """All that may be the same storage, itself first."""
-        found, known = [self], {self}
-        for links in ("_originals", "_stand_ins") if self._originals or self._stand_ins else ():
-            for memory in found:
-                new = [other for other in getattr(memory, links) if other not in known]
-                found += new
-                known.update(new)
-        return found
+        return aliases_of([self]) if self._originals or self._stand_ins else [self]
 
     def write(self, path: ViewPath, value: int) -> None:
         self.writes.append((path, hash((value, "in other strides")) if self.closes_gaps else value))
@@ -58,7 +52,10 @@ class Memory:
 
     def disturb_aliases(self, value: int) -> None:
         for alias in self.aliases()[1:]:
-            alias.writes.append(((), hash((alias._compute((), len(alias.writes)), value))))
+            alias.disturb(value)
+
+    def disturb(self, value: int) -> None:
+        self.writes.append(((), hash((self._compute((), len(self.writes)), value))))
 
     def read(self, path: ViewPath, count: int) -> int:
         memo = (tuple([step.digest for step in path]), count)
@@ -84,6 +81,17 @@ class Memory:
 
 
 Content = tuple[Memory, ViewPath]
+
+
+def aliases_of(memories: list[Memory]) -> list[Memory]:
+    """These, and then all that may be the same storage as one of them."""
+    found, known = list(dict.fromkeys(memories)), set(memories)
+    for links in ("_originals", "_stand_ins"):
+        for memory in found:
+            new = getattr(memory, links) - known
+            found += new
+            known |= new
+    return found
 
 
 def _follow(value: int, path: ViewPath) -> int:

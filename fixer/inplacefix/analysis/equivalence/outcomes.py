@@ -95,7 +95,15 @@ def _named(line: Line | None) -> str:
 
 def outcome_of(project: Project, route: Route, training: bool, premises: Premises) -> Observed:
     ledger = BranchingLedger(premises, is_invented=route.entry.name is not None)
-    done = run_pass(project, route.entry, route.choices, observer=ledger, aim=Aim.COVER, training=training)
+    done = run_pass(
+        project,
+        route.entry,
+        route.choices,
+        observer=ledger,
+        aim=Aim.COVER,
+        training=training,
+        as_configured=route.as_configured,
+    )
     arguments = list(tensors_in(done.arguments))
     memories = {ledger.memory(tensor) for tensor in arguments if tensor in ledger.contents}
     foreign = [tensor for tensor in ledger.foreign if ledger.memory(tensor) not in memories]

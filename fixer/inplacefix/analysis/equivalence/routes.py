@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 from collections import Counter
 from collections.abc import Collection, Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 from pathlib import Path
 
@@ -16,6 +16,7 @@ from inplacefix.analysis.detection.passes import Pass, run_pass
 from inplacefix.analysis.detection.survey import Survey
 from inplacefix.analysis.detection.workers import survey_all
 from inplacefix.analysis.equivalence.changes import Change
+from inplacefix.analysis.interpreter.configuration import SUFFIXES
 from inplacefix.analysis.interpreter.decisions import Choices
 from inplacefix.analysis.interpreter.functions import Function
 from inplacefix.analysis.interpreter.project import Project
@@ -43,6 +44,7 @@ class Route:
     has_violations: bool
     work: int
     spoilt: frozenset[object] = frozenset()  # its harmful writes, each with a save
+    as_configured: bool = False  # with the values in the project's files, and not for any that they may hold
 
     def reaches(self, path: Path, change: Change) -> bool:
         if change.is_outside_functions:
@@ -81,6 +83,8 @@ class _FileRoutes:
         self.routes.append(
             Route(done.entry, state.decisions.forced, functions, files, bool(conflicts), state.work, spoilt)
         )
+        if (conflicts or not state.decisions.forced) and any(path.suffix in SUFFIXES for path in files):
+            self.routes.append(replace(self.routes[-1], as_configured=True))
         places = {
             (node_at(each.place), node_at(each.flag_place), each.grad_enabled): each
             for each in done.tape.mutations

@@ -16,7 +16,7 @@ from inplacefix.analysis.interpreter.natives import Native
 from inplacefix.analysis.interpreter.unknowns import Setting, setting
 from inplacefix.index.configuration import Scalar, yaml_tree
 
-_SUFFIXES = (".json", ".yaml", ".yml")
+SUFFIXES = (".json", ".yaml", ".yml")
 _REFERENCE = re.compile(r"\$\{([\w.]+)\}")
 _MAX_DEPTH = 12
 
@@ -38,7 +38,7 @@ provides("os.path.join")(on_constants("join", posixpath.join))
 @provides("builtins.open")
 def _open(frame: Frame, args: Args, kwargs: Kwargs) -> Value:
     path = known(frame, args[0]) if args else None
-    if type(path) is str and path.endswith(_SUFFIXES):
+    if type(path) is str and path.endswith(SUFFIXES):
         return _OpenFile(path)
     return External("builtins.open").call(frame, args, kwargs)
 
@@ -47,7 +47,7 @@ def _loader(name: str) -> Body:
     def load(frame: Frame, args: Args, kwargs: Kwargs) -> Value:
         file = known(frame, first_argument(frame, args, kwargs))
         path = name_of(file) if isinstance(file, _OpenFile) else file
-        table = read(frame, path) if type(path) is str and path.endswith(_SUFFIXES) else None
+        table = read(frame, path) if type(path) is str and path.endswith(SUFFIXES) else None
         return as_settings(frame, table) if table else External(name).call(frame, args, kwargs)
 
     return load
