@@ -16,6 +16,7 @@ PROPERTIES = frozenset({"property", "cached_property", "lazy_property", "abstrac
 _BUILT_IN = PROPERTIES | {"staticmethod", "classmethod", "setter", "wraps"}
 _MAX_DEPTH = 30
 _MAX_RECURSION = 3
+_SMALL_MODEL = 60  # in units of work
 
 
 def decorator_name(decorator: ast.expr) -> str:
@@ -180,15 +181,19 @@ class Function(Object):
         return variables
 
     def _is_too_deep(self, caller: Frame, args: Args) -> bool:
-        """A walk down a tree of objects ends by itself, so it may go deeper than a recursion on the same ones."""
+        """A walk down a tree of objects ends by itself, so it may go deeper than a recursion on the same ones.
+
+        Not so in the constructor of a large model, where such walks would use up the budget on first values.
+        """
+        is_costly = caller.state.work > _SMALL_MODEL and any(name_of(e.function) == "__init__" for e in caller.stack())
 
         def objects(values: Args) -> list[Value]:
-            return [value for value in values if isinstance(value, Instance)]
+            return [value for value in values[: bool(self.owner) if is_costly else None] if isinstance(value, Instance)]
 
         outer = [
             objects((*frame.given[0], *frame.given[1].values())) for frame in caller.stack() if frame.function is self
         ]
-        return outer.count(objects(args)) >= _MAX_RECURSION or len(outer) >= 3 * _MAX_RECURSION
+        return outer.count(objects(args)) >= _MAX_RECURSION or len(outer) >= (2 if is_costly else 3) * _MAX_RECURSION
 
 
 def _makes_wrapper(decorator: Value) -> bool:
