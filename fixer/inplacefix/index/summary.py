@@ -29,9 +29,7 @@ class Definition:
     parameters: tuple[str, ...]  # the positional ones; of a class, its constructor's after `self`
     required: tuple[str, ...]  # the parameters without a default
     registered_as: tuple[str, ...]  # its name and the strings in its decorator, if that seems to register it
-    names: tuple[
-        str, ...
-    ]  # every identifier in it, each that it hands to `getattr`, and what the tables among them hold
+    names: tuple[str, ...]  # its identifiers, those that it hands to `getattr`, and what the tables among them hold
     returns_value: bool
     writes: bool
     sets_flag: bool

@@ -1,7 +1,6 @@
 """Gives one layer edited methods, through a subclass of its own class. Saved models name `Revision` and `restore`."""
 
 from __future__ import annotations
-import __future__
 
 import abc
 import copyreg
@@ -12,8 +11,9 @@ import linecache
 import sys
 import types
 import warnings
-from collections.abc import Iterator
 from typing import Any, NamedTuple
+
+from inplacefix.probe.syntax import codes_in, future_flags
 
 _ORIGIN = "__inplacefix_origin__"
 
@@ -94,8 +94,7 @@ def _method(revision: Revision) -> types.FunctionType:
     was = old.__code__
     filename = f"<{was.co_filename}, out of place {hashlib.sha256(revision.text.encode()).hexdigest()[:8]}>"
     linecache.cache[filename] = (len(revision.text), None, revision.text.splitlines(keepends=True), filename)
-    flags = was.co_flags & __future__.annotations.compiler_flag
-    codes = _codes_in(compile(revision.text, filename, "exec", flags, dont_inherit=True))
+    codes = codes_in(compile(revision.text, filename, "exec", future_flags(was), dont_inherit=True))
     code = next(each for each in codes if (each.co_name, each.co_firstlineno) == (was.co_name, was.co_firstlineno))
     cells = dict(zip(was.co_freevars, old.__closure__ or (), strict=True))
     new = types.FunctionType(
@@ -105,10 +104,3 @@ def _method(revision: Revision) -> types.FunctionType:
     functools.update_wrapper(new, old)
     del vars(new)["__wrapped__"]  # or `inspect` would show the original
     return new
-
-
-def _codes_in(code: types.CodeType) -> Iterator[types.CodeType]:
-    for constant in code.co_consts:
-        if isinstance(constant, types.CodeType):
-            yield constant
-            yield from _codes_in(constant)

@@ -1,11 +1,13 @@
-"""Small readers of syntax trees, which hold for the trees of Python 3.7 too. No torch."""
+"""Small readers of syntax trees and compiled code, which hold for those of Python 3.7 too. No torch."""
 
 from __future__ import annotations
+import __future__
 
 import ast
 import functools
 import linecache
-from typing import Iterable, TypeVar
+from types import CodeType
+from typing import Iterable, Iterator, TypeVar
 
 T = TypeVar("T")
 
@@ -85,3 +87,14 @@ def dotted_names(root: ast.AST) -> list[str]:
     inner = {each.value for each in ast.walk(root) if isinstance(each, ast.Attribute)}
     whole = (each for each in expressions(root) if isinstance(each, (ast.Name, ast.Attribute)) and each not in inner)
     return list(filter(None, map(dotted, whole)))
+
+
+def future_flags(code: CodeType) -> int:
+    return code.co_flags & __future__.annotations.compiler_flag
+
+
+def codes_in(code: CodeType) -> Iterator[CodeType]:
+    for constant in code.co_consts:
+        if isinstance(constant, CodeType):
+            yield constant
+            yield from codes_in(constant)

@@ -41,10 +41,13 @@ class Route:
     choices: Choices
     functions: frozenset[Lines]  # those entered
     files: frozenset[Path]
-    has_violations: bool
     work: int
     spoilt: frozenset[object] = frozenset()  # its harmful writes, each with a save
     as_configured: bool = False  # with the values in the project's files, and not for any that they may hold
+
+    @property
+    def has_violations(self) -> bool:
+        return bool(self.spoilt)
 
     def reaches(self, path: Path, change: Change) -> bool:
         if change.is_outside_functions:
@@ -80,9 +83,7 @@ class _FileRoutes:
             for each in conflicts
             for save in each.saves or [None]
         )
-        self.routes.append(
-            Route(done.entry, state.decisions.forced, functions, files, bool(conflicts), state.work, spoilt)
-        )
+        self.routes.append(Route(done.entry, state.decisions.forced, functions, files, state.work, spoilt))
         if (conflicts or not state.decisions.forced) and any(path.suffix in SUFFIXES for path in files):
             self.routes.append(replace(self.routes[-1], as_configured=True))
         places = {

@@ -26,8 +26,10 @@ def late_rounds(loop: ast.For, items: Sequence[Value], frame: Frame) -> set[int]
         varying = {node.id for node in ast.walk(loop) if type(node) is ast.Name and type(node.ctx) is ast.Store}
         fixed = (each for each in tests if not any(_mentions(each, name) for name in varying - {counter.id}))
         _TESTS[loop] = [(each, list(_operands(each, counter.id))) for each in fixed]
+    if not _TESTS[loop]:
+        return set()
     numbers = items if isinstance(items, range) else [each[0] if type(each) is tuple and each else 0 for each in items]
-    inner = Frame(frame.state, frame.namespace, dict(frame.variables) if _TESTS[loop] else {}, frame.caller)
+    inner = Frame(frame.state, frame.namespace, dict(frame.variables), frame.caller)
     inner.closure, inner.class_name = frame.closure, frame.class_name
 
     def holds(condition: ast.expr, number: Value) -> bool:

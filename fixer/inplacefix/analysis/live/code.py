@@ -1,17 +1,15 @@
 """The source of live functions. It counts only if compiling it gives the very code that is loaded."""
 
 from __future__ import annotations
-import __future__
 
 import ast
 import linecache
 import warnings
-from collections.abc import Iterator
 from pathlib import Path
 from types import CodeType, FunctionType
 from typing import NamedTuple
 
-from inplacefix.probe.syntax import first_line
+from inplacefix.probe.syntax import codes_in, first_line, future_flags
 from inplacefix.sources.source_file import UnreadableSource
 from inplacefix.sources.workspace import Workspace
 
@@ -67,14 +65,3 @@ class LiveCode:
             except SyntaxError:  # a cell that awaits
                 self._compiled[unit, flags] = []
         return self._compiled[unit, flags]
-
-
-def future_flags(code: CodeType) -> int:
-    return code.co_flags & __future__.annotations.compiler_flag
-
-
-def codes_in(code: CodeType) -> Iterator[CodeType]:
-    for constant in code.co_consts:
-        if isinstance(constant, CodeType):
-            yield constant
-            yield from codes_in(constant)

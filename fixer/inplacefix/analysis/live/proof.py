@@ -86,7 +86,7 @@ class LiveModel:
                 found.writes |= {write_key(write): write for write in filter(None, map(locating.write_of, computed))}
                 found.conflicts |= {write_key(conflict.write): conflict for conflict in conflicts_of(done)}
                 if not any(route.entry == entry and route.choices == choices for route in routes):
-                    routes.append(Route(entry, choices, frozenset(), frozenset(), False, 0))
+                    routes.append(Route(entry, choices, frozenset(), frozenset(), 0))
         self._routes = self._routes or routes
         return found
 
@@ -143,9 +143,7 @@ class LiveModel:
             each for key in self._project.trail.layers if key in self.layers for each in _callable(self.layers[key])
         )
         entries = dict.fromkeys(Entry(_MODEL, str(id(layer)), "forward") for layer in layers)
-        self._routes += [
-            Route(entry, {}, frozenset(), frozenset(), False, 0) for entry in entries if entry not in known
-        ]
+        self._routes += [Route(entry, {}, frozenset(), frozenset(), 0) for entry in entries if entry not in known]
         return outcome
 
 
