@@ -149,6 +149,7 @@ class Conflict:
     backward_callers: tuple[Span, ...] = ()  # the user's calls that lead to `backward_at`, outermost first
     hook_at: Span | None = None  # the call that attaches the backward hook whose view is written to
     tests: tuple[str, ...] = ()  # those in which a trace met it
+    keys: tuple[Span, ...] = ()  # the values in configuration files that make its layers in-place
 
     @property
     def code(self) -> str:

@@ -46,7 +46,8 @@ class Patterns:
 class FileWalker:
     """Walks folders. What looks like source but cannot be reached is collected in `skipped`."""
 
-    def __init__(self, exclude: Patterns | None = None) -> None:
+    def __init__(self, exclude: Patterns | None = None, suffixes: tuple[str, ...] = SUFFIXES) -> None:
+        self._suffixes = suffixes
         self.skipped: list[Skipped] = []
         self.ignored: list[Path] = []  # what a .gitignore left out
         self._tracked: dict[Path, set[str]] = {}
@@ -70,7 +71,7 @@ class FileWalker:
                     rules_from = folder
                 for name, entry in entries.items():
                     is_folder = entry.is_dir(follow_symlinks=False)
-                    wanted = not _excluded_by_default(folder.name, name) if is_folder else _is_source_name(name)
+                    wanted = not _excluded_by_default(folder.name, name) if is_folder else self._is_wanted(name)
                     if wanted and not _matches(exclude, entry.path, is_folder):
                         found.setdefault(rules_from, {})[folder / name] = entry
             level = []
@@ -111,7 +112,7 @@ class FileWalker:
         if (repository := repository_of(path.parent)) is None:
             return False
         if repository not in self._tracked:
-            self._tracked[repository] = tracked_sources(repository, SUFFIXES)
+            self._tracked[repository] = tracked_sources(repository, self._suffixes)
         return str(path) in self._tracked[repository]
 
     def _entries(self, folder: Path) -> dict[str, os.DirEntry[str]]:
@@ -121,6 +122,9 @@ class FileWalker:
         except OSError as error:
             self.skipped.append(Skipped(folder, f"the folder cannot be read ({error.strerror})"))
             return {}
+
+    def _is_wanted(self, name: str) -> bool:
+        return name.endswith(self._suffixes) and not name.startswith(("._", ".#"))  # macOS metadata, Emacs locks
 
     def _is_file(self, entry: os.DirEntry[str]) -> bool:
         try:
@@ -161,7 +165,3 @@ def _matches(layers: list[Patterns], path: str, is_folder: bool) -> bool:
 
 def _excluded_by_default(parent_name: str, name: str) -> bool:
     return name in _EXCLUDED_NAMES or name.startswith(_COPIES_OF_CODE.get(parent_name, ()))
-
-
-def _is_source_name(name: str) -> bool:
-    return name.endswith(SUFFIXES) and not name.startswith(("._", ".#"))  # macOS metadata, Emacs locks

@@ -19,8 +19,9 @@ from inplacefix.sources.notebook_json import NotebookJson
 from inplacefix.sources.parsing import parse
 from inplacefix.sources.splices import Kept, Splice, kept_by_both, kept_runs, minimal, spliced
 
-__all__ = ["CellLine", "SourceFile", "UneditableSource", "UnreadableSource"]
+__all__ = ["CONFIGURATION_SUFFIXES", "CellLine", "SourceFile", "UneditableSource", "UnreadableSource"]
 
+CONFIGURATION_SUFFIXES = (".json", ".yaml", ".yml")
 _NOTEBOOK_BYTES_HELD = 200_000  # a repository can hold gigabytes of plots
 
 
@@ -85,6 +86,10 @@ class SourceFile:
         return self._content if isinstance(self._content, Notebook) else None
 
     @property
+    def is_configuration(self) -> bool:
+        return self.path.suffix in CONFIGURATION_SUFFIXES
+
+    @property
     def original(self) -> SourceFile:
         """This file before any edit."""
         return self._parent.original if self._parent else self
@@ -105,7 +110,9 @@ class SourceFile:
         return self._tree is not None
 
     def parse(self) -> ast.Module:
-        """A tree of the caller's own, which this file does not keep."""
+        """A tree of the caller's own, which this file does not keep. That of a configuration file is empty."""
+        if self.is_configuration:
+            return ast.Module([], [])
         # Only the bytes tell stray ones in a comment, which Python accepts, from those in a string.
         stray = isinstance(self._content, Script) and self._content.has_stray_bytes
         return parse(self.data if stray else self.text, self.describe_line)

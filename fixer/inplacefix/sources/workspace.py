@@ -15,7 +15,7 @@ from inplacefix.findings import Skipped, TextEdit
 from inplacefix.sources import roots
 from inplacefix.sources.discovery import SUFFIXES, FileWalker, Patterns
 from inplacefix.sources.settings import Settings
-from inplacefix.sources.source_file import SourceFile, UnreadableSource
+from inplacefix.sources.source_file import CONFIGURATION_SUFFIXES, SourceFile, UnreadableSource
 
 
 class _Project:
@@ -82,7 +82,13 @@ class Workspace:
     """`files` are those to report on and edit; `project_files` are all in which imports and callers are sought."""
 
     def __init__(
-        self, root: Path, files: tuple[Path, ...], walker: FileWalker, settings: Settings, project: _Project
+        self,
+        root: Path,
+        files: tuple[Path, ...],
+        walker: FileWalker,
+        settings: Settings,
+        project: _Project,
+        named: Iterable[Path] = (),
     ) -> None:
         self.root = root
         self.files = files
@@ -90,6 +96,7 @@ class Workspace:
         self.changed: dict[Path, SourceFile] = {}
         self._walker = walker
         self._project = project
+        self._named = frozenset(named)
 
     @classmethod
     def discover(
@@ -115,8 +122,8 @@ class Workspace:
         for path in named:
             if not (force_exclude and walker.is_excluded(path, root)):
                 files.update(walker.files_under(path) if path.is_dir() else [path])
-        unique = _without_duplicate_links(files)
-        return cls(root, unique, walker, settings, _Project(homes, unique, overlay))
+        unique = _without_duplicate_links({file for file in files if file.suffix not in CONFIGURATION_SUFFIXES})
+        return cls(root, unique, walker, settings, _Project(homes, unique, overlay), named)
 
     @classmethod
     def of_texts(cls, texts: Mapping[Path, str], files: tuple[Path, ...] = ()) -> Workspace:
@@ -148,6 +155,17 @@ class Workspace:
     def ignored_files(self) -> tuple[Path, ...]:
         """What a .gitignore keeps out of `project_files`. It can call the project's code all the same."""
         return self._project.ignored
+
+    @property
+    def configuration_files(self) -> list[Path]:
+        """The YAML and JSON files of the whole project."""
+        return list(FileWalker(suffixes=CONFIGURATION_SUFFIXES).files_under(self.root))
+
+    def is_given(self, path: Path) -> bool:
+        """Whether a configuration file was named, or is in a named folder and neither excluded nor a link."""
+        if path in self._named or self._named.isdisjoint(path.parents) or _real(path) != path:
+            return path in self._named
+        return not (self._walker.is_excluded(path, self.root) or self._walker.is_ignored(path))
 
     @property
     def overlay(self) -> Mapping[Path, str | bytes]:
