@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import ast
 import builtins
+import codecs
+import functools
 import importlib.machinery
 import io
 import linecache
@@ -19,6 +21,7 @@ from .wire.events import StatementRan
 from .wire.settings import OverlayFile
 
 _MARKER = "__inplacefix_ran__"
+_CONFIGURATIONS = (".json", ".yaml", ".yml")
 
 
 class Overlay:
@@ -51,6 +54,54 @@ class Overlay:
             self._serve_runpy()
             self._serve_linecache()
             sys.path_hooks.insert(0, self._claim_script)
+        if any(path.endswith(_CONFIGURATIONS) for path in self._files):
+            self._serve_open()
+
+    def read(self, path: str) -> str | None:
+        """The text of an edited configuration file. To read it is to run its lines."""
+        text = self.text(path) if path.endswith(_CONFIGURATIONS) else None
+        for line in self._files[os.path.realpath(path)].marked if text is not None else ():
+            self._mark(os.path.realpath(path), line)
+        return text
+
+    def is_still_on(self, place: str) -> bool:
+        """Whether the flag at `conf/net.yaml:9:12` is as it is on disk. An edit can only switch it off."""
+        import difflib
+
+        name, line, column = place.rsplit(":", 2)
+        ending = os.sep + os.path.normpath(name).rpartition(os.pardir + os.sep)[2]
+        for path in self._files:
+            text = self.read(path) if path.endswith(ending) else None
+            if text is not None:
+                with open(path, "rb") as file:
+                    versions = file.read().lstrip(codecs.BOM_UTF8), text.encode()
+                old, new = (each.splitlines()[int(line) - 1] for each in versions)
+                kept = difflib.SequenceMatcher(None, old, new, autojunk=False).get_matching_blocks()
+                return any(start <= int(column) - 1 < start + size for start, _, size in kept)
+        return True
+
+    def _serve_open(self) -> None:
+        import tempfile
+
+        real = io.open
+
+        def open_(file: Any, mode: str = "r", buffering: int = -1, *args: Any, **kwargs: Any) -> Any:
+            is_read = isinstance(file, (str, bytes, os.PathLike)) and set(mode) <= set("rbt")
+            text = self.read(os.fsdecode(file)) if is_read else None
+            if text is None:
+                return real(file, mode, buffering, *args, **kwargs)
+            with tempfile.TemporaryFile() as copy:  # a real file, for readers that ask for its descriptor
+                copy.write(text.encode())
+                copy.seek(0)
+                opened = real(os.dup(copy.fileno()), mode, buffering, *args, **kwargs)
+            raw: Any = getattr(opened, "buffer", opened)
+            getattr(raw, "raw", raw).name = os.fspath(file)
+            return opened
+
+        builtins.open = io.open = functools.partial(open_)  # like the builtin, it does not become a method
+        accessor = getattr(sys.modules.get("pathlib"), "_NormalAccessor", None)
+        if accessor and sys.version_info[:2] == (3, 10):
+            accessor.open = io.open
 
     def _mark(self, path: str, line: int) -> None:
         if (path, line) not in self._ran:
