@@ -80,6 +80,15 @@ class TracerAssumed(Message):
     text: str
 
 
+@dataclass(frozen=True)
+class Improvised(Message):
+    """Something that a run on stand-ins has made up, or has carried on past."""
+
+    package: str = ""
+    network: bool = False
+    mistake: str = ""  # an error that no made-up value explains
+
+
 @dataclass
 class CodePosition(Message):
     """Where an instruction stands. Columns need Python 3.11; before it, `earlier` lets the tool work them out."""

@@ -84,6 +84,19 @@ class TrainOrder(Message):
 
 
 @dataclass(frozen=True)
+class ImproviseOrder(Message):
+    """Run a file, making up what it lacks. Answered with the events of the run."""
+
+    setup: SmokeSetup
+    observation: Observation
+    file: str
+    entry: str  # "train" or "Agent.update" is called afterwards; empty for a script
+    lines: dict[str, list[int]]  # that are to be reached, by path
+    loop_lines: dict[str, list[int]]  # those of them that lead to the write or the backward
+    originals: dict[str, str]  # the texts in which the lines are counted
+
+
+@dataclass(frozen=True)
 class Found(Message):
     """The best plan that a search came upon."""
 
