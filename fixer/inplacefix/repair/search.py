@@ -22,6 +22,7 @@ Wanted = Callable[[Conflict], bool]
 """Tells whether a conflict that a run brings up is the user's concern."""
 
 _CLASH = Outcome(Verdict.REJECTED, "the edit does not fit together with another")
+_OWN_FLAGS = "the smoke test builds the model with flags of its own, and not those of the edited file"
 _OWN_LEAF = "the tensor is a leaf in the smoke test, but your program may compute it, and need the write's gradient"
 
 
@@ -71,8 +72,9 @@ def _as_known(resolver: Resolver, cases: Cases, traced: Conflict) -> Conflict:
     case = cases.get(key) or (same[0] if len(same) == 1 and not traced.write.flag_at else None)
     if case is None:
         return traced
-    write = replace(traced.write, flag_at=case.conflict.write.flag_at)
-    return replace(traced, write=write, conditions=case.conflict.conditions)
+    library_at = None if case.conflict.keys else traced.write.library_at  # or the line that turns a table into a layer
+    write = replace(traced.write, flag_at=case.conflict.write.flag_at, library_at=library_at)
+    return replace(traced, write=write, conditions=case.conflict.conditions, keys=case.conflict.keys)
 
 
 def _is_refuted(conflict: Conflict, trial: Trial) -> bool:
@@ -223,6 +225,9 @@ class _Searcher:
             return _CLASH
         hides_a_write = any(found.kind < Kind.COPY_AT_SAVE for found in copies)
         outcome = self.trial.attempt(patch.workspace, ignore_arguments=hides_a_write, partial=partial)
+        edits_a_key = any(source.is_configuration for source in patch.workspace.changed.values())
+        if outcome.still_fails and outcome.verdict is Verdict.REJECTED and edits_a_key and self.trial.builds_the_model:
+            return Outcome(Verdict.UNVERIFIED, _OWN_FLAGS, "--run with your training command")
         resting_on_run = [task.conflict for task, found in selection.items() if found.changes_training]
         if outcome.verdict is not Verdict.VERIFIED or not resting_on_run:
             return outcome

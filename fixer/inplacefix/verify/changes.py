@@ -17,6 +17,9 @@ _SIMPLE = (ast.Assign, ast.AugAssign, ast.Expr)
 
 def edited_statements(file: SourceFile) -> list[int]:
     """The first lines, in the edited text, of the statements that are new or changed."""
+    if file.is_configuration:  # its edits add no line
+        lines = range(1, len(file.line_starts) + 1)
+        return [line for line in lines if file.line_text(line) != file.original.line_text(line)]
     return sorted({line for _, added in _differences(file) for line, _ in added})
 
 
