@@ -88,9 +88,9 @@ def test_finds_a_write_that_only_a_run_can_show(project, cli):
 @pytest.mark.parametrize(
     ("start", "flags", "words"),
     [
-        ("x = absent.warp(x)", (), ("absent", "--python")),
-        ("import os; os.abort()", (), ("signal", "--model")),
-        ("import time; time.sleep(600)", ("--timeout", "3"), ("--timeout",)),
+        ("x = absent.warp(x)", ("--input", "2x4"), ("absent", "--python")),
+        ("exec('import os; os.abort()')", (), ("signal", "--model")),
+        ("exec('import time; time.sleep(600)')", ("--timeout", "3"), ("--timeout",)),
     ],
     ids=["the missing import is used", "crash", "time-out"],
 )

@@ -11,7 +11,7 @@ NEEDS_DATA = ("super().__init__()", "super().__init__()\n        open('absent.tx
 STUCK = HEALTHY.replace(*NEEDS_DATA)
 PROJECTS = {
     "no module runs": ({"net.py": STUCK}, [], 1),
-    "a repair that nothing could run": ({"net.py": FAULTY.replace(*NEEDS_DATA)}, [], 1),
+    "a repair that only a piece could run": ({"net.py": FAULTY.replace(*NEEDS_DATA)}, [], 0),
     "one of two runs": ({"net.py": STUCK, "other.py": HEALTHY}, [], 0),
     "only the repaired one runs": ({"net.py": STUCK, "other.py": FAULTY}, [], 0),
     "no modules": ({"util.py": "print(1)"}, [], 0),

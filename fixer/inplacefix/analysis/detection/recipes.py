@@ -11,7 +11,7 @@ from inplacefix.analysis.interpreter.functions import Function, function_of
 from inplacefix.analysis.interpreter.library import External
 from inplacefix.analysis.interpreter.natives import Native
 from inplacefix.analysis.interpreter.stdlib import NAMESPACE, Partial
-from inplacefix.analysis.interpreter.unknowns import Unknown, is_placeholder
+from inplacefix.analysis.interpreter.unknowns import Unknown
 from inplacefix.analysis.torch_model.dtypes import SPELLINGS, DType
 from inplacefix.analysis.torch_model.modules import MODULE, Module
 from inplacefix.analysis.torch_model.opaque import Opaque
@@ -95,7 +95,7 @@ def _recipe(frame: Frame, value: Value, depth: int) -> Recipe:
     if type(value) is Opaque and value.tensor:
         is_input = value.is_data and not (value.attributes or value.elements)
         value = value.tensor if value.is_sure or is_input else value  # a setting in a product is more likely a number
-    if value is None or (isinstance(value, (int, float, str)) and not is_placeholder(value)):
+    if value is None or isinstance(value, (int, float, str)):
         return value
     if isinstance(value, Tensor):
         root = value.root

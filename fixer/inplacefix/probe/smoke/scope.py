@@ -66,6 +66,7 @@ class Scope:
         self.project.install()
         self.device, self.seen = setup.device, setup.seen
         self.fields: dict[str, str] = {}  # what configurations have been asked for, with the answers
+        self.route_functions: Any = None  # those of a piece, which are rewritten once
         self._file = ""
         self._helpers = {"torch": torch, "nn": torch.nn, "device": self.device, "AnyConfig": self._config}
         self._helpers.update(from_file=self.project.load, excerpt=functools.partial(Excerpt, self.project))

@@ -14,6 +14,7 @@ from ..recording.seeding import make_repeatable
 from ..wire.plans import VARARGS, Plan
 from .excerpts import Excerpt
 from .loading import weights
+from .pieces.running import PieceRun
 from .scope import Scope
 from .shapes import Shape, shapes_in
 from .tensors import contents, holds_model, needs_gradient, random_tensor
@@ -35,6 +36,8 @@ def build(scope: Scope, plan: Plan) -> Any:
     make_repeatable(0)
     scope.enter(plan)
     make_repeatable(0)
+    if plan.piece:
+        return PieceRun(scope, plan)
     with Patches() as patches:
         weights.hasten_initialisation(patches)
         model = scope.evaluate(plan.model)
@@ -46,7 +49,7 @@ def build(scope: Scope, plan: Plan) -> Any:
 
 def holder_of(model: Any) -> Any:
     """Where a model's tensors are to be found."""
-    return model.held if isinstance(model, Excerpt) else model
+    return model.held if isinstance(model, (Excerpt, PieceRun)) else model
 
 
 def callee_of(model: Any, plan: Plan) -> Any:
@@ -194,7 +197,7 @@ def _held_by(model: Any) -> list[tuple[int, int]]:
     """Torch's own layers are left out: a second call spoils none of their saves."""
     modules = model.modules() if isinstance(model, torch.nn.Module) else [model]
     own = [each for each in modules if not type(each).__module__.startswith("torch.")]
-    tables = [getattr(each, "__dict__", {}) for each in own if not isinstance(each, Excerpt)]
+    tables = [getattr(each, "__dict__", {}) for each in own if not isinstance(each, (Excerpt, PieceRun))]
     tensors = (each for each in contents(tables, torch.Tensor) if not isinstance(each, torch.nn.Parameter))
     return [(id(each), each._version) for each in tensors]
 

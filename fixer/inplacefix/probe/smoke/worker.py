@@ -13,10 +13,12 @@ from ..observing import Instruments
 from ..overlay import Overlay
 from ..recording.seeding import make_repeatable
 from ..wire.channel import Send
-from ..wire.orders import LOADING, Found, NoCuda, SearchOrder, TrainOrder
+from ..wire.orders import LOADING, Found, ImproviseOrder, NoCuda, SearchOrder, TrainOrder
 from .guessing.attempts import Attempt, Rehearsal
 from .guessing.failures import Failure
+from .guessing.pieces import PieceSearch
 from .guessing.search import Search
+from .improvising.running import improvise
 from .loading import weights
 from .loading.devices import Operations
 from .restoring import CleanSlate
@@ -34,13 +36,16 @@ def prepare() -> None:
     weights.skip_downloads()
 
 
-def handle(order: SearchOrder | TrainOrder, send: Send) -> Callable[[], bool] | None:
+def handle(order: SearchOrder | TrainOrder | ImproviseOrder, send: Send) -> Callable[[], bool] | None:
     operations, has_gpu = _take_device(order.setup.device)
     if order.setup.device == "cuda" and not has_gpu:
         send(NoCuda())
         return None
     operations.asked_for_cuda = False
     weights.skipped.clear()
+    if isinstance(order, ImproviseOrder):
+        improvise(order, send)
+        return None
     slate = CleanSlate()
     if isinstance(order, TrainOrder):
         _train(order, send, slate)
@@ -78,7 +83,8 @@ def _train(order: TrainOrder, send: Send, slate: CleanSlate) -> None:
 
 def _search(order: SearchOrder, scope: Scope, operations: Operations) -> Found:
     rehearsal = Rehearsal(scope, operations, order.seconds_each, keeps_small=not order.request.given_inputs)
-    search, imported_before = Search(rehearsal, order), set(sys.modules)
+    search = (PieceSearch if order.request.plan.piece else Search)(rehearsal, order)
+    imported_before = set(sys.modules)
     try:
         attempt, merit = search.run()
     except BaseException as error:  # the file does not load, or lacks the name

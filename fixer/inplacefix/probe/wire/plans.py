@@ -10,6 +10,29 @@ VARARGS = "*"  # keys that start with it hold positional arguments
 
 
 @dataclass(frozen=True)
+class Waypoint(Message):
+    """A statement or a call on the way to a save or a write."""
+
+    path: str
+    first: int
+    last: int
+    callee: str | None = None  # as the source has it: "self.fc"
+
+
+@dataclass(frozen=True)
+class Piece(Message):
+    """The code between a save and a write, to be run with stand-ins for whatever it lacks."""
+
+    write: list[Waypoint]  # outermost first
+    saves: list[list[Waypoint]]
+    save_op: str = ""
+    saves_output: bool = False
+    flag: Waypoint | None = None
+    arguments: dict[str, str] = field(default_factory=dict)  # those that the analysis knows, by parameter
+    answers: dict[str, str] = field(default_factory=dict)  # what each stand-in is
+
+
+@dataclass(frozen=True)
 class Plan(Message):
     file: str  # its names are in scope in every expression
     callee: str
@@ -21,6 +44,7 @@ class Plan(Message):
     first_output_only: bool = False  # the other outputs stay out of the loss
     imports_everything: bool = False
     title: str = ""  # for lines lifted from a script, which no expression names
+    piece: Piece | None = None  # it runs in place of the model; `callee` is then its class, if that is known
 
     @property
     def model(self) -> str:

@@ -9,7 +9,16 @@ from functools import cached_property
 from pathlib import Path
 
 from inplacefix.errors import UsageError
-from inplacefix.probe.wire.orders import BUILDING, Found, NoCuda, SearchGoal, SearchOrder, SmokeSetup, TrainOrder
+from inplacefix.probe.wire.orders import (
+    BUILDING,
+    Found,
+    ImproviseOrder,
+    NoCuda,
+    SearchGoal,
+    SearchOrder,
+    SmokeSetup,
+    TrainOrder,
+)
 from inplacefix.probe.wire.plans import Plan, Request
 from inplacefix.probe.wire.settings import Observation
 from inplacefix.runner.process import Run
@@ -53,7 +62,7 @@ class Bench:
 
     def search(self, request: Request, goal: SearchGoal, seconds: float, seconds_each: float) -> Found:
         """`seconds` bounds the CPU time for guessing, and `seconds_each` that of one guess."""
-        run = self._ask(SearchOrder(self._setup, request, goal, seconds, min(seconds_each, self.timeout)))
+        run = self.ask(SearchOrder(self.setup, request, goal, seconds, min(seconds_each, self.timeout)))
         found = next(iter(run.said(Found)), None)
         if found is None:
             last_words = run.last_words or f"its process ended with status {run.status}"
@@ -76,9 +85,9 @@ class Bench:
         return found
 
     def train(self, plan: Plan, observation: Observation) -> Run:
-        return self._ask(TrainOrder(self._setup, plan, observation, self.steps))
+        return self.ask(TrainOrder(self.setup, plan, observation, self.steps))
 
-    def _ask(self, order: SearchOrder | TrainOrder) -> Run:
+    def ask(self, order: SearchOrder | TrainOrder | ImproviseOrder) -> Run:
         if not self._announced:
             self._announced = True
             self.options.announce(
@@ -90,7 +99,7 @@ class Bench:
         return run
 
     @cached_property
-    def _setup(self) -> SmokeSetup:
+    def setup(self) -> SmokeSetup:
         texts = {}
         for path in (*self.workspace.overlay, *(each for each in self.workspace.files if each.suffix == ".ipynb")):
             with contextlib.suppress(UnreadableSource):

@@ -17,7 +17,7 @@ from inplacefix.verify.trial import Baseline
 
 _SHORT_TURN_S, _LONG_TURN_S = 1.5, 8.0
 _ONE_GUESS_S = 12.0
-_ALL_SUBJECTS_S = 30.0
+_ALL_SUBJECTS_S, _BEFORE_A_PIECE_S = 30.0, 8.0
 _MOST_SUBJECTS = 10
 _TRIES_TO_IMPROVE = 2
 _MISSING_PACKAGE = ("StandInUsed", "ModuleNotFoundError", "ImportError")
@@ -40,12 +40,14 @@ def try_users_model(bench: Bench, request: Request, goal: SearchGoal) -> Found:
     return found
 
 
-def best_of(bench: Bench, requests: Iterable[Request], goal: SearchGoal, in_vain: bool) -> Found | None:
+def best_of(
+    bench: Bench, requests: Iterable[Request], goal: SearchGoal, in_vain: bool, is_proved: bool
+) -> Found | None:
     """The first subject that meets all the conflicts, or else the most telling. Each gets a short turn first.
 
-    `in_vain`: this device cannot meet them, so one turn is enough.
+    `in_vain`: this device cannot meet them, so one turn is enough. `is_proved`: a piece can take over.
     """
-    seconds = bench.options.timeout or _ALL_SUBJECTS_S
+    seconds = bench.options.timeout or (_BEFORE_A_PIECE_S if is_proved else _ALL_SUBJECTS_S)
     deadline = math.inf
     results: list[tuple[Request, Found]] = []
 

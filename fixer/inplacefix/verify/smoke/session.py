@@ -13,15 +13,19 @@ from inplacefix.findings import Conflict, Span
 from inplacefix.probe.wire.orders import Found
 from inplacefix.probe.wire.plans import Request
 from inplacefix.sources.settings import RunRecipe
+from inplacefix.sources.source_file import UnreadableSource
 from inplacefix.sources.workspace import Workspace
 from inplacefix.verify.smoke import flags, reproducing
 from inplacefix.verify.smoke.bench import Bench
+from inplacefix.verify.smoke.improvised import improvised_trial
+from inplacefix.verify.smoke.pieces import PieceTrial, piece_request
 from inplacefix.verify.smoke.subjects import requests_to_try
 from inplacefix.verify.smoke.sweep import DISCOVER, USUAL_BUDGET_S, Tally, own_models, sweep_models
 from inplacefix.verify.smoke.trial import SmokeTrial
 from inplacefix.verify.trial import RunOptions, Trial
 
 _Line = tuple[Path, int]
+_PIECE_S = 5.0
 
 
 @dataclass(frozen=True)
@@ -78,10 +82,30 @@ class SmokeSession:
             groups.setdefault(None if self._model else first, []).append(conflict)
         return [tuple(group) for group in groups.values()]
 
-    def trial(self, conflicts: Iterable[Conflict]) -> Trial:
+    def trial(self, conflicts: Iterable[Conflict], is_proved: bool = False) -> Trial:
+        """`is_proved`: the analysis has approved an edit for each, so guessing can give way to a piece sooner."""
         group = tuple(conflicts)
         swept = {self._swept.get(_line(each.write.at)) for each in group}
-        return (swept.pop() if len(swept) == 1 else None) or SmokeTrial(self._bench, lambda: self._search(group))
+        return (swept.pop() if len(swept) == 1 else None) or SmokeTrial(
+            self._bench, lambda: self._search(group, is_proved)
+        )
+
+    def piece(self, conflict: Conflict, repaired: Collection[Conflict]) -> Trial | None:
+        """None unless stand-ins are found with which the code meets the conflict, and no others than `repaired`."""
+        if conflict.only_compiled or self._model or self._inputs:
+            return None
+        goal = reproducing.goal_for([conflict], repaired)
+        with contextlib.suppress(UnreadableSource):
+            found = self._bench.search(piece_request(conflict, self._workspace), goal, _PIECE_S, _PIECE_S)
+            self.ran |= bool(found.merit)
+            return PieceTrial(self._bench, found) if found.merit else None
+        return None
+
+    def improvised(self, conflicts: Sequence[Conflict]) -> Trial | None:
+        """For the choices of a loop that cannot be run as it is."""
+        trial = improvised_trial(self._bench, conflicts)
+        self.ran |= trial is not None
+        return trial
 
     def sweep(self, known: Collection[Conflict], *, cleared: Collection[Span]) -> Sweep:
         """Trace the models that have no finding. Writes that are `cleared` are not reported."""
@@ -110,8 +134,8 @@ class SmokeSession:
         problem = found.error and f"{found.plan} does not run: {found.error}."
         return Tally([found] if found.writes else [], int(not problem), int(bool(problem)), problem=problem)
 
-    def _search(self, conflicts: Sequence[Conflict]) -> Found | None:
-        found = self._on_either_device(lambda bench: self._reproduce(bench, conflicts))
+    def _search(self, conflicts: Sequence[Conflict], is_proved: bool) -> Found | None:
+        found = self._on_either_device(lambda bench: self._reproduce(bench, conflicts, is_proved))
         self.ran |= found is not None and (found.merit > 0 or found.error is None)
         return found
 
@@ -131,7 +155,7 @@ class SmokeSession:
             raise refusal
         return found
 
-    def _reproduce(self, bench: Bench, conflicts: Sequence[Conflict]) -> Found | None:
+    def _reproduce(self, bench: Bench, conflicts: Sequence[Conflict], is_proved: bool) -> Found | None:
         goal = reproducing.goal_for(conflicts, self._known)
         for request in [self._model] if self._model else self._saved_models(conflicts):
             found = reproducing.try_users_model(bench, request, goal)
@@ -143,7 +167,8 @@ class SmokeSession:
         if not self._model:
             inputs = self._inputs or self._saved_inputs(conflicts)
             requests = (flags.with_inputs(each, inputs) for each in requests)
-        return reproducing.best_of(bench, requests, goal, bench.device == "cpu" and reproducing.needs_cuda(conflicts))
+        in_vain = bench.device == "cpu" and reproducing.needs_cuda(conflicts)
+        return reproducing.best_of(bench, requests, goal, in_vain, is_proved)
 
     def _requests(self, conflicts: Sequence[Conflict]) -> Iterator[Request]:
         for conflict in conflicts:

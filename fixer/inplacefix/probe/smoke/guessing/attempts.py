@@ -58,10 +58,11 @@ class Rehearsal:
         self.scope, self._operations, self._seconds_each = scope, operations, seconds_each
         self._built: tuple[object, Any, dict[str, str]] | None = None
         self._build_seconds = 0.0
+        self.last_run: object = None  # the piece of the latest attempt
         self._keeps_small = keeps_small  # unless the user has chosen the sizes
 
     def model(self, plan: Plan) -> Any:
-        key = (plan.file, plan.model, plan.imports_everything)
+        key = (plan.file, plan.model, plan.imports_everything, plan.piece)
         if self._built is None or self._built[0] != key or not _agrees(plan, self._built[2]):
             self._built = None  # frees the old weights first
             started = time.process_time()
@@ -82,6 +83,7 @@ class Rehearsal:
         if not built.runs:
             return built
         exercise = Exercise(self.scope, plan, self.model(plan))
+        self.last_run = exercise.model if plan.piece else None
         self._operations.most_elements = _MOST_ELEMENTS if self._keeps_small else None
         with self._outcome(plan) as attempt:
             exercise.train(steps)

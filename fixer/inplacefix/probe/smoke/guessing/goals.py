@@ -35,9 +35,18 @@ def _reproduce(attempt: Attempt, goal: SearchGoal, rehearsal: Rehearsal) -> tupl
         repeated = rehearsal.traced(replace(attempt.plan, calls=attempt.calls_needed), 2)
         attempt = repeated if repeated.runs else attempt
     merit = sum(_share(target, attempt.conflicts) for target in goal.targets) / len(goal.targets)
+    return attempt, merit * (_WITH_STRANGERS if has_strangers(goal, attempt.conflicts) else 1)
+
+
+def has_strangers(goal: SearchGoal, found: list[TracedConflict]) -> bool:
     writes = [*goal.known, *(each.write for each in goal.targets)]
-    has_strangers = not all(any(_writes_at(each, lines) for lines in writes) for each in attempt.conflicts)
-    return attempt, merit * (_WITH_STRANGERS if has_strangers else 1)
+    return not all(any(_writes_at(each, lines) for lines in writes) for each in found)
+
+
+def meets(target: SoughtConflict, found: list[TracedConflict]) -> bool:
+    """At its write, and at one of its saves if it has any."""
+    single = [replace(target, saves=[each]) for each in target.saves] or [target]
+    return any(_share(each, found) == 1 for each in single)
 
 
 def _discover(attempt: Attempt, rehearsal: Rehearsal) -> Attempt:

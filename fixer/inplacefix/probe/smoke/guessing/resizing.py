@@ -11,8 +11,8 @@ from dataclasses import replace
 from typing import Iterator, Tuple
 
 from ..shapes import Shape
+from ..sizing import BATCH, LENGTH, SIDE
 from .failures import Failure
-from .first_guess import BATCH, LENGTH, SIDE
 
 Proposals = Iterator[Tuple[float, Shape]]
 

@@ -13,6 +13,7 @@ import torch
 from ...wire.orders import BUILDING, DONE, SearchOrder
 from ...wire.plans import VARARGS, InputFacts, Plan
 from ..shapes import rewrite, shapes_in
+from ..sizing import main_input
 from ..training import callee_of, holder_of
 from . import corrections, first_guess, goals
 from .attempts import Attempt, Rehearsal
@@ -23,6 +24,8 @@ _COST_OF_NO_PROGRESS = 2.0
 _DEAREST = 30.0
 _CORRECTIONS_KEPT = 60
 _MOST_ATTEMPTS = 600
+_MOST_IN_VAIN = 150  # attempts in a row that get no further
+_STILL_HOPEFUL = 40
 _MOST_VARIATIONS = 40
 _MOST_REFINEMENTS = 6
 
@@ -49,7 +52,7 @@ class Search:
         """The first attempt that meets the goal, or else the best, with its merit."""
         option: _Option | None = _Option(self._first_plan(), 0, ())
         best: tuple[tuple[float, ...], Attempt] | None = None
-        deadline, variations = None, 0
+        deadline, variations, in_vain = None, 0, 0
         while option is not None:
             attempt = self._attempt(option.plan)
             deadline = deadline or time.process_time() + self._order.seconds  # the first also imports libraries
@@ -57,12 +60,15 @@ class Search:
             progress = (merit, attempt.stage, attempt.distance)
             # A guess that hands a missing package no tensor gets further, only to fail on the stand-in's result.
             is_dodge = attempt.failure is not None and re.search(r"\bStandIn\b", attempt.failure.message) is not None
+            in_vain += 1
             if best is None or (progress > best[0] and not is_dodge):
-                best = (progress, attempt)
+                best, in_vain = (progress, attempt), 0
             variations += attempt.runs
             self._attempts_left = min(self._attempts_left - 1, _MOST_REFINEMENTS if merit else _MOST_ATTEMPTS)
-            self.was_cut = time.process_time() > deadline
-            if merit >= 1 or not self._attempts_left or variations > _MOST_VARIATIONS or self.was_cut:
+            is_late = time.process_time() > deadline
+            self.was_cut = is_late and in_vain < _STILL_HOPEFUL
+            is_stuck = not self._attempts_left or variations > _MOST_VARIATIONS or in_vain > _MOST_IN_VAIN
+            if merit >= 1 or is_stuck or is_late:
                 break
             self._suggest(attempt, option, progress)
             option = self._next()
@@ -108,7 +114,7 @@ class Search:
             declared.insert(0, Parameter(VARARGS))
         given = [shape for text in plan.inputs.values() for shape in shapes_in(text)]
         layers = callee if isinstance(callee, torch.nn.Module) else holder_of(model)
-        main = given[0] if given else first_guess.main_input(layers)
+        main = given[0] if given else main_input(layers)
         guesses, self._inputs = {}, []
         for place, each in list(enumerate(declared))[by_position:]:
             each.values = first_guess.input_values(self._rehearsal.scope, function, each, main, is_first=place == 0)
