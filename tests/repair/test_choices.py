@@ -65,6 +65,22 @@ def test_no_cut_is_offered_between_a_critic_and_the_actor_that_feeds_it(project)
     assert {"step-later"} == {"step-later", "detach", "own-weights"} & {each.name for each in finding.choices}
 
 
+def test_a_loss_that_both_optimizers_share_is_not_cut_and_takes_three_runs(project):
+    body = """
+    value = D(x)
+    loss = G(x).square().mean() + value.square().mean()
+    opt_d.zero_grad()
+    loss.backward(retain_graph=True)
+    opt_d.step()
+    opt_g.zero_grad()
+    loss.backward()
+    opt_g.step()"""
+    report = repair_by_running(folder := project({"main.py": program(GAN, body)}))
+    assert runs_of(report) == 3 and "detach" not in [each.name for each in report.findings[0].choices]
+    reference = "give(opt_d, slopes(D(x).square().mean(), D)), give(opt_g, slopes(G(x).square().mean(), G))"
+    assert_trains_alike((folder / "main.py").read_text(), program(GAN, reference))
+
+
 def test_no_backward_is_kept_from_one_of_two_optimizers_that_it_feeds(project):
     text = program(ACTOR_CRITIC).replace("(G(x) * adv", "(H(G(x)) * adv") + "    opt_h.step()\n"
     text = text.replace("for epoch", "H = net(3, 3)\nopt_h = torch.optim.SGD(H.parameters(), lr=0.3)\nfor epoch")
@@ -98,6 +114,11 @@ def test_the_forward_is_run_again_for_every_backward_that_a_step_spoils(project)
     give(opt_g, slopes(D(G(x)).mean(), G))"""
     repair_statically(folder := project({"main.py": program(GAN, body)}), choose=["forward-again"])
     assert_trains_alike((folder / "main.py").read_text(), program(GAN, reference))
+    summed = """
+    give(opt_d, slopes(D(x).mean() + D(2 * x).square().mean(), D))
+    give(opt_g, slopes(D(G(x)).mean(), G))"""
+    repair_statically(project({"main.py": program(GAN, body)}), choose=["step-once", "forward-again"])
+    assert_trains_alike((folder / "main.py").read_text(), program(GAN, summed))
 
 
 def test_a_choice_takes_the_place_of_a_repair_in_three_runs(project):
@@ -145,14 +166,14 @@ def test_a_choice_keeps_the_files_layout(project):
         assert (folder / "main.py").read_bytes() == expected
 
 
-def test_a_loop_that_cannot_be_run_keeps_its_choices_and_gets_a_plain_reason(project, cli):
+def test_a_loop_that_lacks_a_package_has_its_choices_run_on_stand_ins(project, cli):
     text = "import absent\n" + program(ONE_SAMPLE).replace("range(3)", "range(count)")
     text = text.replace("for epoch", "rows = absent.load()\nsize = len(rows)\ncount = size // 2\nfor epoch")
     [finding] = cli(
         "apply", ".", "--format", "json", cwd=project({"main.py": text.replace("(6, 3)", "(count, 3)")})
     ).json["findings"]
-    assert "absent is not installed" in finding["reason"] and "StandIn" not in finding["reason"]
-    assert {(each["verdict"], each["reason"]) for each in finding["choices"]} == {("unverified", "it was not run")}
+    assert "only on stand-ins" in finding["reason"]
+    assert {(each["verdict"], "absent" in each["reason"]) for each in finding["choices"]} == {("verified", True)}
 
 
 def test_json_lists_the_choices_of_a_smoke_test(project, cli):

@@ -81,6 +81,10 @@ GAN = Loop(
     give(opt_g, slopes(-D(G(x)).exp().mean(), G))""",
         "step-later": _AT_OLD_WEIGHTS,
         "old-weights": _AT_OLD_WEIGHTS,
+        "merge-losses": """
+    score = D(G(x))
+    for_d, for_g = slopes(score.mean() - D(x).mean() - score.exp().mean(), D), slopes(-score.exp().mean(), G)
+    give(opt_d, for_d), give(opt_g, for_g)""",
     },
 )
 _OLD_ADVANTAGE = """
@@ -101,7 +105,47 @@ ACTOR_CRITIC = Loop(
         "forward-again": """
     give(opt_d, slopes((1 - D(x)).square().mean(), D))
     give(opt_g, slopes((G(x) * (1 - D(x))).mean(), G))""",
-        **dict.fromkeys(["step-later", "detach", "own-weights", "old-weights"], _OLD_ADVANTAGE),
+        **dict.fromkeys(["step-later", "swap-updates", "detach", "own-weights", "old-weights"], _OLD_ADVANTAGE),
+        "merge-losses": """
+    advantage = 1 - D(x)
+    policy = (G(x) * advantage).mean()
+    for_d, for_g = slopes(advantage.square().mean() + policy, D), slopes(policy, G)
+    give(opt_d, for_d), give(opt_g, for_g)""",
+    },
+)
+_THROUGH_THE_OLD_CRITIC = """
+    for_d, for_g = slopes(D(x).square().mean(), D), slopes(-D(G(x)).mean(), G)
+    give(opt_d, for_d), give(opt_g, for_g)"""
+_THROUGH_THE_NEW_CRITIC = """
+    give(opt_d, slopes(D(x).square().mean(), D))
+    give(opt_g, slopes(-D(G(x)).mean(), G))"""
+CLEARED_AT_THE_TOP = Loop(
+    _TWO,
+    """
+    opt_d.zero_grad()
+    opt_g.zero_grad()
+    policy = -D(G(x)).mean()
+    if epoch >= 0:
+        value = D(x).square().mean()
+        value.backward()
+        opt_d.step()
+    policy.backward()
+    opt_g.step()""",
+    {
+        "forward-again": _THROUGH_THE_NEW_CRITIC,
+        **dict.fromkeys(["swap-updates", "old-weights"], _THROUGH_THE_OLD_CRITIC),
+    },
+)
+ONE_HELPER = Loop(
+    _TWO + "\ndef update(optimizer, loss):\n    optimizer.zero_grad()\n    loss.backward()\n    optimizer.step()",
+    """
+    value = D(x).square().mean()
+    policy = -D(G(x)).mean()
+    update(opt_d, value)
+    update(opt_g, policy)""",
+    {
+        "forward-again": _THROUGH_THE_NEW_CRITIC,
+        **dict.fromkeys(["swap-updates", "old-weights"], _THROUGH_THE_OLD_CRITIC),
     },
 )
 EXTRA_STEP = Loop(

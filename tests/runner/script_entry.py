@@ -20,8 +20,9 @@ def handle(settings, send):
     sys.path.insert(0, folder)
     sys.argv = ["main.py"]
     atexit._clear()
-    Overlay(settings.overlay, send).install()
-    observe_process(settings, send, tempfile.mkdtemp())
+    overlay = Overlay(settings.overlay, send)
+    overlay.install()
+    observe_process(settings, send, tempfile.mkdtemp(), overlay.ran)
     try:
         sys.modules["__main__"].__dict__.update(runpy.run_path(os.path.abspath("main.py"), run_name="__main__"))
     except Exception:

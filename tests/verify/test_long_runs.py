@@ -62,4 +62,4 @@ def test_a_branch_that_the_first_steps_miss_is_waited_for(project, late, is_repa
     report = repair_by_running(folder)
     assert ("advantage.detach()" in (folder / "main.py").read_text()) == is_repaired
     if is_repaired:
-        assert (runs_of(report), run(folder).status) == (5, 0)
+        assert (runs_of(report), run(folder).status) == (3, 0)

@@ -6,9 +6,12 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack
 from dataclasses import replace
 
-from inplacefix.findings import Conflict, Report
+from inplacefix.findings import Conflict, Form, Report
 from inplacefix.pipeline.options import Options, Progress
-from inplacefix.repair.cases import Cases
+from inplacefix.repair.cases import Cases, Doubt
+from inplacefix.repair.choices import proposed
+from inplacefix.repair.choose import choose, is_overruled
+from inplacefix.repair.confirming import confirm
 from inplacefix.repair.proving import Prover
 from inplacefix.repair.search import Wanted, search
 from inplacefix.sources.settings import RunRecipe
@@ -20,6 +23,7 @@ from inplacefix.verify.trial import RunOptions, Trial
 _USUAL_RUNS = 3
 _MOST_COMMAND_RUNS = 24
 _MOST_SMOKE_RUNS = 40  # each is a fork of a process that has torch loaded
+_ON_STAND_INS = Doubt("the loop could be run only on stand-ins")
 _NO_MODULE_RAN = "No module could be run. Name one with --model and --input, or a command with --run."
 
 
@@ -55,10 +59,12 @@ class Runs:
         ran = [not report.nothing_ran for report in reports]
         if session := self._session:
             cases = self._smoke_test(prover, cases, session, conflicts, wanted)
+            cases = self._improvise(prover, cases, session)
             if sweep:
                 swept = session.sweep([case.conflict for case in cases.values()], cleared=prover.analysis.cleared)
                 cases = self._smoke_test(prover, cases, session, swept.conflicts, wanted)
                 notes += [swept.note] if swept.note else []
+            cases = confirm(prover, choose(prover, cases) if is_overruled(cases) else cases, session.piece)
             notes += session.notes
             if session.ran or (sweep and session.has_modules):
                 ran.append(session.ran)
@@ -82,6 +88,7 @@ class Runs:
             return most
 
         trial = CommandTrial(prover.workspace, command, self._options)
+        trial.expect(expected)
         self.trials.append(trial)
         self._command_trials.append((command, trial))
         cases = search(prover, cases, trial, expected, wanted, most_runs, self._choose)
@@ -109,12 +116,31 @@ class Runs:
         for group in session.groups(conflicts):
             pending = unsettled(group)
             while pending:  # one run may miss some of them, such as those in another branch
-                trial = session.trial(pending)
+                known = [cases.get(prover.resolver.key(each.write)) for each in pending]
+                trial = session.trial(pending, is_proved=all(case and case.proved for case in known))
                 self.trials.append(trial)
                 most = trial.runs + _MOST_SMOKE_RUNS
                 cases = search(prover, cases, trial, pending, is_real, lambda _: most, self._choose)  # noqa: B023
                 left = unsettled(pending)
                 pending = left if len(left) < len(pending) else []
+        return cases
+
+    def _improvise(self, prover: Prover, cases: Cases, session: SmokeSession) -> Cases:
+        """Give the choices that no run has met a trial on stand-ins. It settles nothing else."""
+        unmet = {
+            key: case.conflict
+            for key, case in cases.items()
+            if case.is_open and not case.traced and case.conflict.write.form is not Form.BROADCAST
+        }
+        pending = [key for key in unmet if proposed(prover.workspace, prover.resolver, unmet[key])]
+        while pending:
+            key = pending.pop(0)
+            if trial := session.improvised([unmet[each] for each in (key, *pending)]):
+                self.trials.append(trial)
+                places = {prover.resolver.key(each.write)[0] for each in trial.baseline().conflicts}
+                met = [each for each in (key, *pending) if each[0] in places]
+                cases = {**cases, **{each: replace(cases[each], doubt=_ON_STAND_INS) for each in met}}
+                pending = [each for each in pending if each not in met]
         return cases
 
 

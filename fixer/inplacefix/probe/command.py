@@ -8,14 +8,14 @@ import functools
 import os
 import sys
 import time
-from typing import Any, Callable
+from typing import Any, Callable, Collection, Tuple
 
 import torch
 
 from . import errors
 from .engine import Backward, around_backward
 from .frames import UserCode
-from .limits import StepLimit
+from .limits import MORE_STEPS, StepLimit
 from .observing import Instruments
 from .patching import Patches
 from .recording.kernels import KernelState, stop_running_cell
@@ -23,22 +23,35 @@ from .recording.optimizers import Optimizers
 from .recording.seeding import make_repeatable, seed_the_unseeded
 from .wire.channel import Send, post
 from .wire.codec import Message
-from .wire.events import CompilerUsed, FaultReached, PassesMade, StepLimitReached, TracedConflict, TrainingBegan
+from .wire.events import (
+    CompilerUsed,
+    FaultReached,
+    PassesMade,
+    StepLimitReached,
+    TracedConflict,
+    TrainingBegan,
+    WentFurther,
+)
 from .wire.settings import Observation
 
+_Lines = Collection[Tuple[str, int]]
+_SLOW_STEPS_S = 30  # if the usual steps take longer, many more are not made until they are known to be needed
 
-def observe_process(settings: Observation, send: Send, folder: str) -> None:
+
+def observe_process(settings: Observation, send: Send, folder: str, ran: _Lines) -> None:
+    """`ran` grows as the marked statements run."""
     rank = os.environ.get("RANK", "")
     seed = int(rank) if rank.isdecimal() else 0  # -1 often stands for "not distributed"
     make_repeatable(seed)
     seed_the_unseeded(seed, UserCode(settings.roots))
-    _Process(settings, send, folder).install()
+    _Process(settings, send, folder, ran).install()
 
 
 class _Process:
-    def __init__(self, settings: Observation, send: Send, folder: str) -> None:
+    def __init__(self, settings: Observation, send: Send, folder: str, ran: _Lines) -> None:
         self._instruments = Instruments(settings, self._pass_on)
         self._faults = settings.faults
+        self._awaited, self._ran, self._fault_time = settings.awaited, ran, 0.0
         self._send = send
         self._limit = StepLimit(settings.steps, past_fault=settings.steps_past_fault)
         self._folder = folder
@@ -61,7 +74,7 @@ class _Process:
         if not backward.outermost:
             return run()
         self._begin_training()
-        if self._limit.reached:
+        if self._limit.reached and not self._goes_further():
             self._stop()
         self._instruments.recorder.paused = not self._limit.is_worth_recording
         self._show_progress()
@@ -73,6 +86,18 @@ class _Process:
             raise
         self._limit.backward_ran()
         return result
+
+    def _goes_further(self) -> bool:
+        """Once, for a branch that the proof will need. Ranks and tests would not agree on it."""
+        awaited, self._awaited = self._awaited, ()
+        is_missed = any((path, test) in self._ran and (path, line) not in self._ran for path, line, test in awaited)
+        if not is_missed or self._test or _process_name() != "MainProcess":
+            return False
+        if time.monotonic() > self._fault_time + _SLOW_STEPS_S:
+            return False
+        self._limit.past_fault = MORE_STEPS
+        self._send(WentFurther())
+        return True
 
     def _step(self, run: Callable[[], Any], optimizer: Any, number: int) -> Any:
         result = run()
@@ -101,7 +126,7 @@ class _Process:
         if isinstance(message, TracedConflict) and self._faults is None:
             scope = self._enter_scope()
             if self._limit.fault is None:
-                self._limit.fault = self._limit.passes
+                self._limit.fault, self._fault_time = self._limit.passes, time.monotonic()
                 self._send(FaultReached(scope, self._limit.passes))
 
     def _show_progress(self) -> None:

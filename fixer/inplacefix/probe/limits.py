@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 USUAL_STEPS = 8
+MORE_STEPS = 64  # enough for a short episode or epoch to end
 _PASSES_WITHOUT_OPTIMIZER = 8  # for each step written by hand: inner loops can take many
 _WAIT_FOR_IDLE_OPTIMIZER = 4
 _MOST_PASSES_PER_STEP = 128
@@ -17,7 +18,7 @@ class StepLimit:
     """
 
     def __init__(self, steps: int | None, fault: int | None = 0, past_fault: int | None = None) -> None:
-        self._past_fault = past_fault or USUAL_STEPS
+        self.past_fault = past_fault or USUAL_STEPS
         self._given = steps
         self.fault = fault  # the passes before it; None until it is met
         self._steps: dict[int, int] = {}
@@ -51,8 +52,8 @@ class StepLimit:
             return False
         passes = self.passes - start
         if not self._steps:
-            return passes >= (self._given or self._past_fault * _PASSES_WITHOUT_OPTIMIZER)
-        wanted = self._given or self._past_fault
+            return passes >= (self._given or self.past_fault * _PASSES_WITHOUT_OPTIMIZER)
+        wanted = self._given or self.past_fault
         counts = [count for count in self._steps.values() if count or not self._given] or [0]
         return (
             min(counts) >= wanted

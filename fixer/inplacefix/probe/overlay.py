@@ -29,7 +29,7 @@ class Overlay:
         self._files = files
         self._names = {os.path.basename(path) for path in files}
         self._send = send
-        self._ran: set[tuple[str, int]] = set()
+        self.ran: set[tuple[str, int]] = set()
         setattr(builtins, _MARKER, self._mark)
 
     def text(self, path: str) -> str | None:
@@ -104,8 +104,8 @@ class Overlay:
             accessor.open = io.open
 
     def _mark(self, path: str, line: int) -> None:
-        if (path, line) not in self._ran:
-            self._ran.add((path, line))
+        if (path, line) not in self.ran:
+            self.ran.add((path, line))
             self._send(StatementRan(path, line))
 
     def _code(self, path: str) -> CodeType | None:

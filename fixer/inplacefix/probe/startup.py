@@ -35,6 +35,6 @@ def start(folder: str) -> None:
     def observe(torch: ModuleType) -> None:
         from .command import observe_process
 
-        observe_process(settings, channel.send, folder)
+        observe_process(settings, channel.send, folder, overlay.ran)
 
     after_import("torch", observe)

@@ -15,6 +15,8 @@ from inplacefix_rules.catalog import RULES
 from inplacefix_rules.site import Kind
 
 _CLASH = Outcome(Verdict.REJECTED, "it does not fit together with another repair")
+# `functional_call` leaves its copies in a module that has two names.
+_NOT_A_COPY = Outcome(Verdict.REJECTED, "with it, the gradients are not those at the weights that the forward used")
 _NOT_AS_RUN = "it was run together with other edits than those that are written"
 
 
@@ -76,6 +78,9 @@ def tried(
             left = len(trial.baseline().conflicts) - sum(i in taken or result[i].accepted for i in met)
             delays = all(pick.name == "step-later" for pick in taken.values())
             outcome = trial.attempt_choice(patch.workspace, max(left, 0), delays) if patch else _CLASH
+            copies = {edit for pick in taken.values() if pick.name == "old-weights" for edit in pick.repair.edits}
+            if outcome.differs and edits == copies and trial.builds_the_model:  # a command may not repeat itself
+                outcome = _NOT_A_COPY
             for index, pick in untried.items():
                 now = _judged(workspace, pick, outcome if index in taken else _CLASH, edits)
                 choices = tuple(now if each is pick else each for each in result[index].choices)

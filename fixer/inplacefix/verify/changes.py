@@ -43,15 +43,20 @@ def deciding_branches(file: SourceFile) -> dict[int, int]:
     differences = list(_differences(file))
     changed = [line for gone, added in differences for line, _ in (*gone, *added)]
     passed = range(min(changed), max(changed) + 1) if moves_a_statement(file) else range(0)
-    functions = [node for node in ast.walk(file.tree) if isinstance(node, ast.FunctionDef)]
+    return branches_around(file.tree, changed, passed)
+
+
+def branches_around(tree: ast.Module, changed: Collection[int], passed: range) -> dict[int, int]:
+    """The same for an edit to these lines that is yet to be made."""
+    functions = [node for node in ast.walk(tree) if isinstance(node, ast.FunctionDef)]
     around: list[ast.AST] = [
         node for node in functions if any(node.lineno <= line <= (node.end_lineno or 0) for line in changed)
     ]
-    edited = {node for scope in around or [file.tree] for node in ast.walk(scope)}
+    edited = {node for scope in around or [tree] for node in ast.walk(scope)}
     needed = _behind_backward(edited)
     return {
         first_line(statement): branch.lineno
-        for branch in ast.walk(file.tree)
+        for branch in ast.walk(tree)
         if isinstance(branch, ast.If)
         for statement in (*branch.body, *branch.orelse)
         if statement.lineno > branch.lineno and not isinstance(statement, ast.If)

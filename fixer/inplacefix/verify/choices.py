@@ -6,7 +6,6 @@ import math
 from collections import defaultdict
 
 from inplacefix.probe.wire.events import AfterStep
-from inplacefix.verify.comparison import compare
 from inplacefix.verify.fingerprints import norm_of
 from inplacefix.verify.recording import Recording
 
@@ -37,6 +36,5 @@ def changes_first_step(reference: Recording, run: Recording) -> bool:
     return False
 
 
-def measured_effect(reference: Recording, run: Recording, moved: bool) -> str:
-    differs = compare(reference, run, moved=moved, ignore_arguments=True).difference
+def measured_effect(differs: bool) -> str:
     return f"its numbers {'differ from' if differs else 'match'} the original's with gradients at the forward's values"

@@ -3,18 +3,24 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
 from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
 
-from inplacefix.findings import Conflict, Harm, Span, Training, Verdict
-from inplacefix.probe.limits import EARLY_PASSES
-from inplacefix.probe.wire.events import CompilerUsed, FaultReached, StepLimitReached
+from inplacefix.findings import Conflict, Form, Harm, Span, Training, Verdict
+from inplacefix.probe.limits import EARLY_PASSES, MORE_STEPS
+from inplacefix.probe.wire.events import CompilerUsed, FaultReached, StepLimitReached, WentFurther
 from inplacefix.probe.wire.settings import Observation
 from inplacefix.runner.process import Run
 from inplacefix.sources.workspace import Workspace
-from inplacefix.verify.changes import deciding_branches, edited_statements, moves_a_statement, statement_at
+from inplacefix.verify.changes import (
+    branches_around,
+    deciding_branches,
+    edited_statements,
+    moves_a_statement,
+    statement_at,
+)
 from inplacefix.verify.choices import changes_first_step, measured_effect, untrained
 from inplacefix.verify.comparison import Comparison, compare
 from inplacefix.verify.conflicts import as_written, conflicts_of, unlocated
@@ -24,7 +30,6 @@ from inplacefix.verify.suites import failing, newly_failing, suite_result, unrep
 from inplacefix.verify.trial import Baseline, Outcome, RunOptions
 
 _FEWEST_STEPS = 2
-_MORE_STEPS = 64  # enough for a short episode or epoch to end
 _NEWER_TORCH = "--python with torch 1.13 or newer"
 
 
@@ -40,6 +45,8 @@ class RecordedTrial(ABC):
         self._recordings: dict[object, Recording] = {}
         self._faults: dict[str, int] = {}
         self._steps_past_fault: int | None = None
+        self._awaited: set[tuple[Path, int, int]] = set()
+        self._went_further = False
 
     @property
     @abstractmethod
@@ -58,6 +65,13 @@ class RecordedTrial(ABC):
     @property
     def runs(self) -> int:
         return len(self._recordings)
+
+    def expect(self, conflicts: Iterable[Conflict]) -> None:
+        """Ahead of the first run, which then waits for the branches that an edit to these steps would depend on."""
+        for conflict in (each for each in conflicts if each.write.form is Form.STEP and not self.options.steps):
+            for span in filter(None, (conflict.write.at, conflict.backward_at)):
+                branches = branches_around(self.workspace.source(span.path).tree, [span.line], range(0))
+                self._awaited |= {(span.path, *each) for each in branches.items()}
 
     def runs_through(self, spans: Collection[Span]) -> bool:
         wanted = {(span.path, statement_at(self.workspace.source(span.path), span.line)) for span in spans}
@@ -123,9 +137,11 @@ class RecordedTrial(ABC):
         return replace(outcome, reason="; ".join(filter(None, (outcome.reason, remark))), still_fails=True)
 
     def attempt_further(self, patched: Workspace, *, ignore_arguments: bool, partial: bool) -> Outcome | None:
-        if self.options.steps or not self._record(self.workspace, Mode.TRACED).run.said(StepLimitReached):
+        if self.options.steps or self._went_further:
             return None
-        self._steps_past_fault = _MORE_STEPS
+        if not self._record(self.workspace, Mode.TRACED).run.said(StepLimitReached):
+            return None
+        self._steps_past_fault = MORE_STEPS
         try:
             outcome = self.attempt(patched, ignore_arguments=ignore_arguments, partial=partial)
             return None if outcome.verdict is Verdict.VERIFIED and self.doubt_about_training(patched) else outcome
@@ -146,10 +162,12 @@ class RecordedTrial(ABC):
             return Outcome(Verdict.REJECTED, f"with it, the optimizer of `{as_written(lost[0])}` gets no gradient")
         if delays_a_step and changes_first_step(reference, run):
             return Outcome(Verdict.REJECTED, "with it, the gradients change while they wait for their step")
-        effect = measured_effect(reference, run, any(map(moves_a_statement, patched.changed.values())))
+        moved = any(map(moves_a_statement, patched.changed.values()))
+        differs = bool(compare(reference, run, moved=moved, ignore_arguments=True).difference)
+        effect = measured_effect(differs)
         if lost:
             effect += f"; `{as_written(lost[0])}`{f' and {len(lost) - 1} more' * (len(lost) > 1)} would not be trained"
-        outcome = self._conclude(reference, run, patched, effect)
+        outcome = replace(self._conclude(reference, run, patched, effect), differs=differs)
         if outcome.verdict is Verdict.VERIFIED and not run.has_finite_gradients:
             return Outcome(Verdict.REJECTED, "with it, the gradients are not finite in any step")
         if outcome.verdict is Verdict.VERIFIED and run.error:
@@ -161,7 +179,10 @@ class RecordedTrial(ABC):
         key = (mode, again, self._steps_past_fault, texts)
         is_first_trace = key == (Mode.TRACED, False, None, texts) and workspace is self.workspace
         if is_first_trace and key not in self._recordings:
-            seeking = self._run(observation(workspace, mode, (), self.notebooks), None)
+            marks = {(path, line) for path, *lines in self._awaited for line in lines}
+            awaited = tuple((str(path.resolve()), line, test) for path, line, test in self._awaited)
+            seeking = self._run(replace(observation(workspace, mode, marks, self.notebooks), awaited=awaited), None)
+            self._went_further = bool(seeking.run.said(WentFurther))
             self._faults = {each.scope: each.passes for each in seeking.run.said(FaultReached)}
             # It had stopped taking numbers before a late fault. Now that the place is known, they are taken there.
             is_late = not self.options.steps and max(self._faults.values(), default=0) >= EARLY_PASSES
@@ -171,7 +192,8 @@ class RecordedTrial(ABC):
         return self._recordings[key]
 
     def _run(self, settings: Observation, faults: dict[str, int] | None) -> Recording:
-        return Recording.of(self._execute(replace(settings, faults=faults, steps_past_fault=self._steps_past_fault)))
+        steps = MORE_STEPS if self._went_further else self._steps_past_fault
+        return Recording.of(self._execute(replace(settings, faults=faults, steps_past_fault=steps)))
 
     def baseline(self) -> Baseline:
         return self._baseline

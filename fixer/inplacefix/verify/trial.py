@@ -40,6 +40,7 @@ class Outcome:
     hint: str | None = None
     training: Training | None = None
     still_fails: bool = False  # the numbers agree as far as it got, but an in-place error remains
+    differs: bool = False  # a choice's numbers are not those of the reference
     unrun: frozenset[tuple[Path, int]] = frozenset()  # edits that never ran, by original line: the verdict omits them
 
 

@@ -3,10 +3,12 @@
 NAMES = (
     "forward-again",
     "step-later",
+    "swap-updates",
     "step-once",
     "detach",
     "own-weights",
     "old-weights",
+    "merge-losses",
     "local-buffers",
     "private-write",
 )

@@ -3,19 +3,21 @@
 from __future__ import annotations
 
 import ast
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
 
 from inplacefix_rules.repairs import gradient_cuts, reordering
+from inplacefix_rules.repairs.flow import Flow
 from inplacefix_rules.repairs.schedule import Schedule, calls_in, feeds_one_optimizer, next_optimizer, stepped_by
 from inplacefix_rules.site import Proposal, WriteSite
 from inplacefix_rules.syntax import edits, names
-from inplacefix_rules.syntax.place import FUNCTIONS, Place, quoted
+from inplacefix_rules.syntax.place import FUNCTIONS, Place, listed, quoted
 
 _PREPARES_A_STEP = names.words("clip_grad_norm_ clip_grad_value_ clip_grad_norm unscale_")
 
 
 def step_later(site: WriteSite, schedule: Schedule) -> Iterator[Proposal]:
-    """For several optimizers. A later loss must not add to the gradients that now wait for their step."""
+    """For several optimizers. A later loss adds to the gradients that now wait for their step, unless restricted."""
     step, later = schedule.block[schedule.write], schedule.block[schedule.write + 1 :]
     optimizer, delays = stepped_by(step), list(reordering.delay_write(site))
     if not (optimizer and delays and _is_bare(step)):
@@ -26,23 +28,96 @@ def step_later(site: WriteSite, schedule: Schedule) -> Iterator[Proposal]:
         return
     if not all(map(feeds_one_optimizer, calls)):
         return
-    crossed = [each for each in later if each.start < calls[-1].start]
-    if any(name.endswith("_") for each in crossed for name in calls_in(each) - _PREPARES_A_STEP - {"requires_grad_"}):
-        return  # such as weight clipping, which is meant to follow the step
+    if _writes(each for each in later if each.start < calls[-1].start):
+        return
     change = (*delays[-1].edits, *(edit for each in restrictions if each for edit in each.edits))
     effect = (
         "All gradients are taken at the weights that the forward used, and each later loss trains only the weights "
         "of the optimizer that steps after it. A `zero_grad` in between must not clear the gradients that wait."
     )
     yield Proposal("step-later", delays[-1].title, effect, change)
+    effect = (
+        f"{quoted(optimizer.text)} steps on the sum of the losses' gradients, all taken at the weights that the "
+        "forward used: the later loss now trains these weights too, which an adversary's loss should not."
+    )
+    clears = (call for each in later if each.start < calls[-1].start for call in each.walk() if _is_zeroing(call))
+    own = (_text(next_optimizer(call)) for call in calls)
+    if {_text(names.receiver(call)) for call in clears} <= set(own):
+        yield Proposal("merge-losses", f"{delays[-1].title}, with no other change", effect, delays[-1].edits)
+
+
+def swap_updates(site: WriteSite, schedule: Schedule) -> Iterator[Proposal]:
+    """For several optimizers. The earlier updates, each with its backward, go below the later one."""
+    earlier, crossed = reordering.updates_to_swap(schedule)
+    call = site.backward[-1]
+    is_helper = site.at.scope != schedule.block[schedule.write].scope
+    around = [site.at.scope] if is_helper else earlier
+    calls = [each for part in around for each in part.walk() if isinstance(each.node, ast.Call)]
+    own = [each for each in calls if names.callee(each.node) in gradient_cuts.BACKWARDS and each.start < site.at.start]
+    if not (crossed and own and site.op == "step" and gradient_cuts.may_cut(site)) or _writes(crossed):
+        return
+    if not (is_helper or feeds_one_optimizer(call)):
+        return
+    own.sort(key=lambda each: each.start)
+    first, later = schedule.block[schedule.write] if is_helper else own[-1].statement, schedule.block[schedule.backward]
+    spoilt = {names.dotted(getattr(frame.node, "func", None)) for save in site.saves for frame in save.frames}
+    shared = Flow(site, first).networks() & Flow(site, later if is_helper else call.statement).networks() - spoilt
+    keeps_graph = any(each.text == "True" for backward in own for each in names.keyword(backward, "retain_graph"))
+    if any(keeps_graph or _has_weights(name, call) for name in shared):
+        return  # the later step would spoil the earlier backward in its turn
+    change = list(edits.move(earlier, crossed[-1], after=True) or [None])
+    cleared = {_text(names.receiver(each)) for each in calls if _is_zeroing(each) and each.start < site.at.start}
+    steps = (stepped_by(each) for each in calls if names.callee(each.node) == "step" and "sched" not in each.text)
+    if not set(map(_text, steps)) <= cleared:
+        restriction = not is_helper and next(gradient_cuts.restrictions(call), None)
+        change += restriction.edits if restriction else [None]
+    if keeps_graph and not names.keyword(call, "retain_graph"):
+        change.append(None if is_helper else edits.add_argument(call, "retain_graph=True"))
+    effect = (
+        "Each loss trains only the weights of its own optimizer, and the later one now goes first, so that both take "
+        "their gradients at the weights that the forward used."
+    )
+    if all(change):
+        title = f"Move the update with {quoted(site.at.text)} below the one with {quoted(call.text)}"
+        title = f"Move {listed(each.text for each in earlier)} below {quoted(later.text)}" if is_helper else title
+        yield Proposal("swap-updates", title, effect, _joined(filter(None, change)))
+
+
+def _has_weights(callee: str, place: Place) -> bool:
+    """A model or its method, as opposed to a function that gives a batch."""
+    return any(f"{name}.parameters" in place.source.text for name in (callee, callee.rpartition(".")[0]) if name)
+
+
+def _joined(change: Iterable[edits.Edit]) -> edits.Edits:
+    """Two arguments that are added to an empty call need a comma between them."""
+    by_place: dict[tuple[object, ...], edits.Edit] = {}
+    for edit in change:
+        other = by_place.get(key := (edit.path, edit.start, edit.end))
+        by_place[key] = replace(edit, text=f"{other.text}, {edit.text.removeprefix(', ')}") if other else edit
+    return tuple(by_place.values())
+
+
+def _writes(statements: Iterable[Place]) -> bool:
+    """Such as weight clipping, which is meant to follow the step."""
+    harmless = _PREPARES_A_STEP | {"requires_grad_"}
+    return any(name.endswith("_") for each in statements for name in calls_in(each) - harmless)
+
+
+def _is_zeroing(call: Place) -> bool:
+    return names.callee(call.node) == "zero_grad"
 
 
 def step_once(site: WriteSite, schedule: Schedule) -> Iterator[Proposal]:
     """For one optimizer: the gradients of several losses add up, and it steps on their sum."""
     holder = schedule.block[schedule.write]
     step = next(frame for frame in reversed(site.frames) if holder.contains(frame)).statement
-    optimizer = stepped_by(step)
-    if optimizer is None or not _is_bare(step) or optimizer.text != _text(next_optimizer(site.backward[-1])):
+    optimizer, backward = stepped_by(step), site.backward[-1]
+    between = schedule.block[schedule.write + 1 : schedule.backward]
+    if nearer := next(
+        (each for each in between if isinstance(each.node, ast.Expr) and "backward" in calls_in(each)), None
+    ):
+        backward, schedule = nearer, replace(schedule, backward=schedule.block.index(nearer))
+    if optimizer is None or not _is_bare(step) or optimizer.text != _text(next_optimizer(backward)):
         return
     if schedule.spans_iterations:
         title, change = f"Move {quoted(step.text)} below the loop", _after_the_loop(step)

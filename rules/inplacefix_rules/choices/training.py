@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 from inplacefix_rules.choices import cuts, forwards, steps
 from inplacefix_rules.repairs import updates
@@ -13,12 +13,14 @@ from inplacefix_rules.site import Proposal, WriteSite
 def step_choices(site: WriteSite) -> Iterator[Proposal]:
     schedule, restores = Schedule.of(site), site.op == "load_state_dict"
     yield from forwards.old_weights(site) if restores else ()  # the adapted weights are what such a loss is about
+    ways: tuple[Callable[[WriteSite, Schedule], Iterator[Proposal]], ...]
     if schedule and schedule.spans_iterations:
         ways = (cuts.carried_state, cuts.fixed_targets, forwards.forward_again, steps.step_once)
     else:
-        ways = (forwards.forward_again, steps.step_later, steps.step_once, cuts.within_a_pass)
-    yield from (proposal for way in ways if schedule for proposal in way(site, schedule))
-    yield from () if restores else forwards.old_weights(site)
+        ways = (forwards.forward_again, steps.step_later, steps.swap_updates, steps.step_once, cuts.within_a_pass)
+    found = [proposal for way in ways if schedule for proposal in way(site, schedule)]
+    found += () if restores else forwards.old_weights(site)
+    yield from sorted(found, key=lambda proposal: proposal.name == "merge-losses")
 
 
 def update_choices(site: WriteSite) -> Iterator[Proposal]:

@@ -66,6 +66,15 @@ class Flow:
         """A guess at the models that feed the loss beside the stale forward, without which it would train nothing."""
         return self._networks_behind([self.lines[-1]])
 
+    def networks(self) -> set[str]:
+        """A guess at all the models that feed the loss."""
+        needed, found = set(self.lines[-1].graphs), set[str]()
+        for line in reversed(self.feeding):
+            if line is self.lines[-1] or line.stores & needed:
+                found.update(self.networks_in(line) if not line.updates or "backward" in calls_in(line.place) else ())
+                needed = (needed | line.graphs) - found
+        return found
+
     @property
     def may_be_cut(self) -> bool:
         """A guess. A cut behind a critic would take its signal from the actor or generator that feeds it."""

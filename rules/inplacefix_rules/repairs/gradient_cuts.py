@@ -33,7 +33,10 @@ def detach_stale(site: WriteSite) -> Iterator[Candidate]:
         return
     makers = [frame.statement for save in site.saves for frame in save.frames]
     stale = {(None if "." in name else maker.scope, name) for maker in makers for name in _assigned(maker)}
-    if uses := [use for call in site.backward for use in _stale_inputs(call, stale, makers)]:
+    uses = [use for call in site.backward for use in _stale_inputs(call, stale, makers)]
+    above = (call for each in (schedule.block[: schedule.write + 1] if schedule else ()) for call in each.walk())
+    shared = (_stale_inputs(call, stale, makers) for call in above if names.callee(call.node) in BACKWARDS)
+    if uses and set(uses).isdisjoint(use for each in shared for use in each):  # or the earlier loss is cut too
         change = tuple(edit for use in dict.fromkeys(uses) for edit in edits.call_on(use, "detach()"))
         shown = " and ".join(dict.fromkeys(quoted(f"{use.text}.detach()") for use in uses))
         yield Candidate(Kind.TRAINING, f"Use {shown} in the later loss", change, needs_run=True)

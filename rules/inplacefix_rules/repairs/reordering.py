@@ -5,6 +5,7 @@ from __future__ import annotations
 import ast
 from collections.abc import Iterator, Sequence
 
+from inplacefix_rules.repairs.flow import stored_in
 from inplacefix_rules.repairs.schedule import Schedule, calls_in, stepped_by
 from inplacefix_rules.site import Candidate, Kind, WriteSite
 from inplacefix_rules.syntax import edits, names
@@ -56,6 +57,52 @@ def advance_backward(site: WriteSite) -> Iterator[Candidate]:
         yield Candidate(Kind.TRAINING, title, change, needs_run=True)
 
 
+def updates_to_swap(schedule: Schedule) -> tuple[list[Place], list[Place]]:
+    """The updates around the write, and what follows up to the later step. Empty unless they can change places."""
+    block, write = schedule.block, schedule.block[schedule.write]
+    first = last = schedule.write
+    while first and _is_update(block[first - 1], write):
+        first -= 1
+    for index in range(schedule.write + 1, schedule.backward):
+        if not _is_update(block[index], write):
+            break
+        if _steps(block[index], write) or _belongs_to_step(block[index], block[index - 1]):
+            last = index
+    steps = (index for index in range(schedule.backward, len(block)) if _steps(block[index], write))
+    moved, crossed = block[first : last + 1], block[last + 1 : next(steps, last) + 1]
+    rest = block[last + 1 + len(crossed) :]
+    ours, theirs = _stored(moved), _stored(crossed)
+    clashes = _read(moved) & theirs or _read(crossed) & ours or ours & theirs & _read(rest)
+    jumps = any(isinstance(node, _JUMPS) for each in (*moved, *crossed) for node in ast.walk(each.node))
+    return ([], []) if clashes or jumps else (moved, crossed)
+
+
+def _steps(statement: Place, write: Place) -> bool:
+    return "step" in calls_in(statement) or _only(statement, _helper_of(write))
+
+
+def _stored(statements: Sequence[Place]) -> set[str]:
+    return {name for each in statements for name in stored_in(each)}
+
+
+def _read(statements: Sequence[Place]) -> set[str]:
+    """The names whose values from before these statements they may read."""
+    read: set[str] = set()
+    for each in reversed(statements):
+        match each.node:
+            case ast.If(test=test, body=body, orelse=orelse):
+                read |= _read([each.at(test)]) | _read([*map(each.at, body)]) | _read([*map(each.at, orelse)])
+            case ast.Assign():
+                read = (read - names.names_in(each.node, ast.Store)) | names.names_in(each.node, ast.Load)
+            case _:
+                read |= names.names_in(each.node, ast.Load) | _stored([each])
+    return read
+
+
+def _helper_of(write: Place) -> frozenset[str]:
+    return frozenset({names.callee(getattr(write.node, "value", write.node))})
+
+
 def _heading(statement: Place) -> str:
     return f"{statement.text.splitlines()[0]} ..." if hasattr(statement.node, "body") else statement.text
 
@@ -66,8 +113,7 @@ def _only(statement: Place, calls: frozenset[str]) -> bool:
 
 def _is_update(statement: Place, write: Place) -> bool:
     """Part of an update, or another call of the helper that the write is in."""
-    helper = frozenset({names.callee(getattr(write.node, "value", write.node))})
-    return _only(statement, _AFTER_BACKWARD | helper | {"backward"})
+    return _only(statement, _AFTER_BACKWARD | _helper_of(write) | {"backward"})
 
 
 def _belongs_to_step(statement: Place, step: Place) -> bool:

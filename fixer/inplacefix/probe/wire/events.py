@@ -52,6 +52,10 @@ class StepLimitReached(Message):
     in_test: bool  # only that test is stopped, and the command goes on
 
 
+class WentFurther(Message):
+    """The usual steps missed a branch that is awaited, so the run goes on. Later runs go as far."""
+
+
 @dataclass(frozen=True)
 class FaultReached(Message):
     """The first harmful write of a program or a test. Later runs go as far, whether or not they meet it."""
@@ -86,6 +90,7 @@ class Improvised(Message):
 
     package: str = ""
     network: bool = False
+    lacks_optimizer: bool = False  # one could not be built, and steps nothing
     mistake: str = ""  # an error that no made-up value explains
 
 

@@ -94,6 +94,7 @@ class ImproviseOrder(Message):
     lines: dict[str, list[int]]  # that are to be reached, by path
     loop_lines: dict[str, list[int]]  # those of them that lead to the write or the backward
     originals: dict[str, str]  # the texts in which the lines are counted
+    wiring: dict[str, list[str]]  # optimizers with their networks, all of which are to be stand-ins
 
 
 @dataclass(frozen=True)

@@ -53,3 +53,4 @@ class Observation(Message):
     steps_past_fault: int | None = None  # unless `steps` is given; None for the usual number
     faults: dict[str, int] | None = None  # the `FaultReached` of the first trace; None in that trace itself
     cells: tuple[NotebookCell, ...] = ()
+    awaited: tuple[tuple[str, int, int], ...] = ()  # marked statements worth more steps: path, line, line of the `if`

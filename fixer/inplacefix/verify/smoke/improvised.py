@@ -20,24 +20,25 @@ from inplacefix.sources.workspace import Workspace
 from inplacefix.verify.recorded import RecordedTrial
 from inplacefix.verify.recording import Mode
 from inplacefix.verify.smoke.bench import Bench
-from inplacefix.verify.smoke.steps import definitions_around
+from inplacefix.verify.smoke.steps import definitions_around, shared_depth
+from inplacefix.verify.smoke.wiring import wiring
 from inplacefix.verify.trial import Outcome
 
 _MOST_SCRIPTS, _MOST_CALLS, _MOST_PACKAGES = 2, 4, 4
 
 
 def improvised_trial(bench: Bench, conflicts: Sequence[Conflict]) -> ImprovisedTrial | None:
-    """One that meets the first conflict: from a script, which has the real settings, or else from further in."""
+    """One that meets the first conflict: from a script, from further in, or at last with stand-in networks."""
     bench.worker.libraries += ["torch._dynamo"]  # or each run would spend seconds on its first optimizer
     write = conflicts[0].write
     stack = (*write.callers, write.at)
     alike = [each for each in conflicts if _entry(bench.workspace, each.write.at) == _entry(bench.workspace, write.at)]
     scripts = islice(_from_scripts(bench.workspace, stack[:1]), _MOST_SCRIPTS)
-    for way in dict.fromkeys(chain(scripts, ((each,) for each in stack))):
-        trial = ImprovisedTrial(bench, way, alike)
-        if trial.meets(conflicts[0]):
-            return trial
-    return None
+    step = stack[shared_depth(conflicts[0])]
+    ways = dict.fromkeys([*scripts, stack[:1], (step,)])
+    own = (ImprovisedTrial(bench, way, alike, {}) for way in ways)
+    wired = ImprovisedTrial(bench, [step], alike, wiring(bench.workspace, step, alike))
+    return next((trial for trial in chain(own, [wired]) if trial.meets(conflicts[0])), None)
 
 
 class ImprovisedTrial(RecordedTrial):
@@ -45,9 +46,11 @@ class ImprovisedTrial(RecordedTrial):
 
     builds_the_model = True
 
-    def __init__(self, bench: Bench, way: Sequence[Span], conflicts: Sequence[Conflict]) -> None:
+    def __init__(
+        self, bench: Bench, way: Sequence[Span], conflicts: Sequence[Conflict], wired: dict[str, list[str]]
+    ) -> None:
         super().__init__(bench.workspace, bench.options)
-        self._bench, self._start = bench, way[0]
+        self._bench, self._start, self._wired = bench, way[0], wired
         self._training = [*way, *(span for each in conflicts for span in _training_spans(each))]
         self._saves = [span for each in conflicts for save in each.saves for span in (*save.callers, save.at)]
 
@@ -57,7 +60,9 @@ class ImprovisedTrial(RecordedTrial):
         return f"{entry or os.path.relpath(path, self.workspace.root)} on stand-ins"
 
     def meets(self, conflict: Conflict) -> bool:
-        """The same write spoils one of the same saves, and the original fails."""
+        """The same write spoils one of the same saves, the original fails, and every optimizer works."""
+        if any(each.lacks_optimizer for each in self._record(self.workspace, Mode.TRACED).run.said(Improvised)):
+            return False
         saves = _lines(span for save in conflict.saves for span in (*save.callers, save.at))
         met = (
             each for each in self.remaining(self.workspace) if _lines([each.write.at]) == _lines([conflict.write.at])
@@ -70,19 +75,25 @@ class ImprovisedTrial(RecordedTrial):
         before, after = (
             self._record(*each).run.said(Improvised) for each in ((self.workspace, Mode.TRACED), (patched, Mode.PLAIN))
         )
-        for each in after if outcome.verdict is not Verdict.REJECTED else ():
-            if each.mistake and each not in before:
-                return Outcome(Verdict.REJECTED, f"with the edit it stops with {each.mistake}")
-        return replace(outcome, reason="; ".join(filter(None, (outcome.reason, _stand_ins(after)))))
+        new = [each.mistake for each in after if each.mistake and each not in before]
+        if new and outcome.verdict is not Verdict.REJECTED:
+            outcome = Outcome(Verdict.REJECTED, f"with the edit it stops with {new[0]}")
+        if self._wired and outcome.verdict is Verdict.REJECTED:  # the guess may be at fault
+            outcome = Outcome(Verdict.UNVERIFIED, outcome.reason)
+        return replace(outcome, reason="; ".join(filter(None, (outcome.reason, _stand_ins(after, self._wired)))))
 
     def _execute(self, settings: Observation) -> Run:
         spans, (path, entry) = [*self._training, *self._saves], _entry(self.workspace, self._start)
         originals = {str(span.path): self.workspace.source(span.path).text for span in spans}
         lines = _lines(spans), _lines(self._training)
-        return self._bench.ask(ImproviseOrder(self._bench.setup, settings, path, entry, *lines, originals))
+        return self._bench.ask(ImproviseOrder(self._bench.setup, settings, path, entry, *lines, originals, self._wired))
 
 
-def _stand_ins(said: Sequence[Improvised]) -> str:
+def _stand_ins(said: Sequence[Improvised], wired: dict[str, list[str]]) -> str:
+    pairs = [f"`{optimizer}` steps `{'`, `'.join(networks)}`" for optimizer, networks in wired.items() if networks]
+    if pairs:
+        assumed = "; ".join(pairs)
+        return f"the step's own statements ran on stand-in networks, optimizers and data (assumed: {assumed})"
     packages = sorted(each.package for each in said if each.package)
     if len(packages) > _MOST_PACKAGES:
         packages[_MOST_PACKAGES - 1 :] = [f"{len(packages) - _MOST_PACKAGES + 1} more packages"]

@@ -49,10 +49,8 @@ def is_entry_point(workspace: Workspace, path: Path, name: str, method: str | No
 def steps_holding(conflict: Conflict, workspace: Workspace) -> Iterator[Request]:
     """The loop over batches; failing that the outermost loop and the innermost; failing that the bare lines."""
     write = (*conflict.write.callers, conflict.write.at)
-    others = [(*each.callers, each.at) for each in conflict.saves[:1]]
-    others += [(*conflict.backward_callers, conflict.backward_at)] if conflict.backward_at else []
+    others, shared = _other_stacks(conflict), shared_depth(conflict)
     levels = [_Level.at(workspace, span) for span in write]
-    shared = next((depth for depth, span in enumerate(write) if not _all_pass(others, depth, span)), len(write) - 1)
     loops = [
         (depth, loop)
         for depth, level in enumerate(levels[: shared + 1])
@@ -71,6 +69,17 @@ def steps_holding(conflict: Conflict, workspace: Workspace) -> Iterator[Request]
         parts = (each for each in statements if not routes.alike(each, "backward"))
         if first := next((each for each in parts if any(_holds(each, span) for span in spans)), None):
             yield _request(workspace, levels[: depth + 1], routes.BLOCK, first)
+
+
+def shared_depth(conflict: Conflict) -> int:
+    """Of the innermost frame on the way to the write from which the save and the backward are reached too."""
+    write, others = (*conflict.write.callers, conflict.write.at), _other_stacks(conflict)
+    return next((depth for depth, span in enumerate(write) if not _all_pass(others, depth, span)), len(write) - 1)
+
+
+def _other_stacks(conflict: Conflict) -> list[tuple[Span, ...]]:
+    saves = [(*each.callers, each.at) for each in conflict.saves[:1]]
+    return saves + ([(*conflict.backward_callers, conflict.backward_at)] if conflict.backward_at else [])
 
 
 @dataclass(frozen=True)

@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 import contextlib
+import inspect
 import itertools
 import operator
 import os
 import re
 import sys
 from types import GeneratorType
-from typing import Any, Callable, Iterable, Iterator, Sequence
+from typing import Any, Callable, Iterable, Iterator, Mapping, Sequence
 
 import torch
 
@@ -18,7 +19,7 @@ from ...wire.events import Improvised
 from ..loading.surroundings import Interruption
 from ..tensors import contents
 from . import shrinking
-from .values import FEW, MadeUp, graph_of, holds_made_up, result_of
+from .values import FEW, MadeUp, Network, graph_of, holds_made_up, new_weight, result_of
 
 # The libraries that only compute. No other is called, so nothing is loaded, saved, logged or started.
 _COMPUTES = re.compile(
@@ -36,7 +37,7 @@ _BACKWARDS = ("backward", "manual_backward")
 _MOST_ITEMS, _MOST_PASSES, _MOST_ELEMENTS, _LARGEST_FILE = 200, 12, 200_000, 100_000
 
 
-class Fault(Interruption):
+class GraphError(Interruption):
     """Carries an error about the graph past every handler."""
 
 
@@ -45,14 +46,26 @@ class _Key:
         return key
 
 
-class Operations:
+class Improviser:
     key = _Key()
     made_up = MadeUp
 
     def __init__(self, is_own: Callable[[str], bool], send: Callable[[Improvised], None]) -> None:
         self._is_own, self._send = is_own, send
         self._said: set[Improvised] = set()
+        self.parts: dict[str, Any] = {}  # stand-in networks and optimizers, by the names that they take over
         self.passes = 0  # through the loops around the fault
+
+    def wire(self, wiring: Mapping[str, Sequence[str]]) -> None:
+        for optimizer, names in wiring.items():
+            for name in names:
+                self.parts[name] = MadeUp()
+                self.parts[name].network_ = Network()
+            weights = [each for name in names for each in self.parts[name].parameters()]
+            self.parts[optimizer] = torch.optim.SGD(weights or [new_weight()], lr=0.1)
+
+    def part(self, name: str) -> Any:
+        return self.parts[name]
 
     def say(self, event: Improvised) -> None:
         if event not in self._said:
@@ -64,7 +77,7 @@ class Operations:
         error = sys.exc_info()[1]
         assert error is not None
         if errors.harm_in(str(error)) or "through the graph a second time" in str(error):
-            raise Fault from error
+            raise GraphError from error
         if isinstance(error, _MISTAKES) and not holds_made_up(operands):
             self.say(Improvised(mistake=re.sub(r"\d+", "N", errors.describe(error).text)))
         return MadeUp()
@@ -117,6 +130,7 @@ class Operations:
             else getattr(callee, "__module__", None) or type(callee if owner is None else owner).__module__
         )
         if self._is_own(home):
+            kwargs = kwargs or ({} if args or not inspect.isfunction(callee) else made_up_arguments(callee))
             return self._first([lambda: callee(*args, **kwargs)], "", [*args, *kwargs.values()])
         if name != "next":  # what a failed call has used up is needed again
             args, kwargs = list(map(_listed, args)), {key: _listed(each) for key, each in kwargs.items()}
@@ -127,9 +141,18 @@ class Operations:
                 [] if is_made_up else ways, [owner, *args[:1]] if is_made_up else operands[:1], kwargs
             )
         if _builds_optimizer(callee, operands):
-            ways = [*([] if is_made_up else ways), lambda: self._optimizer(operands[is_made_up:])]
+            ways = [
+                *([] if is_made_up or holds_made_up(operands[1:]) else ways),
+                lambda: self._optimizer(operands[is_made_up:]),
+            ]
         elif is_made_up:
-            self.say(Improvised(network=callee.weight_ is not None))
+            is_idle = name == "zero_grad" and not (owner is not None and owner.network_)
+            self.say(Improvised(network=callee.network_ is not None, lacks_optimizer=is_idle))
+        elif name == "functional_call" and isinstance(args[0], MadeUp):
+            args[0] = args[0].network_
+        elif isinstance(owner, torch.optim.Optimizer) and name == "step":
+            for group in owner.param_groups:  # nothing has checked what a group or a schedule has set
+                group.update({key: owner.defaults.get(key) for key in group if holds_made_up(group[key])})
         elif name == "DistributedDataParallel":
             ways = [lambda: torch.nn.DataParallel(operands[0])]
         elif not _may_call(home, name, args, kwargs):
@@ -139,7 +162,7 @@ class Operations:
         elif callee is range:
             args = [FEW if isinstance(each, MadeUp) else each for each in args]
         elif home == "torch.nn.parameter":
-            ways = [*ways, lambda: MadeUp().as_weight_()]
+            ways = [*ways, new_weight]
         elif isinstance(owner, torch.nn.Module):
             ways = [*ways, lambda: result_of(name, [*operands, *owner.parameters()]) if name == "forward" else owner]
         elif home.startswith("numpy") and holds_made_up(operands):
@@ -173,7 +196,7 @@ class Operations:
         weights = [each for each in contents(operands[:1], torch.Tensor) if each.is_leaf]
         for each in operands[0] if isinstance(operands[0], list) and not weights else ():
             if isinstance(each, MadeUp):
-                each.graph_ = each.as_weight_()
+                each.graph_ = new_weight()
                 weights.append(each.graph_)
         return torch.optim.Adam(weights)
 
@@ -223,6 +246,12 @@ class Operations:
 
 
 _HOLDS_A_GRAPH = (torch.Tensor, torch.distributions.Distribution, MadeUp)
+
+
+def made_up_arguments(callee: Any) -> dict[str, MadeUp]:
+    """Also for a `main` whose decorator, which would have supplied them, is made up."""
+    declared = inspect.signature(callee).parameters.values()
+    return {each.name: MadeUp() for each in declared if each.default is each.empty and "VAR" not in each.kind.name}
 
 
 def _listed(value: Any) -> Any:

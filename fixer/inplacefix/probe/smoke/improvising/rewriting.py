@@ -38,7 +38,7 @@ _JUMPS = (ast.Return, ast.Break, ast.Continue)
 _DEEPEST_GUARD = 6  # Python nests no more than 20 blocks
 
 
-class Way:
+class Steering:
     """The tests and loops of a file that decide whether given lines run, named so that no edit renames them."""
 
     def __init__(self, original: ast.Module, lines: Collection[int], loop_lines: Collection[int]) -> None:
@@ -81,13 +81,16 @@ def _staying(branch: ast.If, around: tuple[ast.AST, ...], lines: Collection[int]
 
 
 class Forgiving(ast.NodeTransformer):
-    def __init__(self, way: Way) -> None:
-        self._way = way
+    def __init__(self, way: Steering, parts: Collection[str], entry: str) -> None:
+        """Within the class or function of `entry`, the names in `parts` mean stand-ins."""
+        self._way, self._parts, self._owner = way, parts, entry.partition(".")[0]
         self._around: list[ast.AST] = []
 
     def visit(self, node: Any) -> Any:
         if type(node).__name__.startswith("Match") and not isinstance(node, ast.stmt):
             return node  # a pattern is no expression
+        if self._is_part(node):
+            return ast.copy_location(_helper("part", dotted(node)), node)
         if not isinstance(node, ast.stmt):
             return ast.copy_location(super().visit(node), node)
         names = _bound_by(node)
@@ -102,6 +105,11 @@ class Forgiving(ast.NodeTransformer):
         guarded: Any = new_statement(f"try: pass\nexcept Exception: {keep}{HELPER}.failed()", node)
         guarded.body = [new]
         return guarded
+
+    def _is_part(self, node: ast.AST) -> bool:
+        is_read = isinstance(node, (ast.Name, ast.Attribute)) and isinstance(node.ctx, ast.Load)
+        owners = [getattr(each, "name", None) for each in self._around]
+        return is_read and dotted(node) in self._parts and next(filter(None, owners), "") == self._owner
 
     def visit_Call(self, node: ast.Call) -> ast.AST:
         name = dotted(node.func)

@@ -7,7 +7,6 @@ import builtins
 import functools
 import importlib.machinery
 import importlib.util
-import inspect
 import linecache
 import sys
 from pathlib import Path
@@ -25,8 +24,8 @@ from ...wire.events import Improvised
 from ...wire.orders import ImproviseOrder
 from ..loading.loader import ProjectLoader
 from ..loading.surroundings import OnDemand
-from .operations import Fault, Operations, computes
-from .rewriting import HELPER, Forgiving, Way
+from .operations import GraphError, Improviser, computes, made_up_arguments
+from .rewriting import HELPER, Forgiving, Steering
 from .values import FEW, MadeUp
 
 
@@ -34,7 +33,7 @@ def improvise(order: ImproviseOrder, send: Send) -> None:
     with Instruments(order.observation, send) as instruments, Patches() as patches:
         make_repeatable(0)
         seed_the_unseeded(0, instruments.user_code)
-        project = _Project(order, send)
+        project = _RewritingLoader(order, send)
         project.install()
         call = torch.nn.Module.__call__
 
@@ -43,13 +42,14 @@ def improvise(order: ImproviseOrder, send: Send) -> None:
 
         patches.replace(torch.nn.Module, "__call__", fitted)
         torch.distributions.Distribution.set_default_validate_args(False)
+        project.operations.wire(order.wiring)
         try:
             _enter(project.load(order.file), order.entry, project.operations)
-        except Fault as fault:
+        except GraphError as fault:
             raise fault.__cause__ or fault from None
 
 
-def _enter(module: ModuleType, entry: str, operations: Operations) -> None:
+def _enter(module: ModuleType, entry: str, operations: Improviser) -> None:
     """A script has run by now. A function or method is called on made-up arguments, as a loop would call it."""
     owner, _, name = entry.rpartition(".")
     if name:
@@ -60,19 +60,23 @@ def _enter(module: ModuleType, entry: str, operations: Operations) -> None:
                 step()
 
 
-def _with_arguments(callee: Any, operations: Operations) -> Any:
-    declared = inspect.signature(callee).parameters.values()
-    required = (each for each in declared if each.default is each.empty and "VAR" not in each.kind.name)
-    return functools.partial(operations.call, callee, **{each.name: MadeUp() for each in required})
+def _with_arguments(callee: Any, operations: Improviser) -> Any:
+    return functools.partial(operations.call, callee, **made_up_arguments(callee))
 
 
-class _Project(ProjectLoader):
+class _RewritingLoader(ProjectLoader):
     def __init__(self, order: ImproviseOrder, send: Send) -> None:
         self._edited = Overlay(order.observation.overlay, send)
         super().__init__(order.setup.root, self._edited, order.setup.texts, MadeUp)
         self._order = order
         self._names: set[str] = set()
-        self.operations = Operations(self._is_own, send)
+        self.operations = Improviser(self._is_own, send)
+
+    def load(self, file: str) -> ModuleType:
+        try:
+            return super().load(file)
+        except ImportError:  # a library has the name of its folder
+            return self._load_as(Path(file).stem, file)
 
     def create_module(self, spec: Any) -> Any:
         return None
@@ -89,14 +93,15 @@ class _Project(ProjectLoader):
         tree, lines = ast.parse(text, path), self._order.lines.get(path, [])
         original = ast.parse(self._order.originals[path]) if lines else ast.parse("")
         self._edited.add_marks(tree, path)
-        tree = Forgiving(Way(original, lines, self._order.loop_lines.get(path, []))).visit(tree)
+        way, is_entry = Steering(original, lines, self._order.loop_lines.get(path, [])), path == self._order.file
+        tree = Forgiving(way, self.operations.parts if is_entry else (), self._order.entry).visit(tree)
         module.__builtins__ = OnDemand(self._undefined)
         module.__builtins__.update({HELPER: self.operations, "__import__": self._import})
         exec(compile(ast.fix_missing_locations(tree), path, "exec", dont_inherit=True), vars(module))
 
     def _is_own(self, module: str) -> bool:
-        """A namedtuple takes its home from the frame that makes it, which is one of this package."""
-        return module in self._names or module.startswith(__package__)
+        """Or the probe's, which wraps some of torch, and in whose frames a namedtuple is made."""
+        return module in self._names or module.startswith(__name__.rsplit(".", 3)[0])
 
     def _undefined(self, name: str) -> MadeUp:
         self.operations.say(Improvised(mistake=f"NameError: name {name!r} is not defined"))

@@ -29,7 +29,7 @@ class MadeUp:
 
     def __init__(self, name: str = "", graph: Any = None, owner: MadeUp | None = None) -> None:
         self.name_, self.graph_, self.owner_ = name, graph, owner
-        self.weight_: Any = None  # once it has been asked for its parameters, it is a network
+        self.network_: Any = None  # once it has been asked for its parameters
         self.text_: str | None = None
         self.items_: dict[object, object] = {}
 
@@ -42,7 +42,10 @@ class MadeUp:
         owner, name = self.owner_, self.name_
         given = [*args, *kwargs.values()]
         if owner is not None and name in ("parameters", "named_parameters"):
-            return [owner.as_weight_() if name == "parameters" else ("weight", owner.as_weight_())]
+            owner.network_ = owner.network_ or Network()
+            return getattr(owner.network_, name)()
+        if owner is not None and owner.network_ and name in ("zero_grad", "requires_grad_"):
+            getattr(owner.network_, name)(*args)
         if owner is not None and name in _GIVES_ITSELF:
             return owner
         if owner is not None and name == "detach_":
@@ -51,15 +54,8 @@ class MadeUp:
             return args[0]  # as a decorator
         if args and isinstance(args[0], (torch.nn.Module, torch.optim.Optimizer)):  # a framework wraps them
             return args[0] if len(args) == 1 else args
-        weight = self.weight_ if self.weight_ is not None or owner is None else owner.weight_
-        if weight is not None and given:
-            return MadeUp(graph=(tensor_from(given, (FEW,)) * weight * weight).mean())
-        return result_of(name, [MadeUp(graph=self.graph_), *given])
-
-    def as_weight_(self) -> Any:
-        if self.weight_ is None:
-            self.weight_ = torch.nn.Parameter(tensor_from((), (FEW,)))
-        return self.weight_
+        network = self.network_ or (owner is not None and owner.network_)
+        return network(*given) if network and given else result_of(name, [MadeUp(graph=self.graph_), *given])
 
     def __iter__(self) -> Iterator[MadeUp]:
         return (MadeUp(graph=self.graph_) for _ in range(FEW))
@@ -80,6 +76,21 @@ class MadeUp:
 
     def __mro_entries__(self, bases: object) -> tuple[type, ...]:
         return StandIn(self.name_, "").__mro_entries__(bases)
+
+
+class Network(torch.nn.Module):  # type: ignore[misc]
+    """Takes any arguments. Its backward always needs a weight."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.layers = torch.nn.Sequential(torch.nn.Linear(FEW, FEW), torch.nn.Tanh(), torch.nn.Linear(FEW, 1))
+
+    def forward(self, *args: Any, **kwargs: Any) -> MadeUp:
+        return MadeUp(graph=self.layers(tensor_from([args, kwargs], (FEW, FEW))).mean())
+
+
+def new_weight() -> Any:
+    return torch.nn.Parameter(tensor_from((), (FEW,)))
 
 
 def holds_made_up(value: object) -> bool:
