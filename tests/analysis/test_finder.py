@@ -3,7 +3,10 @@
 import pytest
 
 from inplacefix.analysis import finder
+from inplacefix.analysis.detection.survey import Survey
+from inplacefix.analysis.interpreter.project import Project
 from inplacefix.findings import Evidence, Form
+from inplacefix.index.layout import Layout
 from inplacefix.sources.workspace import Workspace
 
 GATE = "import torch\n\ndef gate(x):\n    return torch.sigmoid(x)\n"
@@ -203,3 +206,65 @@ def test_a_setting_of_the_caller_shows_a_write_to_an_argument(found):
         write="y = self.shift(y)",
     )
     assert [conflict.conditions for conflict in found({"net.py": model})] == [("gated=True",)]
+
+
+def optional_layers(count, last):
+    """A network with many switches, of which only the last bears on its write."""
+    names = [f"option_{number}" for number in range(count)]
+    init = "; ".join(f"self.{name} = {name}" for name in names)
+    steps = "".join(f"if self.{name}: y = y * 2\n        " for name in names[:-2])
+    write = f"{steps}y = self.fc(y)\n        {last}\n        y += 1"
+    return net(init=init, call="x", parameters="".join(f", {name}=False" for name in names), write=write)
+
+
+@pytest.mark.parametrize(
+    "last",
+    [
+        "if self.option_38: y = y * 2\n        if self.option_39: y = y.exp()",
+        "if self.option_39: y = y.exp()\n        if self.option_38: y = y * 2",
+        "if not self.option_38:\n            if self.option_39: y = y.exp()",
+    ],
+)
+def test_the_one_harmful_switch_among_many_is_found_even_where_its_neighbour_undoes_it(found, last):
+    (conflict,) = found({"net.py": optional_layers(40, last)})
+    assert conflict.conditions == ("option_39=True",)
+
+
+def test_switches_that_do_not_bear_on_a_write_are_cleared_together(project):
+    root = project({"net.py": optional_layers(40, "pass")})
+    passes = []
+    own = Project(Workspace.discover([root]), Layout([root / "net.py"], ()))
+    assert not Survey(own, root / "net.py", on_pass=lambda done, conflicts: passes.append(done)).run().supposed
+    assert len(passes) == 4  # the defaults, all switches, and the two halves
+
+
+@pytest.mark.parametrize("check", ["assert width > 0", "if width <= 0: raise ValueError(width)", "require(width)"])
+def test_a_check_that_fails_on_a_placeholder_default_does_not_hide_other_settings(found, check):
+    require = "def require(width):\n    if width > 0:\n        return\n    raise ValueError(width)"
+    source = net(
+        imports=require,
+        parameters=", gated=False, width=-1",
+        init=f"self.gated = gated\n        {check}",
+        call="self.fc(x).exp() if self.gated else self.fc(x)",
+    )
+    (conflict,) = found({"net.py": source})
+    assert conflict.conditions == ("gated=True",)
+
+
+def test_a_setting_that_the_code_refuses_is_no_fault(found):
+    source = net(
+        parameters=", gated=False",
+        init="self.gated = gated\n        assert not gated",
+        call="self.fc(x).exp() if self.gated else self.fc(x)",
+    )
+    assert found({"net.py": source}) == ()
+
+
+@pytest.mark.parametrize("changed", ["net.py", "gates.py"])
+def test_a_glance_sees_a_change_to_whatever_a_clean_entry_used(found, changed):
+    helper = "def inner(x):\n    return x + 1\n"
+    own = f"from gates import inner as imported\n{helper}\ndef gate(x):\n    return imported(inner(x))"
+    files = {"net.py": net(imports=own), "gates.py": "def inner(x):\n    return x\n"}
+    assert found(files, "net.py", hurried=True) == ()
+    files[changed] = files[changed].replace("inner(x):\n    return x", "inner(x):\n    return x.exp() #")
+    assert len(found(files, "net.py", hurried=True)) == 1

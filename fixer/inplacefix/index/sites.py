@@ -4,7 +4,9 @@ from __future__ import annotations
 
 import ast
 import re
+from collections import Counter
 from collections.abc import Iterator
+from functools import cache
 
 from inplacefix.index.syntax import Nodes, constant, last_name, owner_name, root_name
 
@@ -15,9 +17,19 @@ _TAKES_FLAG = re.compile(r"LU6?$|Dropout")
 
 def write_lines(nodes: Nodes, names: set[str]) -> Iterator[int]:
     """Those that may write in place, or pass a flag for it. `names` are all that occur in the nodes."""
-    yield from (each.lineno for each in nodes.of(ast.AugAssign) if not _extends_sequence(each))
+    plain_in = cache(plain_names)
+
+    def is_plain(target: ast.expr) -> bool:
+        around = _functions_around(target, nodes) if type(target) is ast.Name else ()
+        return any(last_name(target) in plain_in(function) for function in around[-1:])
+
+    for each in nodes.of(ast.AugAssign):
+        if not (_extends_sequence(each) or is_plain(each.target)):
+            yield each.lineno
     for item in nodes.of(ast.Subscript):
-        if type(item.ctx) is ast.Store and not (_is_text(item.slice) and root_name(item.value)):
+        if type(item.ctx) is ast.Store and not (
+            (_is_text(item.slice) and root_name(item.value)) or is_plain(item.value)
+        ):
             yield item.lineno
     for call in nodes.of(ast.Call):
         name = getattr(call.func, "attr", None) or getattr(call.func, "id", "")
@@ -31,6 +43,25 @@ def write_lines(nodes: Nodes, names: set[str]) -> Iterator[int]:
         yield from (each.lineno for each in nodes.of(ast.Name) if each.id in flags)
         yield from (each.lineno for each in nodes.of(ast.Attribute) if each.attr in flags)
         yield from (each.lineno for each in nodes.of(ast.arg) + nodes.of(ast.keyword) if each.arg in flags)
+
+
+def plain_names(function: ast.FunctionDef | ast.Lambda) -> set[str]:
+    """The variables that only ever hold its extra keywords, a written-out container, or a count."""
+    nodes = Nodes(function)
+    stores = Counter(each.id for each in nodes.of(ast.Name) if type(each.ctx) is ast.Store)
+    stores.update(each.arg for each in nodes.of(ast.arg))
+    begun = [each.targets[0] for each in nodes.of(ast.Assign) if _is_plain(each.value)]
+    begun += [each.target for each in nodes.of(ast.AnnAssign) if _is_plain(each.value)]
+    grown = [each.target for each in nodes.of(ast.AugAssign) if _is_plain(each.value)]
+    stores.subtract(each.id for each in (*begun, *grown) if type(each) is ast.Name)
+    keywords = [each.kwarg.arg for each in nodes.of(ast.arguments) if each.kwarg]
+    stores.subtract(keywords)
+    return {name for name in (*keywords, *(each.id for each in begun if type(each) is ast.Name)) if not stores[name]}
+
+
+def _is_plain(value: ast.expr | None) -> bool:
+    is_built = isinstance(value, ast.Call) and getattr(value.func, "id", "") in ("dict", "list")
+    return is_built or isinstance(value, (ast.Dict, ast.DictComp, ast.List, ast.ListComp, ast.Tuple, ast.Constant))
 
 
 def sets_flag(nodes: Nodes, names: set[str]) -> bool:
@@ -78,6 +109,10 @@ def _is_text(node: ast.expr) -> bool:
 
 def _fills_weight(call: ast.Call, nodes: Nodes) -> bool:
     """Whether it gives a weight its first values, in a function that is there for that."""
-    around = (each for each in nodes.of(ast.FunctionDef) if each.lineno <= call.lineno <= (each.end_lineno or 0))
     fills = owner_name(call.func) in ("init", "data") or "_normal" in last_name(call)
-    return fills and any(_INITIALISER.search(each.name) for each in around)
+    return fills and any(_INITIALISER.search(each.name) for each in _functions_around(call, nodes))
+
+
+def _functions_around(node: ast.expr, nodes: Nodes) -> list[ast.FunctionDef]:
+    """Outermost first."""
+    return [each for each in nodes.of(ast.FunctionDef) if each.lineno <= node.lineno <= (each.end_lineno or 0)]

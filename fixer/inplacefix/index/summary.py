@@ -59,6 +59,14 @@ class FileSummary:
             found |= names
         return found
 
+    def used_by(self, names: Set[str]) -> set[str]:
+        """These names, and all that its globals among them mention, directly or not."""
+        uses = [*self.variables, *((each.name, each.names) for each in self.definitions)]
+        found = set(names)
+        while names := {each for name, mentioned in uses if name in names for each in mentioned} - found:
+            found |= names
+        return found
+
 
 def summary_of(source: SourceFile) -> FileSummary:
     """Made once for each version of a file."""

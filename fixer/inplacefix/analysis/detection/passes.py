@@ -9,7 +9,7 @@ from inplacefix.analysis.detection import inventing
 from inplacefix.analysis.detection.entries import Entry
 from inplacefix.analysis.interpreter import access, protocol
 from inplacefix.analysis.interpreter.classes import Class, Instance
-from inplacefix.analysis.interpreter.constants import Missing, Raised
+from inplacefix.analysis.interpreter.constants import SCALARS, Missing, Raised
 from inplacefix.analysis.interpreter.core import Args, Frame, Kwargs, Value
 from inplacefix.analysis.interpreter.decisions import Choices, Decisions
 from inplacefix.analysis.interpreter.functions import Function
@@ -193,7 +193,7 @@ def _is_among(value: Value, storages: set[Storage]) -> bool:
 def held_by(receiver: Instance) -> list[Tensor]:
     """Its other methods may have handed any of these out, so a write to one must stay a write."""
     holders = [module for _, module in receiver.walk()] if isinstance(receiver, Module) else [receiver]
-    values = (value for holder in holders for value in holder.attributes.values())
+    values = [value for holder in holders for value in holder.attributes.values() if type(value) not in SCALARS]
     plain = [value for value in values if isinstance(value, (Tensor, Instance, list, tuple, dict))]
     state = [tensor for _, tensor in receiver.tensors(None)] if isinstance(receiver, Module) else []
     return [*state, *tensors_in(plain)]

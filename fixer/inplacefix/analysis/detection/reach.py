@@ -3,13 +3,12 @@
 from __future__ import annotations
 
 import ast
-from collections import Counter
 
 from inplacefix.analysis.interpreter.classes import Class
 from inplacefix.analysis.interpreter.core import Frame
 from inplacefix.analysis.interpreter.functions import Function, decorator_names
 from inplacefix.analysis.interpreter.namespaces import SourceModule
-from inplacefix.index.sites import ends_in_true
+from inplacefix.index.sites import ends_in_true, plain_names
 from inplacefix.index.syntax import Nodes, last_name, owner_name
 
 
@@ -17,8 +16,8 @@ def writes_tensor(namespace: SourceModule, node: ast.FunctionDef | ast.Lambda) -
     """Counters, entries of dicts and additions to lists do not count."""
     if not namespace.writes_within(node):
         return False
-    parts = list(ast.walk(node))
-    plain = _plain_names(parts)
+    nodes, plain = Nodes(node), plain_names(node)
+    parts = (*nodes.of(ast.AugAssign), *nodes.of(ast.Subscript), *nodes.of(ast.Call))
     return any(_may_write_tensor(part, plain) for part in parts)
 
 
@@ -59,24 +58,6 @@ def _writes_in_forward(namespace: SourceModule, node: ast.FunctionDef | ast.Clas
         and function.name != "__init__"
         and "no_grad" not in decorator_names(function)
     )
-
-
-def _plain_names(parts: list[ast.AST]) -> set[str]:
-    """The variables that are only ever bound to a written-out container, or to an integer that is counted on."""
-    stores = Counter(part.id for part in parts if type(part) is ast.Name and type(part.ctx) is ast.Store)
-    stores.update(part.arg for part in parts if type(part) is ast.arg)
-    for part in parts:
-        match part:
-            case ast.Assign(targets=[ast.Name(id=name)], value=value) if _is_plain(value):
-                stores[name] -= 1
-            case ast.AugAssign(target=ast.Name(id=name), value=value) if _is_plain(value):
-                stores[name] -= 1
-    assigned = {getattr(part.targets[0], "id", "") for part in parts if type(part) is ast.Assign}
-    return {name for name in assigned & stores.keys() if not stores[name]}
-
-
-def _is_plain(value: ast.expr) -> bool:
-    return isinstance(value, (ast.Dict, ast.DictComp, ast.List, ast.ListComp, ast.Tuple, ast.Constant))
 
 
 def _may_write_tensor(node: ast.AST, plain: set[str]) -> bool:

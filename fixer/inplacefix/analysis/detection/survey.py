@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
-from inplacefix.analysis.detection import locating
+from inplacefix.analysis.detection import glances, locating
 from inplacefix.analysis.detection.conflicts import conflicts_of
 from inplacefix.analysis.detection.entries import Entry, entries_of, factory_entries
 from inplacefix.analysis.detection.exploration import Exploration, violation_key
@@ -113,12 +113,19 @@ class Survey:
                 self._note(str(entry), error)
 
     def _follow(self, entry: Entry) -> None:
+        if self.is_hurried and (unchanged := glances.still_clean(self.project, entry)):
+            self._files |= unchanged
+            return
         seen: set[object] = set()
+        names, files = set[str](), set[Path]()
         budget = _GLANCE_BUDGET if self.is_hurried else None
         exploration = Exploration(partial(run_pass, self.project, entry, suspects=self.suspects, budget=budget))
         for done in exploration.passes(self.is_hurried):
             state = done.state
             self._files |= state.files
+            if self.is_hurried:
+                names.update(state.scopes.get(self.project.namespace(self.path), ()))
+                files |= state.files
             self._lacks_layers |= (
                 entry.method == "forward" and not state.decisions.forced and bool(done.tape.unfollowed)
             )
@@ -136,6 +143,8 @@ class Survey:
             if entry.name is None:
                 self._note_training(done)
             self.on_pass(done, conflicts)
+        if self.is_hurried and not seen:
+            glances.note_clean(self.project, entry, names, files)
         if exploration.is_cut_short:
             self._cut_short.append(str(entry))
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 import ast
 
 from inplacefix.analysis.interpreter.constants import EITHER, LIKELY, NEVER, SURELY, UNLIKELY, Lean
-from inplacefix.analysis.interpreter.core import Frame, Value
+from inplacefix.analysis.interpreter.core import Frame, Value, key_of
 from inplacefix.analysis.interpreter.expressions import evaluate, evaluates, test
 
 
@@ -15,8 +15,9 @@ def branch(node: ast.If | ast.IfExp, frame: Frame) -> bool:
     decisions.latest = None
     lean, writing_arms = frame.namespace.branches.get(node) or _describe_branch(node, frame)
     taken = test(node.test, frame, lean)
-    if lean == NEVER and taken and not decisions.forced and not frame.state.guarded and not getattr(node, "orelse", 0):
-        return False  # with the defaults, a validator that fails has been misjudged
+    is_refusal = lean == NEVER and taken and not frame.state.guarded and not node.orelse
+    if is_refusal and decisions.overlooks(key_of(frame.function), node.test, not decisions.forced):
+        return False
     if writing_arms and (decisions.latest is not None or decisions.forced):
         for is_body in writing_arms:
             decisions.note_branch((node, is_body), frame.receiver, is_body is taken)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import ast
 from collections.abc import Mapping
 from enum import Enum, auto
 from typing import TypeAlias
@@ -27,12 +28,20 @@ class Decisions:
         self.towards_writes: dict[object, tuple[int, Answer, object]] = {}  # by the branch that the answer would open
         self.taken: set[object] = set()
         self.conditions: dict[int, str] = {}  # the forced answers, in the user's words
+        self.overlooked: dict[int, Answer] = {}  # for the replays, so that they overlook the same errors
         self.latest: tuple[int, Answer] | None = None
         self.frozen = 0  # while positive, only defaults are given, so that passes can share the result
         self.configured = False  # an answer stood in for the user's configuration
 
     def forced_answer(self, key: int) -> Answer | Missing:
         return MISSING if self.frozen else self.forced.get(key, MISSING)
+
+    def overlooks(self, function: int, test: ast.expr | None, is_usual: bool) -> bool:
+        """A failed check, or any error. One that the defaults meet is misjudged, so it refuses no other settings."""
+        key = hash(("error", function, test and ast.dump(test)))
+        if is_usual:
+            self.overlooked[key] = True
+        return is_usual or key in self.forced
 
     def offer(self, key: int, answer: Answer) -> None:
         """Note that `answer` would have turned the condition just tested."""

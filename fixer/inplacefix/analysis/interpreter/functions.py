@@ -136,7 +136,7 @@ class Function(Object):
                 self.namespace.execute(self.node.body, frame)
             frame.observer.left(frame)
         except Raised:
-            if state.guarded or state.decisions.conditions:
+            if state.guarded or not state.decisions.overlooks(self.key, None, not state.decisions.conditions):
                 raise
             return state.opaque(self.key, "raised").call(caller, args, kwargs)
         finally:

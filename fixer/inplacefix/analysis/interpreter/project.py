@@ -50,16 +50,17 @@ class Project:
                 if location.suffix in (".py", ".ipynb", ".sketch") or location in self.layout.files
                 else location / "__init__.py"
             )
-            found = self._namespaces.get(path) or self._read(path)
+            found = self._namespaces.get(path) or SourceModule(
+                self, path, path in self.layout.files, self.text_at(path)
+            )
             self._namespaces[location] = self._namespaces[path] = found
         return found
 
-    def _read(self, path: Path) -> SourceModule:
+    def text_at(self, path: Path) -> str:
         try:
-            text = self.workspace.source(path).text
+            return self.workspace.source(path).text
         except UnreadableSource:
-            text = ""
-        return SourceModule(self, path, path in self.layout.files, text)
+            return ""
 
     def parse(self, path: Path) -> Sequence[ast.stmt]:
         self._parses[path] += 1

@@ -12,7 +12,7 @@ from inplacefix.analysis.interpreter.assignments import Target, assign
 from inplacefix.analysis.interpreter.classes import Instance
 from inplacefix.analysis.interpreter.conditions import always_fails, branch
 from inplacefix.analysis.interpreter.constants import LIKELY, SURELY, UNLIKELY, Raised
-from inplacefix.analysis.interpreter.core import Frame, Object, Value
+from inplacefix.analysis.interpreter.core import Frame, Object, Value, key_of
 from inplacefix.analysis.interpreter.definitions import define_class
 from inplacefix.analysis.interpreter.expressions import EVALUATORS, OPERATORS, evaluate, private_name, test
 from inplacefix.analysis.interpreter.functions import Function
@@ -162,8 +162,11 @@ def _raise(node: ast.Raise, frame: Frame) -> None:
 def _assert(node: ast.Assert, frame: Frame) -> None:
     if always_fails(node):
         raise Raised
-    if not test(node.test, frame, SURELY) and frame.state.decisions.forced and frame.state.decisions.conditions:
-        raise Raised
+    decisions = frame.state.decisions
+    if not test(node.test, frame, SURELY):
+        is_usual = not (decisions.forced and decisions.conditions)
+        if not decisions.overlooks(key_of(frame.function), node.test, is_usual):
+            raise Raised
 
 
 def _try(node: ast.Try, frame: Frame) -> Jump | None:

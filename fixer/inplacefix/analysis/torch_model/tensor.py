@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import ast
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Hashable, Iterator
 from dataclasses import dataclass
 from enum import IntEnum
 from typing import ClassVar, NamedTuple, TypeAlias
@@ -44,10 +44,11 @@ class Storage:
 class Node:
     """An operation in the graph."""
 
-    __slots__ = ("custom_backward", "inputs", "is_reduction", "saves")
+    __slots__ = ("custom_backward", "inputs", "is_reduction", "made_by", "saves")
 
-    def __init__(self, inputs: list[Node | Root]) -> None:
+    def __init__(self, inputs: list[Node | Root], made_by: Hashable = None) -> None:
         self.inputs = inputs
+        self.made_by = made_by  # tells the operations of a program apart, alike in every pass
         self.is_reduction = False  # to one number, or one of torch's losses
         self.saves: list[Saved] = []
         self.custom_backward: Callable[[Frame], None] | None = None
@@ -137,6 +138,7 @@ class Mutation:
     flag_place: Point | None = None
     is_postponed: bool = False  # in a generator that has yielded, so it really comes later than the pass has it
     is_suspected: bool = False  # code that cannot be read received the tensor
+    meets: Hashable = None  # what made the tensor, and whether it is saved and needs a gradient
 
     @property
     def is_computation(self) -> bool:

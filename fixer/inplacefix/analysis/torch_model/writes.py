@@ -18,7 +18,8 @@ def connect(frame: Frame, inputs: Sequence[Tensor]) -> Root:
     """The place in the graph of what is computed from these."""
     grad = Grad.NONE
     edges: list[Node | Root] = []
-    if tape_of(frame).grad_enabled:
+    tape = tape_of(frame)
+    if tape.grad_enabled:
         for tensor in inputs:
             root = tensor.root
             if root.grad:
@@ -27,7 +28,9 @@ def connect(frame: Frame, inputs: Sequence[Tensor]) -> Root:
                     grad = root.grad
                 if tensor.refusal:
                     check_use(frame, tensor)
-    return Root(grad, Node(edges)) if grad else Root()
+    if not grad:
+        return Root()
+    return Root(grad, Node(edges, (frame.step and frame.step[0], tape.module and tape.module[0].cls)))
 
 
 def require_grad(frame: Frame, tensor: Tensor, wanted: Value) -> None:
@@ -54,6 +57,7 @@ def write(
     mutation = Mutation(target, form, op, (frame, frame.step), tape.module, tape.grad_enabled, flag_place)
     mutation.is_postponed = bool(frame.yielded)
     root = target.root
+    mutation.meets = (root.node and root.node.made_by, bool(target.storage.saves), root.grad)
     node = source.node if source else None
     grad = max(root.grad, source.grad if source else Grad.NONE) if tape.grad_enabled else Grad.NONE
     if grad and target.refusal:
