@@ -14,7 +14,7 @@ from inplacefix.analysis.results import (
     FileResult,
     Judgement,
     Seen,
-    avoided_writes,
+    avoided_conflicts,
     cleared_writes,
     is_up_to_scripts,
     triage,
@@ -55,9 +55,12 @@ class Analysis:
         as_run = self._as_run()
         # The writes that a script shows to be harmless, and those that one makes to a non-leaf with a gradient.
         self.cleared = cleared | {span for span, state in as_run.items() if state == AsRun.NO_GRADIENT}
-        self.cleared |= avoided_writes(results, as_run)
+        avoided = avoided_conflicts(results, as_run)
+        self.cleared |= {
+            conflict.write.at for conflict in avoided
+        }  # only made-up arguments make a smoke test fail there
         self.differentiated = frozenset(span for result in results for span in result.differentiated)
-        found = [conflict for conflict in triage(results, cleared, as_run) if self._concerns(conflict)]
+        found = [conflict for conflict in triage(results, cleared, avoided) if self._concerns(conflict)]
         self.conflicts = tuple(conflict for conflict in found if STRENGTH[conflict.evidence] <= STRENGTH[evidence])
         self._assumed = len(found) - len(self.conflicts)
         self.skipped = tuple(

@@ -110,6 +110,7 @@ def _merged(group: list[Conflict]) -> Conflict:
         best,
         saves=tuple(saves[key] for key in order)[:_MAX_SAVES],
         subjects=tuple(subjects[:_MAX_SUBJECTS]),
+        keys=tuple(dict.fromkeys(key for each in alike for key in each.keys)),
     )
 
 
@@ -148,26 +149,24 @@ def is_up_to_scripts(results: Collection[FileResult], wanted: Collection[Path]) 
     return any(span in supposed or span.path in wanted for span in made)
 
 
-def _avoided(results: Collection[FileResult], as_run: Mapping[Span, int]) -> set[Conflict]:
+def avoided_conflicts(results: Collection[FileResult], as_run: Mapping[Span, int]) -> set[Conflict]:
     """What invented arguments suggest about code that works as the project runs it."""
     entered = {name for result in results for name in result.entered}
 
     def is_avoided(conflict: Conflict) -> bool:
         state = as_run.get(conflict.write.at)
-        works = state == AsRun.NO_GRADIENT or (state == AsRun.HARMLESS and conflict.conditions in ((), (CALLED_TWICE,)))
+        # Whoever turns an `inplace` on asks for the write, so that setting is taken as the scripts have it.
+        is_as_run = all(
+            each == CALLED_TWICE or ("inplace" in each and not conflict.keys) for each in conflict.conditions
+        )
+        works = state == AsRun.NO_GRADIENT or (state == AsRun.HARMLESS and is_as_run)
         return works and all(subject.name in entered for subject in conflict.subjects)  # and in no other model
 
     return {conflict for result in results for conflict in result.supposed if is_avoided(conflict)}
 
 
-def avoided_writes(results: Collection[FileResult], as_run: Mapping[Span, int]) -> set[Span]:
-    """A smoke test would see these fail, as the analysis does, and only because of its own arguments."""
-    return {conflict.write.at for conflict in _avoided(results, as_run)}
-
-
-def triage(results: Collection[FileResult], cleared: Collection[Span], as_run: Mapping[Span, int]) -> list[Conflict]:
+def triage(results: Collection[FileResult], cleared: Collection[Span], avoided: Collection[Conflict]) -> list[Conflict]:
     """Code that works as the project runs it fails only on the assumption that someone runs it otherwise."""
-    avoided = _avoided(results, as_run)
 
     def weighed(conflict: Conflict) -> Conflict:
         is_weakened = conflict.evidence is Evidence.CERTAIN and conflict in avoided

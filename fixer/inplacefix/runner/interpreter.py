@@ -10,7 +10,7 @@ import sys
 from collections.abc import Iterator
 from pathlib import Path
 
-from inplacefix.index.configuration import load
+from inplacefix.index.configuration import Scalar, load
 
 _EXECUTABLES = ("bin/python", "Scripts/python.exe", "python.exe")
 _HAS_TORCH = "import importlib.util as u, sys; sys.path[:] = filter(None, sys.path); exit(not u.find_spec('torch'))"
@@ -52,7 +52,7 @@ def _named_conda_environments(root: Path) -> Iterator[Path]:
     """The environment that the project's environment.yml names, if conda has made it."""
     with contextlib.suppress(OSError, RuntimeError):
         files = map(load, root.glob("environment*.y*ml"))
-        names = [file.get("name") for file in files if isinstance(file, dict)]
+        names = [name.text for file in files if isinstance(file, dict) and isinstance(name := file.get("name"), Scalar)]
         known = (Path.home() / ".conda" / "environments.txt").read_text(errors="replace").splitlines()
         yield from (Path(line) for line in known if Path(line).name in names)
 

@@ -208,6 +208,50 @@ def test_a_flag_that_the_code_switches_off_again(project, change):
     assert conflicts(project(HYDRA | {"train.py": script, "conf/config.yaml": "defaults:\n  - model: mlp\n"})) == ()
 
 
+@pytest.mark.parametrize(
+    "text",
+    [
+        "Path('c.json').read_text()",
+        "(Path(__file__).resolve().parent / 'c.json').read_text()",
+        "Path(__file__).with_name('c.json').open().read()",
+        "open(Path('.', 'c.json')).read()",
+    ],
+)
+@pytest.mark.parametrize(("flag", "conditions"), [("false", []), ("true", [("c.json:1 sets inplace",)])])
+def test_a_flag_from_a_file_that_pathlib_reads(project, text, flag, conditions):
+    model = net("return self.tail(x.exp())", "self.tail = nn.Dropout(inplace=cfg['inplace'])")
+    model = model.replace("__init__(self)", "__init__(self, cfg)")
+    script = f"Net(json.loads({text}))(torch.ones(2, requires_grad=True)).sum().backward()\n"
+    files = {"model.py": f"import json\nfrom pathlib import Path\n{HEAD}{model}\n{script}"}
+    found = conflicts(project(files | {"c.json": f'{{"inplace": {flag}}}'}))
+    assert [each.conditions for each in found] == conditions
+
+
+FROZEN = """import lightning
+
+class Lit(lightning.LightningModule):
+    def __init__(self):
+        super().__init__()
+        self.encoder, self.head = nn.Linear(4, 4), nn.Linear(4, 1)
+
+    def setup(self, stage):
+        self.LAYER.requires_grad_(False)
+
+    def forward(self, x):
+        h = self.encoder(x).sigmoid()
+        h += 1
+        return self.head(h)
+
+    def training_step(self, batch, index):
+        return self(batch).sum()
+"""
+
+
+@pytest.mark.parametrize(("layer", "count"), [("encoder", 0), ("head", 1)])
+def test_a_layer_that_lightnings_setup_freezes(project, layer, count):
+    assert len(conflicts(project({"lit.py": HEAD + FROZEN.replace("LAYER", layer)}))) == count
+
+
 def test_aliases_that_multiply_come_to_an_end(project):
     levels = "".join(f"  a{n}: &a{n} [{', '.join([f'*a{n - 1}'] * 9)}]\n" for n in range(1, 11))
     folder = project(HYDRA | {"conf/config.yaml": f"model:\n  a0: &a0 [1]\n{levels}"})

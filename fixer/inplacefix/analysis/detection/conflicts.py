@@ -10,13 +10,14 @@ from inplacefix.analysis.detection import locating, recipes
 from inplacefix.analysis.detection.entries import Standing
 from inplacefix.analysis.detection.passes import Pass
 from inplacefix.analysis.interpreter.conditions import always_fails
+from inplacefix.analysis.interpreter.configuration import Switch
 from inplacefix.analysis.interpreter.functions import function_of
-from inplacefix.analysis.interpreter.unknowns import Setting
 from inplacefix.analysis.results import CALLED_TWICE, WriteKey, merged, write_key
 from inplacefix.analysis.torch_model.dtypes import SPELLINGS
 from inplacefix.analysis.torch_model.modules import Module
 from inplacefix.analysis.torch_model.tape import Violation, is_reduced
 from inplacefix.analysis.torch_model.tensor import Grad, node_at, tensors_in
+from inplacefix.analysis.torch_model.training import LIGHTNING_MODULE
 from inplacefix.findings import Conflict, Evidence, Form, Harm, Role, TensorFacts, Write
 
 
@@ -77,6 +78,9 @@ def _evidence(done: Pass, violation: Violation, least: Grad | None) -> Evidence:
 def _certain_from(done: Pass) -> Grad | None:
     """The least for which a backward is to be expected, if any. The code decides, and not what it is called."""
     entry, receiver = done.entry, done.receiver
+    is_outermost = isinstance(receiver, Module) and LIGHTNING_MODULE in receiver.cls.mro
+    if is_outermost and entry.method in ("forward", "training_step"):
+        return Grad.CERTAIN  # a loader's batch needs no gradient
     if entry.standing is not Standing.CALLED and any(
         is_reduced(each.root) for each in tensors_in(done.results) if each.root.grad
     ):
@@ -95,11 +99,12 @@ def _conflict(done: Pass, violation: Violation, write: Write, evidence: Evidence
     tensor = saved.tensor if saved else violation.mutation.tensor
     role = tensor.role or (Role.ACTIVATION if tensor.root.grad else Role.DATA)
     backward = locating.spans_of(violation.backward)
+    key = _configured_flag(violation)
     conditions = [
         *done.state.decisions.conditions.values(),
         saved and saved.condition,
         done.needs_repeat.get(violation),
-        _configured_flag(violation),
+        key and f"{key.file_name}:{key.span.line} sets {key.label}",
     ]
     return Conflict(
         write,
@@ -113,13 +118,14 @@ def _conflict(done: Pass, violation: Violation, write: Write, evidence: Evidence
         only_compiled=violation.only_compiled,
         backward_callers=backward[:-1],
         hook_at=locating.hook_of(saved),
+        keys=(key.span,) if key else (),
     )
 
 
-def _configured_flag(violation: Violation) -> str | None:
+def _configured_flag(violation: Violation) -> Switch | None:
     layer = violation.mutation.module
     flag = layer and violation.mutation.form is Form.FLAG and layer[0].attributes.get("inplace")
-    return f"{flag.place} sets {flag.label}" if isinstance(flag, Setting) and flag.place else None
+    return flag if isinstance(flag, Switch) and flag.value else None
 
 
 def _is_missing_key(condition: str) -> bool:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from contextlib import suppress
 from dataclasses import dataclass, field
 from enum import Enum, auto
 
@@ -20,6 +21,7 @@ from inplacefix.analysis.torch_model.observer import TensorObserver, observer_of
 from inplacefix.analysis.torch_model.state import TorchState
 from inplacefix.analysis.torch_model.tape import Tape, Violation, tape_of
 from inplacefix.analysis.torch_model.tensor import Grad, Mutation, Saved, Storage, Tensor, node_at, tensors_in
+from inplacefix.analysis.torch_model.training import LIGHTNING_MODULE
 from inplacefix.findings import Form
 
 _SAME_LABELS = "it is called twice with the same labels before one backward"
@@ -118,6 +120,9 @@ def _call(frame: Frame, done: Pass, target: Value, training: bool, aim: Aim) -> 
         done.receiver = receiver = _construct(frame, target)
         if not isinstance(receiver, Instance) or not (isinstance(target, Class) or isinstance(receiver, Module)):
             return
+        if aim is not Aim.COVER and LIGHTNING_MODULE in receiver.cls.mro and entry.method != "setup":
+            with suppress(Raised):  # the trainer calls it first, and it may build or freeze layers
+                receiver.special(frame, "setup", "fit")
         state.work, done.built_after = min(state.work, state.budget // 4), len(tape.mutations)
         function = receiver.cls.find(frame, entry.method)
         is_forward = isinstance(receiver, Module) and entry.method == "forward"

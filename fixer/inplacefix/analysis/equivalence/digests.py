@@ -11,6 +11,7 @@ from collections.abc import Iterable, Sequence
 
 from inplacefix.analysis.equivalence.memory import Content, DTypeName, Memory, ViewStep
 from inplacefix.analysis.interpreter.classes import Instance
+from inplacefix.analysis.interpreter.configuration import Switch
 from inplacefix.analysis.interpreter.constants import SCALARS
 from inplacefix.analysis.interpreter.core import Args, Frame, Object, Value, key_of
 from inplacefix.analysis.torch_model import dtypes, formats
@@ -208,6 +209,8 @@ class Digests(TensorObserver):
         if type(value) is Opaque and (value.tensor or value.is_data):
             own, parts = self.digest(value.as_tensor(is_sure=False)), tuple(value.tensors_within())
             return hash((own, self.digest(parts, seen))) if parts and not value.is_sure else own
+        if type(value) is Switch:
+            return hash((value.key, value.value))
         if isinstance(value, Tensor):
             return hash((self.value(value), self.dtype(value), bool(value.root.grad)))
         if isinstance(value, slice):
@@ -222,12 +225,17 @@ class Digests(TensorObserver):
         if isinstance(value, set):
             return hash(frozenset([self.digest(item, seen) for item in value]))
         if isinstance(value, dict):
-            return self.digest(tuple([item for item in value.items() if item[0] != "inplace"]), seen)
+            # A file's own flag counts, unless its table describes a layer: unread code may do anything with it.
+            counts = type(value.get("inplace")) is Switch and "_target_" not in value
+            return self.digest(tuple([item for item in value.items() if counts or item[0] != "inplace"]), seen)
         if isinstance(value, Instance) and value.cls.node is None:  # the settings of torch's layers stay as they are
-            held = [part for part in value.attributes.values() if type(part) not in SCALARS]
+            held = [
+                part for part in value.attributes.values() if type(part) not in SCALARS and type(part) is not Switch
+            ]
             return self.digest((*held, value.payload), seen)
         if isinstance(value, Instance):
-            return self.digest((value.attributes, value.payload), seen)
+            held = [part for item in value.attributes.items() if item[0] != "inplace" for part in item]
+            return self.digest((*held, value.payload), seen)
         if type(value) is Opaque:
             return self.digest((value.key, *value.tensors_within()), seen)
         return hash((value.key, self.digest(tuple(value.parts()), seen))) if isinstance(value, Object) else 0

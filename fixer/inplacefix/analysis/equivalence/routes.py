@@ -16,7 +16,6 @@ from inplacefix.analysis.detection.passes import Pass, run_pass
 from inplacefix.analysis.detection.survey import Survey
 from inplacefix.analysis.detection.workers import survey_all
 from inplacefix.analysis.equivalence.changes import Change
-from inplacefix.analysis.interpreter.configuration import SUFFIXES
 from inplacefix.analysis.interpreter.decisions import Choices
 from inplacefix.analysis.interpreter.functions import Function
 from inplacefix.analysis.interpreter.project import Project
@@ -25,6 +24,7 @@ from inplacefix.analysis.results import FileResult, WriteKey, write_key
 from inplacefix.analysis.torch_model.tensor import node_at
 from inplacefix.findings import Conflict, Write
 from inplacefix.parallel import Advance
+from inplacefix.sources.source_file import CONFIGURATION_SUFFIXES
 
 Lines = tuple[Path, int, int]
 
@@ -84,7 +84,7 @@ class _FileRoutes:
             for save in each.saves or [None]
         )
         self.routes.append(Route(done.entry, state.decisions.forced, functions, files, state.work, spoilt))
-        if (conflicts or not state.decisions.forced) and any(path.suffix in SUFFIXES for path in files):
+        if (conflicts or not state.decisions.forced) and any(path.suffix in CONFIGURATION_SUFFIXES for path in files):
             self.routes.append(replace(self.routes[-1], as_configured=True))
         places = {
             (node_at(each.place), node_at(each.flag_place), each.grad_enabled): each

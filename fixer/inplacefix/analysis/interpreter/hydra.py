@@ -6,15 +6,14 @@ import posixpath
 from contextlib import suppress
 
 from inplacefix.analysis.interpreter import access, protocol
-from inplacefix.analysis.interpreter.configuration import as_settings, read
+from inplacefix.analysis.interpreter.configuration import Files
 from inplacefix.analysis.interpreter.core import Args, Frame, Kwargs, Value, argument, known
 from inplacefix.analysis.interpreter.library import PROVIDED, External, first_argument, provides
 from inplacefix.analysis.interpreter.natives import Decorator, Native
 from inplacefix.analysis.interpreter.stdlib import Partial
-from inplacefix.index.configuration import Scalar
+from inplacefix.index.configuration import Scalar, Table
 
 _MAX_DEPTH = 6
-_Table = dict[str, object]
 
 
 class _Overridden(Exception):
@@ -26,10 +25,10 @@ def _main(frame: Frame, args: Args, kwargs: Kwargs) -> Value:
 
     def decorate(frame: Frame, functions: Args, _: Kwargs) -> Value:
         def task(frame: Frame, args: Args, kwargs: Kwargs) -> Value:
-            table = None
+            files, table = Files(frame), None
             with suppress(_Overridden):
-                table = None if args or kwargs or type(name) is not str else _composed(frame, str(folder), name, "", 0)
-            return protocol.call(frame, functions[0], [as_settings(frame, table)] if table else args, kwargs)
+                table = None if args or kwargs or type(name) is not str else _composed(files, str(folder), name, "", 0)
+            return protocol.call(frame, functions[0], [files.as_settings(table)] if table else args, kwargs)
 
         return Native("task", task)
 
@@ -39,16 +38,16 @@ def _main(frame: Frame, args: Args, kwargs: Kwargs) -> Value:
 PROVIDED["hydra.main"] = Decorator("hydra.main", _main)
 
 
-def _composed(frame: Frame, root: str, name: str, package: str, depth: int) -> _Table:
+def _composed(files: Files, root: str, name: str, package: str, depth: int) -> Table:
     """The file `name` with its defaults list, placed under `package`. Later entries win, and its own keys come last."""
     path = posixpath.join(root, f"{name.removesuffix('.yaml')}.yaml")
-    own = read(frame, path) if depth < _MAX_DEPTH else {}
-    match (frame.state.project.text_of(frame, path) or "").split(maxsplit=3) if own else ():
+    own = dict(files.read(path)) if depth < _MAX_DEPTH else {}
+    match files.sources[path].text.split(maxsplit=3) if own else ():
         case ["#", "@package", declared, *_] if declared != "_group_":
             package = declared.removeprefix("_global_").lstrip(".")
     listed = own.pop("defaults", None)
     entries = [each.value if isinstance(each, Scalar) else each for each in listed] if isinstance(listed, list) else []
-    result: _Table = {}
+    result: Table = {}
     for key in reversed(package.split(".")) if package else ():
         own = {key: own}
     for entry in entries if "_self_" in entries else [*entries, "_self_"]:
@@ -61,13 +60,14 @@ def _composed(frame: Frame, root: str, name: str, package: str, depth: int) -> _
         group, _, renamed = group.rpartition(" ")[2].partition("@")
         inner = ".".join(filter(None, (package, renamed or group.strip("/").replace("/", "."))))
         file = posixpath.join(posixpath.dirname(name), group, str(option.value if type(option) is Scalar else option))
-        _merge(result, _composed(frame, root, file.lstrip("/"), "" if renamed == "_global_" else inner, depth + 1))
+        _merge(result, _composed(files, root, file.lstrip("/"), "" if renamed == "_global_" else inner, depth + 1))
     return result
 
 
-def _merge(table: _Table, later: _Table) -> None:
+def _merge(table: Table, later: Table) -> None:
     for key, value in later.items():
         if isinstance(earlier := table.get(key), dict) and isinstance(value, dict):
+            table[key] = earlier = dict(earlier)  # the files' own tables outlast the pass
             _merge(earlier, value)
         else:
             table[key] = value
@@ -101,4 +101,6 @@ def _built(frame: Frame, config: Value, args: Args = ()) -> Value:
     frame.step = step
     if known(frame, values.get("_partial_")):
         return Partial(callee, args, keywords, frame)
-    return protocol.call(frame, callee, args, keywords)
+    built = protocol.call(frame, callee, args, keywords)
+    frame.observer.chose(frame, built)  # the command line may put another layer in its place
+    return built

@@ -170,7 +170,7 @@ class Project:
         is_wanted = isinstance(method, Function) and not _ATTACHING.isdisjoint(Nodes(method.node).names())
         return method if is_wanted else MISSING
 
-    def text_of(self, frame: Frame, name: str) -> str | None:
+    def opened(self, frame: Frame, name: str) -> SourceFile | None:
         """A file of the project that its code opens, from the folder of the script or the root."""
         root = self.workspace.root
         for folder in dict.fromkeys(((frame.state.home or root / "script").parent, root)):
@@ -178,7 +178,7 @@ class Project:
             if path.is_relative_to(root):
                 frame.state.files.add(path)
                 with contextlib.suppress(UnreadableSource):
-                    return self.workspace.source(path).text
+                    return self.workspace.source(path)
         return None
 
     def decorated(self, frame: Frame, key: str) -> Iterator[tuple[SourceModule, ast.ClassDef | ast.FunctionDef]]:

@@ -185,8 +185,6 @@ class Membership(Unknown):
 class Setting(Unknown):
     """A parameter that was left at its default. It acts as that, and notes which other value would turn a test."""
 
-    place = ""  # the line of a configuration file that switches it on for good
-
     def __init__(self, key: int, label: str, value: Constant) -> None:
         super().__init__(key)
         self.label = label
@@ -222,8 +220,7 @@ class Setting(Unknown):
 
     def _offer(self, frame: Frame, value: Answer) -> None:
         frame.state.decisions.configured = True
-        if not self.place:
-            frame.state.decisions.offer(self.key, value)
+        frame.state.decisions.offer(self.key, value)
 
     def get(self, frame: Frame, name: str) -> Value:
         if name == "lower" and type(self.value) is str and self.value.islower():
