@@ -266,6 +266,7 @@ def _fit(frame: Frame, owner: Opaque, args: Args, kwargs: Kwargs) -> Missing:
         batch = Opaque(hash((model.key, "batch")))
         batch.is_data = True
         loss = access.call_method(frame, model, "training_step", batch, frame.state.unknown("batch_idx"))
+        frame.observer.used(loss)
         losses = tensors_in(loss.get("loss") if isinstance(loss, dict) else loss)
         if model.attributes.get("automatic_optimization") is not False:
             tape_of(frame).check([each.root for each in losses], Grad.CERTAIN)
