@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import ast
 from collections.abc import Iterator
+from itertools import chain
 
 from inplacefix_rules.repairs import targets
 from inplacefix_rules.repairs.ladder import ladder
@@ -23,9 +24,19 @@ _FLAG_POSITIONS = {name: position for position, group in enumerate(_BY_POSITION)
 
 
 def candidates(site: WriteSite) -> Iterator[Candidate]:
+    off = chain(switch_off_keys(site), switch_off(site))
     if site.at == site.flag:  # a subclass of Sequential runs the layer, and no line has the tensor in hand
-        return switch_off(site)
-    return ladder(site, switch_off(site), is_flag=True)
+        return off
+    return ladder(site, off, is_flag=True)
+
+
+def switch_off_keys(site: WriteSite) -> Iterator[Candidate]:
+    """Always as `false`: YAML 1.2 reads `no` and `off` as strings, which are true."""
+    if site.keys:
+        spelt = ((key, "False" if key.text == "True" else "false") for key in site.keys)
+        change = tuple(edits.Edit(key.path, key.start, key.start + len(key.text), off) for key, off in spelt)
+        places = " and ".join(dict.fromkeys(f"{key.path.name}:{key.line}" for key in site.keys))
+        yield Candidate(Kind.OUT_OF_PLACE, f"Set the flag to `false` at {places}", change)
 
 
 def switch_off(site: WriteSite) -> Iterator[Candidate]:
@@ -96,6 +107,7 @@ RULE = Rule(
         The flag is switched off where it is given: by keyword, by position, as an attribute, or among the
         `**kwargs` that carry it. A call whose result was dropped is assigned. The flag stays on where a
         skip connection depends on it, as in a pre-activation block, and the layer is then given a copy.
+        One that comes from a YAML or JSON file is switched off there, if the key has no other reader.
         A flag inside an installed model is switched off after the line that builds the model.
     """,
     candidates=candidates,

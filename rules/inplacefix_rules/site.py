@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from enum import Enum, IntEnum, auto
+from pathlib import Path
 
 from inplacefix_rules.syntax.edits import Edit
 from inplacefix_rules.syntax.place import Place
@@ -44,6 +45,16 @@ class SaveSite:
 
 
 @dataclass(frozen=True)
+class ConfiguredKey:
+    """A value in a YAML or JSON file."""
+
+    path: Path
+    line: int
+    start: int
+    text: str  # as it is spelt: `true`, `Yes`, `*alias`, `${reference}`
+
+
+@dataclass(frozen=True)
 class WriteSite:
     """One write, resolved to syntax."""
 
@@ -58,6 +69,7 @@ class WriteSite:
     leaf_writes: frozenset[Place] = frozenset()  # all the statements that are known to write to a leaf
     built: Place | None = None  # the call that builds the layer, where the write is inside a dependency
     layer: str | None = None  # its path within the model: "features.1"
+    keys: tuple[ConfiguredKey, ...] = ()  # those that make its layers in-place
 
     @property
     def at(self) -> Place:

@@ -2,6 +2,7 @@ import pytest
 
 from tests.lsp.client import Editor
 from tests.lsp.programs import NET, REPAIRED, SPREAD, TWICE
+from tests.repair import test_keys
 from tests.repair.training_loops import GAN, assert_trains_alike, program
 
 BOTH_REPAIRED = TWICE.replace("out += x", "out = out + x").replace("gate *= 2", "gate = gate * 2")
@@ -33,6 +34,13 @@ def test_the_preferred_repair_comes_first_and_every_one_trains_alike(editor, pro
     assert texts[0] == REPAIRED
     assert len(set(texts)) == len(texts) > 1
     assert all(trained(text) == trained(REPAIRED) for text in texts)
+
+
+def test_a_flag_is_switched_off_in_its_configuration_file(editor, project):
+    folder = project({"main.py": test_keys.MAIN, "conf/net.yaml": test_keys.ON})
+    action = titled(editor.actions(editor.open(folder / "main.py"), "self.thin(self"), "Set the flag")
+    uri = (folder / "conf/net.yaml").as_uri()
+    assert editor.edited(action["edit"], {uri: test_keys.ON}) == {uri: test_keys.ON.replace("true", "false")}
 
 
 def test_a_repair_that_changes_values_is_not_offered(editor, project):

@@ -34,7 +34,7 @@ def rungs(
         return
     seen = set()
     proposed = RULES[conflict.code if conflict else write.form.value].candidates(site)
-    editable = (found for found in proposed if all(edit.path in resolver.editable for edit in found.edits))
+    editable = (found for found in proposed if all(resolver.may_edit(edit.path) for edit in found.edits))
     for is_whole, group in groupby(editable, lambda candidate: candidate.save is None):
         if not is_whole:
             by_save = [list(copies) for _, copies in groupby(group, lambda candidate: candidate.save)]

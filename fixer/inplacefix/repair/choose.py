@@ -181,7 +181,7 @@ def _credited(
 
 
 def _lines(conflict: Conflict) -> set[tuple[Path, int]]:
-    spans = (conflict.write.at, conflict.write.flag_at, *(save.at for save in conflict.saves))
+    spans = (conflict.write.at, conflict.write.flag_at, *conflict.keys, *(save.at for save in conflict.saves))
     return {(span.path, span.line) for span in spans if span}
 
 

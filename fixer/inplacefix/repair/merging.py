@@ -91,6 +91,7 @@ class Patch:
             saves=saves,
             backward_at=self._span(conflict.backward_at),
             backward_callers=self._spans(conflict.backward_callers),
+            keys=self._spans(conflict.keys),
         )
 
     def _spans(self, spans: Iterable[Span]) -> tuple[Span, ...]:

@@ -93,7 +93,8 @@ class Prover:
         for conflict in conflicts:
             known = found.setdefault(key := self.resolver.key(conflict.write), conflict)
             if known is not conflict:
-                found[key] = replace(known, saves=tuple(dict.fromkeys((*known.saves, *conflict.saves))))
+                saves, keys = dict.fromkeys(known.saves + conflict.saves), dict.fromkeys(known.keys + conflict.keys)
+                found[key] = replace(known, saves=tuple(saves), keys=tuple(keys))
         return found
 
     def misses_pickle(self, conflict: Conflict, candidate: Candidate) -> str | None:

@@ -7,9 +7,9 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from inplacefix.findings import Conflict, Form, Harm, Role, Save, Span, Write
-from inplacefix.sources.source_file import UnreadableSource
+from inplacefix.sources.source_file import CONFIGURATION_SUFFIXES, UnreadableSource
 from inplacefix.sources.workspace import Workspace
-from inplacefix_rules.site import Fault, Holder, SaveSite, WriteSite
+from inplacefix_rules.site import ConfiguredKey, Fault, Holder, SaveSite, WriteSite
 from inplacefix_rules.syntax.names import callee, keyword
 from inplacefix_rules.syntax.place import Place, Source
 
@@ -73,7 +73,16 @@ class Resolver:
             leaf_writes=frozenset(place.statement for place in leaves if isinstance(place, Place)),
             built=self._place(write.built_at) if write.built_at else None,
             layer=write.module_path,
+            keys=tuple(map(self._configured, conflict.keys if conflict else ())),
         )
+
+    def may_edit(self, path: Path) -> bool:
+        return path in self.editable or (path.suffix in CONFIGURATION_SUFFIXES and self._workspace.is_given(path))
+
+    def _configured(self, span: Span) -> ConfiguredKey:
+        source = self._workspace.source(span.path)
+        start, end = source.offset(span.line, span.column), source.offset(span.end_line, span.end_column)
+        return ConfiguredKey(span.path, span.line, start, source.text[start:end])
 
     def _save(self, save: Save) -> SaveSite | None:
         layer = (save.module_path or "").rpartition(".")[2]

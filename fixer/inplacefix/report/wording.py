@@ -55,6 +55,7 @@ def related(finding: Finding) -> list[tuple[Span, str]]:
     lines = [(save.at, _save_label(conflict, save)) for save in conflict.saves] if conflict else []
     if conflict and conflict.hook_at:
         lines = [*(line for line in lines if line[0] != write.at), (conflict.hook_at, "the hook is attached here")]
+    lines += ((key, "the flag is switched on here") for key in (conflict.keys if conflict else ()))
     if write.flag_at:
         lines.append((write.flag_at, "the layer is made in-place here"))
     if write.library_at:

@@ -24,6 +24,8 @@ class Change:
 
 
 def change_between(old: SourceFile, new: SourceFile) -> Change:
+    if new.is_configuration:  # it holds no code, and whoever opens it may be affected
+        return Change(frozenset(), frozenset(), True, (), None, frozenset(), None)
     before, after = (
         [source.line_text(line) for line in range(1, len(source.line_starts) + 1)] for source in (old, new)
     )

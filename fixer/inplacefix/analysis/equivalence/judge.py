@@ -13,6 +13,7 @@ from inplacefix.analysis.detection.workers import interpreting
 from inplacefix.analysis.equivalence.callers import Callers
 from inplacefix.analysis.equivalence.changes import Change, change_between
 from inplacefix.analysis.equivalence.hooks import hooks_at
+from inplacefix.analysis.equivalence.keys import EditedKeys
 from inplacefix.analysis.equivalence.ledger import Hooks, Premises
 from inplacefix.analysis.equivalence.outcomes import Contrast, Observed, compare, conflicts_on, outcome_of
 from inplacefix.analysis.equivalence.routes import Route, Routes, lines_of
@@ -24,7 +25,7 @@ from inplacefix.index.layout import Layout
 from inplacefix.index.mentions import Mentions
 from inplacefix.index.scanning import Mention, Use, Way
 from inplacefix.parallel import Advance
-from inplacefix.sources.source_file import SourceFile, UnreadableSource
+from inplacefix.sources.source_file import CONFIGURATION_SUFFIXES, SourceFile, UnreadableSource
 from inplacefix.sources.workspace import Workspace
 
 # Of the routes that are watched at first. Watching one costs some thirty times more than following it.
@@ -118,7 +119,15 @@ class Judge:
         self, routes: list[Route], unwatched: Collection[Route], changes: Mapping[Path, Change], seen: Seen
     ) -> Judgement:
         """The `unwatched` routes only show which conflicts are left."""
-        plain = Premises(max(map(self._mentions.precision, changes)))
+        configurations = [path for path in changes if path.suffix in CONFIGURATION_SUFFIXES]
+        readers = {
+            path: [each for each in routes if each.as_configured and path in each.files] for path in configurations
+        }
+        reading = {path for each in readers.values() for route in each for path, _, _ in route.functions}
+        plain = Premises(max(map(self._mentions.precision, (*changes, *reading))))
+        for path, own in readers.items():
+            if reason := self._other_reader(path, own, plain):
+                return Judgement(True, reason=reason)
         routes = routes + self._for_unreached(routes, changes)
         originals = [each for route in routes for each in self._originals(route, plain)]
         callers = Callers(self._mentions, originals, changes.values())
@@ -159,6 +168,13 @@ class Judge:
             before=tuple(before),
             elsewhere=tuple(conflict for conflict in self._conflicts if write_key(conflict.write) not in met),
         )
+
+    def _other_reader(self, path: Path, routes: list[Route], premises: Premises) -> str | None:
+        if not routes:
+            return f"no code that reads {path.name} was followed"
+        reached = {lines for route in routes for each in self._originals(route, premises) for lines in each.reached}
+        patched = self._edited.workspace
+        return next(EditedKeys(patched, patched.source(path)).unfollowed_readers(lines_of(reached)), None)
 
     def _originals(self, route: Route, premises: Premises) -> list[Observed]:
         return [self._original(route, training, premises) for training in _modes(route)]

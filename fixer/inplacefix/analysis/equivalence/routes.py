@@ -51,7 +51,7 @@ class Route:
 
     def reaches(self, path: Path, change: Change) -> bool:
         if change.is_outside_functions:
-            return path in self.files
+            return path in self.files and (self.as_configured or path.suffix not in CONFIGURATION_SUFFIXES)
         return any(
             home == path and any(first <= line <= last for line in change.old_lines)
             for home, first, last in self.functions

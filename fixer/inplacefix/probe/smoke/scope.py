@@ -70,6 +70,7 @@ class Scope:
         self._file = ""
         self._helpers = {"torch": torch, "nn": torch.nn, "device": self.device, "AnyConfig": self._config}
         self._helpers.update(from_file=self.project.load, excerpt=functools.partial(Excerpt, self.project))
+        self._helpers.update(configured=overlay.is_still_on)
 
     def enter(self, plan: Plan) -> None:
         self._file, self.fields = plan.file, dict(plan.fields)
