@@ -19,6 +19,7 @@ from inplacefix.findings import Conflict, Form, TextEdit, Write
 from inplacefix.live.classes import Revision, is_revised, revised
 from inplacefix.probe.syntax import first_line
 from inplacefix.repair.candidates import candidates, rungs
+from inplacefix.repair.halving import holding
 from inplacefix.repair.merging import Patch, edits_of
 from inplacefix.repair.resolve import Resolver
 from inplacefix.sources.workspace import Workspace
@@ -90,8 +91,8 @@ class _Rewriter:
         if not taken:
             for rank in range(max(map(len, options), default=0)):
                 pending = [each[rank] for each in options if each[rank:] and not set(each) & set(taken)]
-                taken += self._holding(pending, taken)
-            taken += self._holding(flags, taken)
+                taken += holding(pending, self._hold, taken)
+            taken += holding(flags, self._hold, taken)
         variant = self._variant(taken)
         after = self._live.explore(variant) if found.conflicts or taken != everything else found
         return variant, tuple(dict.fromkeys(self._left([each for each in flags if each not in taken], after)))
@@ -143,15 +144,11 @@ class _Rewriter:
         line = self._live.code.workspace.source(edit.path).line_at(edit.start)
         return written.node.lineno < line <= (written.node.end_lineno or 0)
 
-    def _holding(self, pending: Sequence[_Alteration], taken: Sequence[_Alteration]) -> list[_Alteration]:
-        """All of them if they hold together, and otherwise what holds of each half."""
-        if not pending or not (objection := self._objection([*taken, *pending], pending)):
-            return list(pending)
-        if len(pending) == 1:
+    def _hold(self, pending: Sequence[_Alteration], taken: Sequence[_Alteration]) -> bool:
+        objection = self._objection([*taken, *pending], pending)
+        if objection and len(pending) == 1:
             self._objections.setdefault(pending[0].about, objection)
-            return []
-        first = self._holding(pending[: len(pending) // 2], taken)
-        return first + self._holding(pending[len(pending) // 2 :], [*taken, *first])
+        return not objection
 
     def _objection(self, alterations: Sequence[_Alteration], new: Sequence[_Alteration]) -> str | None:
         if any(self._edited(edits) is None for edits in _by_method(alterations).values()):

@@ -143,15 +143,15 @@ def _narrowed(workspace: Workspace, options: Options, whole: Report, part: Repor
     before, after = ([finding for finding in report.findings if finding.accepted] for report in (whole, part))
     if not after or Counter(each.repair for each in before) <= Counter(each.repair for each in after):
         return part
-    analysis = analyse(workspace, options)
-    errors: list[str] = []
+    prover = Prover(workspace, analyse(workspace, options))
+
+    def keeps_values(some: list[Finding]) -> bool:
+        judgement = prover.analysis.judge(patched(workspace, some))
+        prover.errors |= {judgement.error: None} if judgement.error else {}
+        return judgement.keeps_values
 
     def is_proved(some: list[Finding]) -> bool:
-        judgement = analysis.judge(patched(workspace, some)) if some else None
-        if judgement and not judgement.keeps_values and analysis.try_harder():
-            return is_proved(some)
-        errors.extend([judgement.error] if judgement and judgement.error else [])
-        return judgement is None or judgement.keeps_values
+        return not some or prover.insist(lambda: keeps_values(some))
 
     by_run = {each.repair for each in before if not each.chosen and each.training and not is_proved([each])}
     copies_hold = is_proved([finding for finding in after if finding.repair not in by_run and not finding.chosen])
@@ -163,7 +163,9 @@ def _narrowed(workspace: Workspace, options: Options, whole: Report, part: Repor
         reason = f"it was {'run' if holds else 'proved only'} together with a repair that is not written"
         return replace(finding, verdict=Verdict.UNVERIFIED, accepted=holds, reason=reason, training=None)
 
-    coverage = part.coverage and replace(part.coverage, internal_errors=(*part.coverage.internal_errors, *errors))
+    coverage = part.coverage and replace(
+        part.coverage, internal_errors=(*part.coverage.internal_errors, *prover.errors)
+    )
     findings = list(map(rejudged, part.findings))
     picks = {index: each.chosen for index, each in enumerate(findings) if each.chosen and each.accepted}
     return replace(

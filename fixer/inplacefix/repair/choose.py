@@ -10,6 +10,7 @@ from pathlib import Path
 from inplacefix.findings import Conflict, Harm
 from inplacefix.repair.candidates import Copies, rungs
 from inplacefix.repair.cases import Cases, Objection, verified_repairs
+from inplacefix.repair.halving import holding
 from inplacefix.repair.merging import edits_of, fit_together
 from inplacefix.repair.proving import Prover
 from inplacefix.repair.resolve import Key
@@ -26,13 +27,17 @@ def choose(prover: Prover, cases: Cases) -> Cases:
     verified = verified_repairs(cases)
     context = [candidate for candidate in verified if not candidate.needs_run]
     chooser = _Chooser(prover)
-    conflicts = [case.conflict for case in still_open.values()]
     context = context if not context or prover.examine(context).is_safe else []
-    chosen = chooser.choose(conflicts, context)
-    refused = [case.conflict for key, case in still_open.items() if key in chooser.objections and key not in chosen]
-    if refused and prover.try_harder():
+    chosen: dict[Key, Candidate] = {}
+
+    def choose_the_rest() -> bool:
+        refused = chooser.objections.keys() - chosen.keys()
+        rest = [case.conflict for key, case in still_open.items() if key in refused or not refused]
         chooser.objections.clear()
-        chosen |= chooser.choose(refused, [*context, *chosen.values()])
+        chosen.update(chooser.choose(rest, [*context, *chosen.values()]))
+        return chooser.objections.keys() <= chosen.keys()
+
+    prover.insist(choose_the_rest)
     settlements = filter(None, (case.settlement for case in cases.values()))
     rejected = {edits_of([candidate]) for settlement in settlements for candidate, _ in settlement.rejected}
     for key, case in still_open.items():
@@ -73,26 +78,21 @@ class _Chooser:
         """Each question costs a reading of the file, so conflicts that share no line are first asked about at once."""
         prover = self.prover
         uses = Counter(line for conflict in conflicts for line in _lines(conflict))
-        firsts = {}
+        firsts: dict[Key, Candidate] = {}
         for conflict in conflicts if len(conflicts) > 2 else ():
             key = prover.resolver.key(conflict.write)
             if key in prover.reported and all(uses[line] == 1 for line in _lines(conflict)):
                 first = next(rungs(prover.resolver, conflict.write, conflict), None)
                 if isinstance(first, Candidate) and not (first.needs_run or prover.misses_pickle(conflict, first)):
                     firsts[key] = first
-        chosen = self._at_once(list(firsts.items()), context)
+
+        def hold(keys: Sequence[Key], taken: Sequence[Key]) -> bool:
+            found = prover.examine([*context, *(firsts[key] for key in (*taken, *keys))]) if keys[1:] else None
+            return found is not None and found.is_safe and found.left.keys().isdisjoint(keys)
+
+        chosen = {key: firsts[key] for key in holding(list(firsts), hold)}
         rest = [conflict for conflict in conflicts if prover.resolver.key(conflict.write) not in chosen]
         return chosen | self._in_turn(rest, [*context, *chosen.values()])
-
-    def _at_once(self, firsts: list[tuple[Key, Candidate]], context: Sequence[Candidate]) -> dict[Key, Candidate]:
-        """Those that hold, found by halving."""
-        if len(firsts) < 2:
-            return {}
-        found = self.prover.examine([*context, *dict(firsts).values()])
-        if found.is_safe and found.left.keys().isdisjoint(dict(firsts)):
-            return dict(firsts)
-        chosen = self._at_once(firsts[: len(firsts) // 2], context)
-        return chosen | self._at_once(firsts[len(firsts) // 2 :], [*context, *chosen.values()])
 
     def _in_turn(self, conflicts: Sequence[Conflict], context: Sequence[Candidate]) -> dict[Key, Candidate]:
         prover = self.prover

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import partial
 from itertools import groupby
 from pathlib import Path
 from typing import TypeVar
@@ -12,6 +13,7 @@ from inplacefix.findings import Form, TextEdit, Write
 from inplacefix.parallel import Advance, spread, worker_count
 from inplacefix.repair.candidates import rungs
 from inplacefix.repair.cases import Cases, verified_repairs
+from inplacefix.repair.halving import holding
 from inplacefix.repair.merging import Patch, edits_of, fit_together
 from inplacefix.repair.proving import Prover
 from inplacefix.repair.resolve import Resolver
@@ -119,10 +121,9 @@ def _rewrite_file(prover: Prover, writes: list[Write], context: Sequence[Candida
     for rank in range(max(map(len, options.values()))):
         done = {write for write, _ in accepted}
         pending = [(write, found[rank]) for write, found in options.items() if write not in done and found[rank:]]
-        # A layer's input is the one argument that callers do not expect to be changed.
         for is_layer in (False, True):
             alike = [rewrite for rewrite in pending if (rewrite[0].form is Form.FLAG) is is_layer]
-            accepted += _safe_part(prover, alike, [*context, *(found for _, found in accepted)], is_layer)
+            accepted += holding(alike, partial(_hold, prover, context), accepted)
     return accepted
 
 
@@ -130,22 +131,13 @@ def _options(resolver: Resolver, write: Write) -> list[Candidate]:
     return [rung for rung in rungs(resolver, write, None) if isinstance(rung, Candidate) and not rung.is_guess]
 
 
-def _safe_part(
-    prover: Prover, rewrites: list[_Rewrite], context: Sequence[Candidate], may_change_arguments: bool
-) -> list[_Rewrite]:
-    """All of them if they hold together, and otherwise what holds of each half."""
-    if not rewrites:
-        return []
-    candidates = [candidate for _, candidate in rewrites]
+def _hold(
+    prover: Prover, repairs: Sequence[Candidate], rewrites: Sequence[_Rewrite], taken: Sequence[_Rewrite]
+) -> bool:
+    context, candidates = [*repairs, *(each for _, each in taken)], [each for _, each in rewrites]
     found = prover.examine([*context, *candidates])
-    if found.is_safe and (may_change_arguments or not found.changes_arguments):
-        return rewrites
-    if found.is_safe and prover.examine(context).changes_arguments:
-        alone = prover.examine(candidates)
-        if alone.is_safe and not alone.changes_arguments:
-            return rewrites
-    if len(rewrites) == 1:
-        return []
-    middle = len(rewrites) // 2
-    first = _safe_part(prover, rewrites[:middle], context, may_change_arguments)
-    return first + _safe_part(prover, rewrites[middle:], [*context, *(c for _, c in first)], may_change_arguments)
+    # A layer's input is the one argument that callers do not expect to be changed.
+    if not (found.is_safe and found.changes_arguments) or rewrites[0][0].form is Form.FLAG:
+        return found.is_safe
+    alone = prover.examine(candidates) if prover.examine(context).changes_arguments else found
+    return alone.is_safe and not alone.changes_arguments

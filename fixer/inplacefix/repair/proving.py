@@ -54,6 +54,10 @@ class Prover:
             self._examined[key] = self._examine(*key)
         return self._examined[key]
 
+    def insist(self, succeeds: Callable[[], bool]) -> bool:
+        """If it fails on the cheap routes, it is tried again on all."""
+        return succeeds() or (self.try_harder() and succeeds())
+
     def try_harder(self) -> bool:
         """Whether the analysis can do more about a refusal, at a much higher cost. It will from now on."""
         can_do_more = self.analysis.try_harder()

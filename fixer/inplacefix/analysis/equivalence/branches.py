@@ -172,7 +172,7 @@ class BranchingLedger(Ledger):
             return all(merged)
         if not tensors and others:
             self.watch(others)
-        for held in tensors:
+        for held in tensors if others else ():
             self.may_be(held, others)
         if (tensor := tensor_of(value, is_sure=False)) is not None:
             memory = self.memory(tensor)
@@ -202,11 +202,14 @@ class BranchingLedger(Ledger):
 
 
 def _is_building(frame: Frame) -> bool:
-    """Code under a model's constructor that has no tensor in hand. Most branches are there."""
+    """Code under a model's constructor that has no tensor in hand. Most branches are there.
+
+    A setting that may be a tensor does not count: it comes from elsewhere, so anyone is taken to hold it already.
+    """
     is_within = any(
         name_of(each.function) == "__init__" and isinstance(each.receiver, Module) for each in frame.stack()
     )
-    return is_within and not any(tensors_in(frame.variables, 2))
+    return is_within and all(each.is_foreign and not each.storage.is_sure for each in tensors_in(frame.variables, 2))
 
 
 def _may_be_empty(layer: Module) -> bool:

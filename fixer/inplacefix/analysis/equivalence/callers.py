@@ -13,6 +13,12 @@ from inplacefix.index.scanning import Mention, Use, Way
 from inplacefix.sources.roots import is_package
 
 
+def is_public(callee: Callee) -> bool:
+    names = (callee.owner or "", "" if callee.is_layer else callee.name)
+    is_hidden = callee.is_nested or any(name.startswith("_") for name in names)
+    return callee.path is not None and not is_hidden and is_package(callee.path.parent)
+
+
 class Callers:
     def __init__(self, mentions: Mentions, outcomes: Sequence[Observed], changes: Collection[Change]) -> None:
         self.calls = {call for each in outcomes for call in each.calls}
@@ -28,8 +34,7 @@ class Callers:
     def unknown(self, callee: Callee) -> str | None:
         """Why it may have a caller that no pass has been through."""
         if callee.path and not callee.is_nested:
-            names = (callee.owner or "", "" if callee.is_layer else callee.name)
-            if is_package(callee.path.parent) and not any(name.startswith("_") for name in names):
+            if is_public(callee):
                 return "it is public in a package"
             if (callee.owner, callee.name) not in self._called and callee.name != "forward":
                 return "nothing in the project is seen to call it"

@@ -157,9 +157,10 @@ class Digests(TensorObserver):
         return memory.read(path, len(memory.writes))
 
     def may_be(self, tensor: Tensor, others: Iterable[Tensor]) -> None:
-        for other in others:
-            self.memory(tensor).may_be(self.memory(other))
-            self.memory(tensor).may_have_gaps |= any(self.gaps(other))
+        for other, path in map(self.content, others):
+            memory = self.memory(tensor)
+            memory.may_be(other)
+            memory.may_have_gaps |= other.may_have_gaps or any(step.op not in formats.WITHOUT_GAPS for step in path)
 
     def dtype(self, tensor: Tensor) -> DTypeName:
         name = self.memory(tensor).dtype or (

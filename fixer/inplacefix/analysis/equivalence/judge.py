@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterable, Mapping, Sequence, Set
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence, Set
 from dataclasses import replace
 from functools import lru_cache, partial
 from itertools import accumulate
@@ -10,14 +10,14 @@ from pathlib import Path
 
 from inplacefix.analysis.detection.entries import Entry
 from inplacefix.analysis.detection.workers import interpreting
-from inplacefix.analysis.equivalence.callers import Callers
+from inplacefix.analysis.equivalence.callers import Callers, is_public
 from inplacefix.analysis.equivalence.changes import Change, change_between
 from inplacefix.analysis.equivalence.hooks import hooks_at
 from inplacefix.analysis.equivalence.keys import EditedKeys
 from inplacefix.analysis.equivalence.ledger import Hooks, Premises
 from inplacefix.analysis.equivalence.outcomes import Contrast, Observed, compare, conflicts_on, outcome_of
 from inplacefix.analysis.equivalence.routes import Route, Routes, lines_of
-from inplacefix.analysis.equivalence.trail import Line
+from inplacefix.analysis.equivalence.trail import Callee, Line
 from inplacefix.analysis.interpreter.project import Project
 from inplacefix.analysis.results import FileResult, Judgement, Seen, WriteKey, internal_error, merged, write_key
 from inplacefix.findings import Conflict, Write
@@ -28,10 +28,15 @@ from inplacefix.parallel import Advance
 from inplacefix.sources.source_file import CONFIGURATION_SUFFIXES, SourceFile, UnreadableSource
 from inplacefix.sources.workspace import Workspace
 
+_Doubt = Callable[[Callee], object]
 # Of the routes that are watched at first. Watching one costs some thirty times more than following it.
 _QUICK_WORK = 2_000
 _REMEMBERED_PASSES = 500
 _REMEMBERED_COMPARISONS = 2_000
+
+
+class _Final(Judgement):
+    """A refusal that no further route could turn."""
 
 
 class Judge:
@@ -55,6 +60,7 @@ class Judge:
         self._changes: dict[tuple[Path, int], Change] = {}
         self._latest: tuple[Set[Path], Set[Path]] = set(), set()  # the files last in question, and those read for them
         self._mentions = Mentions(workspace)
+        self._refuters: dict[Route, int] = {}  # the later one has refused an edit, the sooner it is asked again
         self._hooks: dict[Mention, Hooks] = {}
 
     def harmless_writes(self, paths: Collection[Path], progress: Advance | None) -> tuple[Write, ...]:
@@ -110,7 +116,7 @@ class Judge:
             if spent > _QUICK_WORK
         ]
         judgement = self._judge_on([route for route in routes if route not in costly], costly, changes, seen)
-        if costly and not (judgement.keeps_values and judgement.followed):
+        if costly and not (judgement.keeps_values and judgement.followed) and not isinstance(judgement, _Final):
             self.has_left_routes_out = True
             return self._judge_on(routes, (), changes, seen) if self.is_thorough else judgement
         return judgement
@@ -137,19 +143,22 @@ class Judge:
         )
         needless = self._needless(routes, changes, callers, plain)
         compared: list[Contrast] = []
-        for route in routes:
+        for route in sorted(routes, key=lambda route: -self._refuters.get(route, 0)):
             for training in _modes(route) if route not in needless or route.has_violations else ():
                 comparison = self._comparison(route, training, premises)
                 if route in needless:  # it only shows whether its violations are gone
                     comparison = replace(comparison, difference=None, changed=[])
-                if comparison.difference:
-                    return Judgement(True, reason=comparison.difference)
+                callee = next(filter(callers.unknown, comparison.changed), None)
+                if comparison.difference or callee:
+                    self._refuters[route] = max(self._refuters.values(), default=0) + 1
+                    unseen = f"callers of `{callee}` would no longer see their argument change, and "
+                    reason = comparison.difference or f"{unseen}{callee and callers.unknown(callee)}"
+                    stays = not self._may_be_covered(route, plain, is_public, lambda _: False)
+                    is_final = stays and (
+                        not any(premises.hooks) if comparison.difference else callee and is_public(callee)
+                    )
+                    return (_Final if is_final else Judgement)(True, reason=reason)
                 compared.append(comparison)
-        for callee in dict.fromkeys(callee for each in compared for callee in each.changed):
-            if reason := callers.unknown(callee):
-                return Judgement(
-                    True, reason=f"callers of `{callee}` would no longer see their argument change, and {reason}"
-                )
         others = [
             Contrast(None, False, [], [], self._found(each), conflicts_on(self._edited, each)) for each in unwatched
         ]
@@ -225,21 +234,23 @@ class Judge:
     ) -> set[Route]:
         """Invented arguments say nothing where the other routes have the real ones, and reach the same edits."""
 
-        def is_covered(route: Route) -> bool:
-            outcome = self._original(route, True, premises)
-            own = [call.callee for call in outcome.calls if call.is_invented and call.callee.name != "__init__"]
-            if outcome.lacks_layers and not route.has_violations:
-                return bool(own) and not any(map(callers.unknown_in_project, own))
-            return bool(own) and not any(map(callers.unknown, own))
-
         def edits_reached(some: Collection[Route]) -> set[Line]:
             reached = {lines for route in some for each in self._originals(route, premises) for lines in each.reached}
             return edited & lines_of([lines for lines in reached if lines[0] in changes])
 
         edited = {(path, line) for path, change in changes.items() for line in change.old_lines}
-        covered = set(filter(is_covered, routes))
+        covered = {
+            each for each in routes if self._may_be_covered(each, premises, callers.unknown, callers.unknown_in_project)
+        }
         by_others = edits_reached([route for route in routes if route not in covered]) if covered else set()
         return {route for route in covered if by_others and edits_reached([route]) <= by_others}
+
+    def _may_be_covered(self, route: Route, premises: Premises, unknown: _Doubt, unknown_in_project: _Doubt) -> bool:
+        """Whether its arguments are invented for something whose callers are all known."""
+        outcome = self._original(route, True, premises)
+        own = [call.callee for call in outcome.calls if call.is_invented and call.callee.name != "__init__"]
+        doubt = unknown_in_project if outcome.lacks_layers and not route.has_violations else unknown
+        return bool(own) and not any(map(doubt, own))
 
     def _unfollowed_hooks(self, callers: Callers, changes: Mapping[Path, Change]) -> Hooks:
         """What is put in a layer's or a method's place from outside can do all that a hook can."""

@@ -23,6 +23,8 @@ from inplacefix.analysis.interpreter.unknowns import is_placeholder
 from inplacefix.analysis.results import FileResult, WriteKey, write_key
 from inplacefix.analysis.torch_model.tensor import node_at
 from inplacefix.findings import Conflict, Write
+from inplacefix.index.summary import summary_of
+from inplacefix.index.syntax import has_word
 from inplacefix.parallel import Advance
 from inplacefix.sources.source_file import CONFIGURATION_SUFFIXES
 
@@ -119,7 +121,7 @@ class Routes:
 
         A caller that is left out is one that was not followed, so a smaller budget only makes an edit more careful.
         """
-        nearest = self._nearest_first(path)[:_MAX_FILES]
+        nearest = self._naming(path, change, self._nearest_first(path)[:_MAX_FILES])
         spent, budget = 0, _MAX_WORK if any(each.witnessed or each.supposed for each in nearest) else _MAX_WORK // 2
         found, spoilt = [], set[object]()
         for result in nearest:
@@ -144,6 +146,20 @@ class Routes:
             for done in Exploration(partial(run_pass, self._project, entry)).passes():
                 found.keep(done, ())
         return self._started[entry].routes[:_MAX_ROUTES]
+
+    def _naming(self, path: Path, change: Change, results: list[FileResult]) -> list[FileResult]:
+        """Less the files that use other parts of the edited one, going by names. A script may get at any part."""
+        if change.definitions is None:
+            return results
+        names, found = set(change.definitions), {each.path for each in results if _is_involved(each, path)} | {path}
+        sources, known = list(self._project.workspace.readable({path, *(each.path for each in results)})), set[str]()
+        while new := names - known:
+            known |= new
+            for source in sources:
+                if any(has_word(source.text, name) for name in new):
+                    found.add(source.path)
+                    names |= summary_of(source).leading_to(known)
+        return [each for each in results if each.path in found]
 
     def _nearest_first(self, path: Path) -> list[FileResult]:
         def distance(result: FileResult) -> tuple[bool, bool, int]:
@@ -171,6 +187,12 @@ class Routes:
         found = _FileRoutes()
         Survey(self._project, path, on_pass=found.keep).run()
         return found
+
+
+def _is_involved(result: FileResult, path: Path) -> bool:
+    conflicts = (*result.witnessed, *result.supposed)
+    spans = (span for each in conflicts for span in (each.write.at, each.write.flag_at, *(s.at for s in each.saves)))
+    return bool(result.entered) or any(span and span.path == path for span in spans)
 
 
 def lines_of(ranges: Collection[Lines]) -> set[tuple[Path, int]]:

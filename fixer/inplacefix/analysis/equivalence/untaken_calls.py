@@ -41,7 +41,7 @@ _MAKE = words(
     "clone tensor where embedding nonzero unique zeros ones empty full rand randn randint arange eye linspace"
 )
 _CONVERT = words("to type type_as float double half bfloat16 long int short byte char bool")
-_ALIAS = words("detach cpu cuda pin_memory unfold einsum items values keys get pop copy")
+_ALIAS = words("detach cpu cuda pin_memory unfold items values keys get pop copy")
 _MEASURE = words("item tolist nelement is_floating_point backward")
 _MOST_DEPTH, _MOST_CALLS, _MOST_DTYPES = 6, 30, 8
 _ANY_CALLEE = Object()
@@ -333,8 +333,11 @@ class CallEffects(ABC):
             wanted = [each.exact for each in operands if isinstance(each, dtypes.DType)] or [None]
             made = [one for each in wanted for one in self.new(name, first, each or self.ledger.unknown_dtype(name))]
             return [*made, *(each for each in tensors_among(first) if not self.made.get(each))]
+        if name == "einsum":  # of one operand, it may give a view
+            is_product = sum(bool(tensors_among(each)) for each in args) > 1
+            return self.new(name, operands) if is_product else operands
         if name in _ALIAS or op.gives_views or "dropout" in name:
-            return operands if name == "einsum" else [*first, *self.new(op.name, first)]
+            return [*first, *self.new(op.name, first)]
         if name in _MAKE or name.endswith("_like") or name.startswith("new_") or op.is_probed:
             is_typed = "dtype" in kwargs or not tensors_among(operands)
             return self.new(op.name, operands, self.ledger.unknown_dtype(name) if is_typed else None)
