@@ -284,3 +284,33 @@ def test_a_constructors_write_to_its_weight_goes_without_gradients_and_stays(pro
     bias = variables["net"].fc.bias
     assert (bias.detach() / 5).round().tolist() == [1, -1, 1, -1]
     assert bias.grad is not None
+
+
+STACK = f"""{HEAD}class Stack(nn.Sequential):
+    def __init__(self, norm=None):
+        layers = [nn.Linear(4, 4)]
+        if norm is not None:
+            layers.append(norm(4))
+        super().__init__(*layers, nn.ReLU(True), nn.Dropout(0.5, True), nn.Linear(4, 1))
+"""
+
+
+def test_a_flag_behind_a_layer_that_no_one_is_seen_to_give(project):
+    _, _, folder = repaired(project, {"stack.py": STACK})
+    script = "result = Stack(nn.LayerNorm)(torch.randn(3, 4))\nresult.sum().backward()\n"
+    edited = (folder / "stack.py").read_text()
+    assert torch.equal(result_of(edited + script), result_of(STACK + script))
+    exec(edited + script, {})
+
+
+@pytest.mark.parametrize("call", ["Stack(kind)", "Stack(norm=kind)", "Stack(**kind)", "map(Stack, kind)"])
+def test_a_layer_that_the_project_gives_may_keep_its_output(project, call):
+    other = f"from stack import Stack\n\ndef _build(kind):\n    return {call}\n"
+    assert repaired(project, {"stack.py": STACK, "other.py": other})[1] == []
+
+
+def test_a_product_by_einsum_in_another_arm_is_no_view(project):
+    forward = "hot = x.sign()\nif self.training:\n    out = torch.einsum('ab,cb->ac', hot, self.fc.weight)\n"
+    forward += "else:\n    out = self.fc(x)\nspy.note(hot)\nhot[0] = 0\nreturn out"
+    _, added, _ = repaired(project, {"net.py": "import spy\n" + net(forward=forward)})
+    assert added == ["out = torch.einsum('ab,cb->ac', hot.clone(), self.fc.weight)"]

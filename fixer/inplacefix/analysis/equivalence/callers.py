@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import ast
 from collections.abc import Collection, Iterator, Sequence
+from pathlib import Path
 
 from inplacefix.analysis.equivalence.changes import Change
 from inplacefix.analysis.equivalence.outcomes import Observed
@@ -10,13 +12,41 @@ from inplacefix.analysis.equivalence.routes import lines_of
 from inplacefix.analysis.equivalence.trail import Callee
 from inplacefix.index.mentions import Mentions
 from inplacefix.index.scanning import Mention, Use, Way
+from inplacefix.index.syntax import Nodes, last_name, tree_of
 from inplacefix.sources.roots import is_package
+from inplacefix.sources.workspace import Workspace
 
 
 def is_public(callee: Callee) -> bool:
     names = (callee.owner or "", "" if callee.is_layer else callee.name)
     is_hidden = callee.is_nested or any(name.startswith("_") for name in names)
     return callee.path is not None and not is_hidden and is_package(callee.path.parent)
+
+
+def never_passed(workspace: Workspace, mentions: Mentions, path: Path, name: str) -> frozenset[str]:
+    """The optional parameters of a class's constructor for which no line of the project gives an argument."""
+    classes = [each for each in Nodes(tree_of(workspace.source(path))).of(ast.ClassDef) if each.name == name]
+    inits = [
+        node for each in classes for node in each.body if isinstance(node, ast.FunctionDef) and node.name == "__init__"
+    ]
+    if len(inits) != 1 or classes[0].decorator_list:
+        return frozenset()
+    positional = [each.arg for each in inits[0].args.args[1:]]
+    left = {*positional[len(positional) - len(inits[0].args.defaults) :], *(a.arg for a in inits[0].args.kwonlyargs)}
+    for mention in mentions.of(name):
+        if mention.use not in (Use.CALL, Use.BASE):
+            return frozenset()
+        nodes = Nodes(tree_of(workspace.source(mention.path)))
+        calls = [each for each in nodes.of(ast.Call) if last_name(each) == name]
+        for heir in (each for each in nodes.of(ast.ClassDef) if name in map(last_name, each.bases)):
+            if not (own := [each for each in Nodes(heir).of(ast.Call) if last_name(each) == "__init__"]):
+                return frozenset()
+            calls += own
+        for call in calls:
+            if any(isinstance(each, ast.Starred) for each in call.args) or not all(each.arg for each in call.keywords):
+                return frozenset()
+            left -= {*positional[: len(call.args)], *(each.arg for each in call.keywords)}
+    return frozenset(left)
 
 
 class Callers:

@@ -10,7 +10,7 @@ from pathlib import Path
 
 from inplacefix.analysis.detection.entries import Entry
 from inplacefix.analysis.detection.workers import interpreting
-from inplacefix.analysis.equivalence.callers import Callers, is_public
+from inplacefix.analysis.equivalence.callers import Callers, is_public, never_passed
 from inplacefix.analysis.equivalence.changes import Change, change_between
 from inplacefix.analysis.equivalence.hooks import hooks_at
 from inplacefix.analysis.equivalence.keys import EditedKeys
@@ -18,6 +18,7 @@ from inplacefix.analysis.equivalence.ledger import Hooks, Premises
 from inplacefix.analysis.equivalence.outcomes import Contrast, Observed, compare, conflicts_on, outcome_of
 from inplacefix.analysis.equivalence.routes import Route, Routes, lines_of
 from inplacefix.analysis.equivalence.trail import Callee, Line
+from inplacefix.analysis.interpreter.decisions import Given
 from inplacefix.analysis.interpreter.project import Project
 from inplacefix.analysis.results import FileResult, Judgement, Seen, WriteKey, internal_error, merged, write_key
 from inplacefix.findings import Conflict, Write
@@ -146,6 +147,8 @@ class Judge:
         for route in sorted(routes, key=lambda route: -self._refuters.get(route, 0)):
             for training in _modes(route) if route not in needless or route.has_violations else ():
                 comparison = self._comparison(route, training, premises)
+                if comparison.difference and (plain_layers := self._outsiders_layers(route, premises)):
+                    comparison = self._comparison(route, training, replace(premises, plain_layers=plain_layers))
                 if route in needless:  # it only shows whether its violations are gone
                     comparison = replace(comparison, difference=None, changed=[])
                 callee = next(filter(callers.unknown, comparison.changed), None)
@@ -251,6 +254,17 @@ class Judge:
         own = [call.callee for call in outcome.calls if call.is_invented and call.callee.name != "__init__"]
         doubt = unknown_in_project if outcome.lacks_layers and not route.has_violations else unknown
         return bool(own) and not any(map(doubt, own))
+
+    def _outsiders_layers(self, route: Route, premises: Premises) -> frozenset[str]:
+        """The optional arguments that only the route makes up, if it cannot train and its eval mode is left as it is.
+
+        To tell, a layer from outside the project would have to keep its output, in training mode with no backward.
+        """
+        is_made_up = Given.GIVEN in route.choices.values()
+        if not (is_made_up and route.entry.name and self._original(route, True, premises).cannot_train):
+            return frozenset()
+        names = never_passed(self._project.workspace, self._mentions, route.entry.path, route.entry.name)
+        return frozenset() if not names or self._comparison(route, False, premises).difference else names
 
     def _unfollowed_hooks(self, callers: Callers, changes: Mapping[Path, Change]) -> Hooks:
         """What is put in a layer's or a method's place from outside can do all that a hook can."""

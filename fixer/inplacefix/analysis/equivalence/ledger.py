@@ -48,6 +48,7 @@ class Premises:
     tensor_arguments: frozenset[int] = frozenset()  # the keys of the invented arguments that are tensors from the start
     seen_saving: frozenset[Line] = frozenset()  # calls into libraries that a run has shown to save a tensor
     seen_writing: frozenset[Line] = frozenset()  # and those that it has shown to write one
+    plain_layers: frozenset[str] = frozenset()  # invented arguments of the constructor that are like torch's own layers
 
 
 class Ledger(Digests):
@@ -90,6 +91,10 @@ class Ledger(Digests):
         assert isinstance(function, Function) and frame.caller
         if self._is_intercepted(frame, function):
             self.called_unread(frame.caller, (args[function.owner is not None :], kwargs))
+        if self.premises.plain_layers and frame.caller.caller is None and function.name == "__init__":
+            for value in map(kwargs.get, self.premises.plain_layers):
+                if type(value) is Opaque:
+                    value.origin = "torch.nn.*"
         self._outer_regions[frame] = self.autocast_region
         if is_registered(function):  # a decorator may switch autocast
             self.autocast_region = function.key

@@ -19,7 +19,7 @@ from inplacefix.analysis.interpreter.functions import Function
 from inplacefix.analysis.interpreter.namespaces import SourceModule
 from inplacefix.analysis.interpreter.project import Project
 from inplacefix.analysis.torch_model.opaque import Opaque
-from inplacefix.analysis.torch_model.tensor import Tensor, tensors_in
+from inplacefix.analysis.torch_model.tensor import Grad, Tensor, tensors_in
 from inplacefix.findings import Conflict
 
 
@@ -40,6 +40,7 @@ class Observed:
     blind: set[tuple[Path, int, str]]
     handed_over: set[str]
     lacks_layers: bool  # it hands tensors to code that cannot be read
+    cannot_train: bool  # it has a violation, if only on what unread code returned
     conflicts: list[Conflict]
 
 
@@ -132,6 +133,7 @@ def outcome_of(project: Project, route: Route, training: bool, premises: Premise
         calls=ledger.trail.calls(),
         blind=ledger.trail.blind,
         handed_over=ledger.trail.handed_over,
+        cannot_train=any(each.grad is Grad.CERTAIN for each in done.tape.violations),
         lacks_layers=bool(done.tape.unfollowed),
         conflicts=[] if not training else conflicts_on(project, route) if route.has_violations else conflicts_of(done),
     )
