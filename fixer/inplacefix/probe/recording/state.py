@@ -14,7 +14,7 @@ from ..frames import UserCode
 _DEEPEST = 24
 _MOST_ITEMS = 256
 _MOST_TENSORS = 5000
-_MODULE_MACHINERY = frozenset(vars(torch.nn.Module()))
+_MODULE_MACHINERY = frozenset([*vars(torch.nn.Module()), "_flat_weights"])  # an RNN's list of its last weights
 _NOT_DATA = (type, types.ModuleType, types.FunctionType, types.MethodType, str, bytes, int, float)
 
 

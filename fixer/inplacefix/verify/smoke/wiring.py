@@ -23,7 +23,7 @@ def wiring(workspace: Workspace, start: Span, conflicts: Sequence[Conflict]) -> 
     spans = [span for stack in (*stacks, *saves) for span in stack if _in_class_of(workspace, start, span)]
     functions = list(dict.fromkeys([entry, *(_function(workspace, span) for span in spans)]))
     given = {each.arg for each in ast.walk(entry) if isinstance(each, ast.arg)}
-    given |= variables(ast.walk(entry), ast.Store) if isinstance(entry, ast.Module) else set()
+    given |= variables(ast.walk(entry), ast.Store)
     methods = {each.name for each in ast.walk(workspace.source(start.path).tree) if isinstance(each, ast.FunctionDef)}
 
     def held(node: ast.AST) -> str:
@@ -76,10 +76,11 @@ def _callee(call: ast.Call) -> Iterator[ast.expr]:
 
 
 def _optimizers(call: ast.Call) -> Iterator[ast.expr]:
-    """One that steps, or that is handed to a helper."""
+    """One that steps, or that is handed to a helper or a loss scaler."""
     if dotted(call.func).endswith(".step") and not call.args and "sched" not in dotted(call.func):
         yield call.func
-    yield from (each for each in call.args if "optim" in dotted(each).rpartition(".")[2])
+    is_scaled = dotted(call.func).endswith("scaler.step")
+    yield from (each for each in call.args if is_scaled or "optim" in dotted(each).rpartition(".")[2])
 
 
 def _is_named_after(optimizer: str, network: str) -> bool:

@@ -19,7 +19,7 @@ from ...wire.events import Improvised
 from ..loading.surroundings import Interruption
 from ..tensors import contents
 from . import shrinking
-from .values import FEW, MadeUp, Network, graph_of, holds_made_up, new_weight, result_of
+from .values import FEW, MadeUp, Network, Wrapper, graph_of, holds_made_up, new_weight, result_of
 
 # The libraries that only compute. No other is called, so nothing is loaded, saved, logged or started.
 _COMPUTES = re.compile(
@@ -154,7 +154,7 @@ class Improviser:
             for group in owner.param_groups:  # nothing has checked what a group or a schedule has set
                 group.update({key: owner.defaults.get(key) for key in group if holds_made_up(group[key])})
         elif name == "DistributedDataParallel":
-            ways = [lambda: torch.nn.DataParallel(operands[0])]
+            ways = [lambda: Wrapper(operands[0])]
         elif not _may_call(home, name, args, kwargs):
             return MadeUp(name)(*args, **kwargs)
         elif shrinking.takes_sizes(callee, home):

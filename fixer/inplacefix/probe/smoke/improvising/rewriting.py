@@ -81,9 +81,9 @@ def _staying(branch: ast.If, around: tuple[ast.AST, ...], lines: Collection[int]
 
 
 class Forgiving(ast.NodeTransformer):
-    def __init__(self, way: Steering, parts: Collection[str], entry: str) -> None:
+    def __init__(self, steering: Steering, parts: Collection[str], entry: str) -> None:
         """Within the class or function of `entry`, the names in `parts` mean stand-ins."""
-        self._way, self._parts, self._owner = way, parts, entry.partition(".")[0]
+        self._steering, self._parts, self._owner = steering, parts, entry.partition(".")[0]
         self._around: list[ast.AST] = []
 
     def visit(self, node: Any) -> Any:
@@ -155,14 +155,14 @@ class Forgiving(ast.NodeTransformer):
 
     def visit_If(self, node: Any) -> ast.AST:
         """Where nothing decides a chain of `==`, its first branch is taken, so that one of them builds the model."""
-        answer = self._way.answers.get(_key(node, self._around[:-1]))
+        answer = self._steering.answers.get(_key(node, self._around[:-1]))
         picks = bool(node.orelse) and isinstance(node.test, ast.Compare) and not isinstance(node.body[-1], ast.Raise)
         self.generic_visit(node)
         node.test = _helper("test", node.test, picks) if answer is None else _constant(answer)
         return node  # type: ignore[no-any-return]
 
     def visit_For(self, node: ast.For) -> ast.AST:
-        holds_fault = _key(node, self._around[:-1]) in self._way.loops
+        holds_fault = _key(node, self._around[:-1]) in self._steering.loops
         self.generic_visit(node)
         node.iter = _helper("each", node.iter, _pattern(node.target), holds_fault)
         return node
@@ -173,7 +173,7 @@ class Forgiving(ast.NodeTransformer):
         return node
 
     def visit_While(self, node: ast.While) -> ast.AST:
-        holds_fault = _key(node, self._around[:-1]) in self._way.loops
+        holds_fault = _key(node, self._around[:-1]) in self._steering.loops
         self.generic_visit(node)
         text = f"for _pass in {HELPER}.each(range(99), None, {holds_fault}):\n if not {HELPER}.test(0, True): break"
         loop: Any = new_statement(text, node)

@@ -93,8 +93,8 @@ class _RewritingLoader(ProjectLoader):
         tree, lines = ast.parse(text, path), self._order.lines.get(path, [])
         original = ast.parse(self._order.originals[path]) if lines else ast.parse("")
         self._edited.add_marks(tree, path)
-        way, is_entry = Steering(original, lines, self._order.loop_lines.get(path, [])), path == self._order.file
-        tree = Forgiving(way, self.operations.parts if is_entry else (), self._order.entry).visit(tree)
+        steering, is_entry = Steering(original, lines, self._order.loop_lines.get(path, [])), path == self._order.file
+        tree = Forgiving(steering, self.operations.parts if is_entry else (), self._order.entry).visit(tree)
         module.__builtins__ = OnDemand(self._undefined)
         module.__builtins__.update({HELPER: self.operations, "__import__": self._import})
         exec(compile(ast.fix_missing_locations(tree), path, "exec", dont_inherit=True), vars(module))

@@ -89,6 +89,17 @@ class Network(torch.nn.Module):  # type: ignore[misc]
         return MadeUp(graph=self.layers(tensor_from([args, kwargs], (FEW, FEW))).mean())
 
 
+class Wrapper(torch.nn.Module):  # type: ignore[misc]
+    """For DistributedDataParallel."""
+
+    def __init__(self, module: Any) -> None:
+        super().__init__()
+        self.module = module
+
+    def forward(self, *args: Any, **kwargs: Any) -> Any:
+        return self.module(*args, **kwargs)
+
+
 def new_weight() -> Any:
     return torch.nn.Parameter(tensor_from((), (FEW,)))
 
