@@ -13,8 +13,8 @@ from ..patching import Patches
 from ..recording.seeding import make_repeatable
 from ..wire.plans import VARARGS, Plan
 from .excerpts import Excerpt
+from .improvising.pieces import PieceRun
 from .loading import weights
-from .pieces.running import PieceRun
 from .scope import Scope
 from .shapes import Shape, shapes_in
 from .tensors import contents, holds_model, needs_gradient, random_tensor
@@ -34,10 +34,11 @@ class NotFinite(Exception):
 
 def build(scope: Scope, plan: Plan) -> Any:
     make_repeatable(0)
+    piece = plan.piece and PieceRun(scope, plan)  # it has the files rewritten as they load
     scope.enter(plan)
     make_repeatable(0)
-    if plan.piece:
-        return PieceRun(scope, plan)
+    if piece:
+        return piece
     with Patches() as patches:
         weights.hasten_initialisation(patches)
         model = scope.evaluate(plan.model)

@@ -18,7 +18,7 @@ from .guessing.attempts import Attempt, Rehearsal
 from .guessing.failures import Failure
 from .guessing.pieces import PieceSearch
 from .guessing.search import Search
-from .improvising.running import improvise
+from .improvising.scripts import improvise
 from .loading import weights
 from .loading.devices import Operations
 from .restoring import CleanSlate

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from ...wire.orders import SearchOrder
 from ...wire.plans import Plan
-from ..pieces.running import PieceRun
+from ..improvising.pieces import PieceRun
 from . import goals
 from .attempts import Attempt, Rehearsal
 
@@ -84,7 +84,7 @@ class PieceSearch:
 def _titled(plan: Plan, run: PieceRun) -> Plan:
     """Says what ran, and what did not."""
     what = " and ".join(f"`{each.name}`" if each.name else "the script" for each in run.roots)
-    names = [f"`{name}`" for name in dict.fromkeys(each.strip("()") for each in run.supply.names) if name]
+    names = [f"`{name}`" for name in run.supply.names if name]
     more = (
         f" and {len(names) - _MOST_NAMED} more" if len(names) > _MOST_NAMED else " and other values" * bool(run.swaps)
     )

@@ -1,1 +1,1 @@
-"""Runs a training loop that cannot be run as it is, making up whatever it lacks. Only its graph is to be trusted."""
+"""Runs a project's code while making up what it lacks: a training loop, or the piece from a save to its write."""

@@ -4,12 +4,13 @@ from __future__ import annotations
 
 import ast
 import copy
-from typing import Any, Collection, Iterator
+from typing import Any, Collection, Iterator, Tuple
 
 from ...syntax import dotted, new_statement
 from ..routes import LOOPS
 
 HELPER = "_improvised"
+Site = Tuple[str, int, str]  # the file, the line, and the name that the source has there: "self.fc" for `self.fc(x)`
 _OPERATORS = {
     "Add": "add",
     "Sub": "sub",
@@ -45,10 +46,10 @@ class Steering:
         answers: dict[str, set[bool]] = {}
         self.loops: set[str] = set()
         for node, around in _walk(original, ()):
-            if isinstance(node, LOOPS) and _holds([node], loop_lines):
+            if isinstance(node, LOOPS) and holds([node], loop_lines):
                 self.loops.add(_key(node, around))
             elif isinstance(node, ast.If):
-                wanted = {side for side in (True, False) if _holds(node.body if side else node.orelse, lines)}
+                wanted = {side for side in (True, False) if holds(node.body if side else node.orelse, lines)}
                 answers.setdefault(_key(node, around), set()).update(wanted or _staying(node, around, lines))
         self.answers = {key: each.pop() for key, each in answers.items() if len(each) == 1}
 
@@ -65,7 +66,7 @@ def _key(node: Any, around: Collection[ast.AST]) -> str:
     return " ".join([*(getattr(each, "name", None) or "" for each in around), ast.dump(header)]).replace(" ", "")
 
 
-def _holds(block: list[Any], lines: Collection[int]) -> bool:
+def holds(block: list[Any], lines: Collection[int]) -> bool:
     numbers = [getattr(each, "lineno", 0) for statement in block for each in ast.walk(statement)]
     return bool(block) and any(block[0].lineno <= line <= max(numbers) for line in lines)
 
@@ -76,21 +77,20 @@ def _staying(branch: ast.If, around: tuple[ast.AST, ...], lines: Collection[int]
         if block and isinstance(block[-1], _JUMPS):
             kinds = (ast.FunctionDef,) if isinstance(block[-1], ast.Return) else LOOPS
             left = [each for each in around if isinstance(each, kinds)][-1:]
-            if _holds(left, [line for line in lines if line > branch.lineno]):
+            if holds(left, [line for line in lines if line > branch.lineno]):
                 yield side
 
 
 class Forgiving(ast.NodeTransformer):
-    def __init__(self, steering: Steering, parts: Collection[str], entry: str) -> None:
-        """Within the class or function of `entry`, the names in `parts` mean stand-ins."""
-        self._steering, self._parts, self._owner = steering, parts, entry.partition(".")[0]
+    """Sends each operation through the `Improviser` that the file knows as HELPER."""
+
+    def __init__(self, path: str, steering: Steering) -> None:
+        self._path, self._steering = path, steering
         self._around: list[ast.AST] = []
 
     def visit(self, node: Any) -> Any:
         if type(node).__name__.startswith("Match") and not isinstance(node, ast.stmt):
             return node  # a pattern is no expression
-        if self._is_part(node):
-            return ast.copy_location(_helper("part", dotted(node)), node)
         if not isinstance(node, ast.stmt):
             return ast.copy_location(super().visit(node), node)
         names = _bound_by(node)
@@ -106,70 +106,82 @@ class Forgiving(ast.NodeTransformer):
         guarded.body = [new]
         return guarded
 
-    def _is_part(self, node: ast.AST) -> bool:
-        is_read = isinstance(node, (ast.Name, ast.Attribute)) and isinstance(node.ctx, ast.Load)
-        owners = [getattr(each, "name", None) for each in self._around]
-        return is_read and dotted(node) in self._parts and next(filter(None, owners), "") == self._owner
+    def _site(self, node: Any) -> Site:
+        """Before its parts are rewritten."""
+        return self._path, node.lineno, dotted(node.func if isinstance(node, ast.Call) else node)
 
     def visit_Call(self, node: ast.Call) -> ast.AST:
-        name = dotted(node.func)
+        site, callee = self._site(node), node.func
         self.generic_visit(node)
-        if name in _READ_THEIR_FRAME or name.startswith("__"):
-            return node
-        return ast.Call(_helper("call").func, [node.func, *node.args], node.keywords)
+        if site[2] in _READ_THEIR_FRAME or site[2].startswith("__"):
+            return ast.Call(callee, node.args, node.keywords)
+        call = helper("call", site, node.func, *node.args)
+        call.keywords = node.keywords
+        return call
 
     def visit_Attribute(self, node: ast.Attribute) -> ast.AST:
+        site, name = self._site(node), node.attr
         self.generic_visit(node)
-        is_mangled = node.attr.startswith("__") and not node.attr.endswith("__")
-        return (
-            _helper("attribute", node.value, node.attr) if isinstance(node.ctx, ast.Load) and not is_mangled else node
-        )
+        owners = [each.name for each in self._around if isinstance(each, ast.ClassDef)]
+        if owners and name.startswith("__") and not name.endswith("__"):
+            name = f"_{owners[-1].lstrip('_')}{name}"
+        return helper("attribute", site, node.value, name) if isinstance(node.ctx, ast.Load) else node
 
     def visit_Subscript(self, node: ast.Subscript) -> ast.AST:
+        site = self._site(node)
         self.generic_visit(node)
-        return _helper("operate", "getitem", node.value, _index(node)) if isinstance(node.ctx, ast.Load) else node
+        return helper("operate", site, "getitem", node.value, _index(node)) if isinstance(node.ctx, ast.Load) else node
 
     def visit_BinOp(self, node: ast.BinOp) -> ast.AST:
         self.generic_visit(node)
-        return _operation(node, node.op, node.left, node.right)
+        return self._operation(node, node.op, node.left, node.right)
 
     def visit_UnaryOp(self, node: ast.UnaryOp) -> ast.AST:
         self.generic_visit(node)
-        return _operation(node, node.op, node.operand)
+        return self._operation(node, node.op, node.operand)
 
     def visit_Compare(self, node: ast.Compare) -> ast.AST:
         self.generic_visit(node)
-        return _operation(node, node.ops[0], node.left, *node.comparators) if len(node.ops) == 1 else node
+        return self._operation(node, node.ops[0], node.left, *node.comparators) if len(node.ops) == 1 else node
+
+    def _operation(self, node: ast.expr, sign: ast.AST, *operands: ast.expr) -> ast.expr:
+        name = _OPERATORS.get(type(sign).__name__)
+        return helper("operate", self._site(node), name, *operands) if name else node
 
     def visit_AugAssign(self, node: Any) -> ast.AST:
         old = type(node.target)(**{**dict(ast.iter_fields(node.target)), "ctx": ast.Load()})
         old = self.visit(ast.copy_location(copy.deepcopy(old), node.target))
         name = "i" + _OPERATORS[type(node.op).__name__].rstrip("_")
-        value = ast.copy_location(_helper("operate", name, old, self.visit(node.value)), node)
-        return _assignment([self.visit(node.target)], value)
+        value = ast.copy_location(helper("operate", self._site(node), name, old, self.visit(node.value)), node)
+        return self._assignment(node, [self.visit(node.target)], value)
 
     def visit_Assign(self, node: ast.Assign) -> ast.AST:
         self.generic_visit(node)
         pattern = _pattern(node.targets[0])
-        return _assignment(node.targets, _helper("unpack", node.value, pattern) if pattern else node.value)
+        return self._assignment(node, node.targets, helper("unpack", node.value, pattern) if pattern else node.value)
+
+    def _assignment(self, node: ast.stmt, targets: list[ast.expr], value: ast.expr) -> ast.stmt:
+        if len(targets) == 1 and isinstance(targets[0], ast.Subscript):
+            return ast.Expr(helper("store", self._site(node), value, targets[0].value, _index(targets[0])))
+        return ast.Assign(targets, value)
 
     def visit_If(self, node: Any) -> ast.AST:
         """Where nothing decides a chain of `==`, its first branch is taken, so that one of them builds the model."""
         answer = self._steering.answers.get(_key(node, self._around[:-1]))
         picks = bool(node.orelse) and isinstance(node.test, ast.Compare) and not isinstance(node.body[-1], ast.Raise)
         self.generic_visit(node)
-        node.test = _helper("test", node.test, picks) if answer is None else _constant(answer)
+        node.test = helper("test", node.test, picks) if answer is None else _constant(answer)
         return node  # type: ignore[no-any-return]
 
     def visit_For(self, node: ast.For) -> ast.AST:
         holds_fault = _key(node, self._around[:-1]) in self._steering.loops
         self.generic_visit(node)
-        node.iter = _helper("each", node.iter, _pattern(node.target), holds_fault)
+        node.iter = helper("each", node.iter, _pattern(node.target), holds_fault)
         return node
 
     def visit_comprehension(self, node: ast.comprehension) -> ast.AST:
         self.generic_visit(node)
-        node.iter = _helper("each", node.iter, _pattern(node.target), False)
+        node.iter = helper("each", node.iter, _pattern(node.target), False)
         return node
 
     def visit_While(self, node: ast.While) -> ast.AST:
@@ -197,27 +209,16 @@ def _bound_by(statement: ast.stmt) -> list[str]:
     return [each.id for each in targets if isinstance(each, ast.Name) and isinstance(each.ctx, ast.Store)]
 
 
-def _assignment(targets: list[ast.expr], value: ast.expr) -> ast.stmt:
-    if len(targets) == 1 and isinstance(targets[0], ast.Subscript):
-        return ast.Expr(_helper("store", value, targets[0].value, _index(targets[0])))
-    return ast.Assign(targets, value)
-
-
 def _pattern(target: ast.AST) -> Any:
     parts = getattr(target, "elts", None)
     return None if parts is None or any(isinstance(each, ast.Starred) for each in parts) else [*map(_pattern, parts)]
 
 
-def _operation(node: ast.expr, sign: ast.AST, *operands: ast.expr) -> ast.expr:
-    name = _OPERATORS.get(type(sign).__name__)
-    return _helper("operate", name, *operands) if name else node
-
-
 def _index(node: ast.Subscript) -> ast.expr:
-    return ast.Subscript(_helper("key").func, node.slice, ast.Load())
+    return ast.Subscript(helper("key").func, node.slice, ast.Load())
 
 
-def _helper(name: str, *arguments: object) -> ast.Call:
+def helper(name: str, *arguments: object) -> ast.Call:
     callee = ast.Attribute(ast.Name(HELPER, ast.Load()), name, ast.Load())
     return ast.Call(callee, [each if isinstance(each, ast.expr) else _constant(each) for each in arguments], [])
 

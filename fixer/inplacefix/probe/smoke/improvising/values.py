@@ -19,7 +19,7 @@ _CUTS_THE_GRAPH = re.compile(
 )
 _READS_ONLY_THE_FIRST = re.compile(r"\w+_as|to|type")
 _SAVES_ITS_WEIGHTS = re.compile(r"i?(mat)?mul|\w*mm|\w*linear|conv\w+|einsum|forward")
-_GIVES_ITSELF = ("to", "cuda", "cpu", "train", "eval", "float", "double", "apply", "requires_grad_")
+GIVES_ITSELF = ("to", "cuda", "cpu", "train", "eval", "float", "double", "apply", "requires_grad_")
 
 
 class MadeUp:
@@ -38,6 +38,9 @@ class MadeUp:
             raise AttributeError(name)
         return MadeUp(name, None if _CUTS_THE_GRAPH.fullmatch(name) else self.graph_, self)
 
+    def item_(self, key: object) -> Any:
+        return self.items_.setdefault(key, MadeUp(f"[{key}]", self.graph_, self))
+
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
         owner, name = self.owner_, self.name_
         given = [*args, *kwargs.values()]
@@ -46,7 +49,7 @@ class MadeUp:
             return getattr(owner.network_, name)()
         if owner is not None and owner.network_ and name in ("zero_grad", "requires_grad_"):
             getattr(owner.network_, name)(*args)
-        if owner is not None and name in _GIVES_ITSELF:
+        if owner is not None and name in GIVES_ITSELF:
             return owner
         if owner is not None and name == "detach_":
             owner.graph_ = None

@@ -11,7 +11,7 @@ import linecache
 import sys
 from pathlib import Path
 from types import ModuleType
-from typing import Any
+from typing import Any, Collection
 
 import torch
 
@@ -19,13 +19,15 @@ from ...observing import Instruments
 from ...overlay import Overlay
 from ...patching import Patches
 from ...recording.seeding import make_repeatable, seed_the_unseeded
+from ...syntax import dotted
 from ...wire.channel import Send
 from ...wire.events import Improvised
 from ...wire.orders import ImproviseOrder
 from ..loading.loader import ProjectLoader
 from ..loading.surroundings import OnDemand
-from .operations import GraphError, Improviser, computes, made_up_arguments
-from .rewriting import HELPER, Forgiving, Steering
+from .loops import LoopRun, computes, made_up_arguments
+from .operations import GraphError
+from .rewriting import HELPER, Forgiving, Steering, helper
 from .values import FEW, MadeUp
 
 
@@ -49,7 +51,7 @@ def improvise(order: ImproviseOrder, send: Send) -> None:
             raise fault.__cause__ or fault from None
 
 
-def _enter(module: ModuleType, entry: str, operations: Improviser) -> None:
+def _enter(module: ModuleType, entry: str, operations: LoopRun) -> None:
     """A script has run by now. A function or method is called on made-up arguments, as a loop would call it."""
     owner, _, name = entry.rpartition(".")
     if name:
@@ -60,8 +62,23 @@ def _enter(module: ModuleType, entry: str, operations: Improviser) -> None:
                 step()
 
 
-def _with_arguments(callee: Any, operations: Improviser) -> Any:
-    return functools.partial(operations.call, callee, **made_up_arguments(callee))
+def _with_arguments(callee: Any, operations: LoopRun) -> Any:
+    return functools.partial(operations.call, ("", 0, ""), callee, **made_up_arguments(callee))
+
+
+class _WithParts(Forgiving):
+    """Within the class or function of `entry`, the names in `parts` mean stand-ins."""
+
+    def __init__(self, path: str, steering: Steering, parts: Collection[str], entry: str) -> None:
+        super().__init__(path, steering)
+        self._parts, self._owner = parts, entry.partition(".")[0]
+
+    def visit(self, node: Any) -> Any:
+        is_read = isinstance(node, (ast.Name, ast.Attribute)) and isinstance(node.ctx, ast.Load)
+        owners = (getattr(each, "name", None) for each in self._around)
+        if is_read and dotted(node) in self._parts and next(filter(None, owners), "") == self._owner:
+            return ast.copy_location(helper("part", dotted(node)), node)
+        return super().visit(node)
 
 
 class _RewritingLoader(ProjectLoader):
@@ -70,7 +87,7 @@ class _RewritingLoader(ProjectLoader):
         super().__init__(order.setup.root, self._edited, order.setup.texts, MadeUp)
         self._order = order
         self._names: set[str] = set()
-        self.operations = Improviser(self._is_own, send)
+        self.operations = LoopRun(self._is_own, send)
 
     def load(self, file: str) -> ModuleType:
         try:
@@ -94,7 +111,7 @@ class _RewritingLoader(ProjectLoader):
         original = ast.parse(self._order.originals[path]) if lines else ast.parse("")
         self._edited.add_marks(tree, path)
         steering, is_entry = Steering(original, lines, self._order.loop_lines.get(path, [])), path == self._order.file
-        tree = Forgiving(steering, self.operations.parts if is_entry else (), self._order.entry).visit(tree)
+        tree = _WithParts(path, steering, self.operations.parts if is_entry else (), self._order.entry).visit(tree)
         module.__builtins__ = OnDemand(self._undefined)
         module.__builtins__.update({HELPER: self.operations, "__import__": self._import})
         exec(compile(ast.fix_missing_locations(tree), path, "exec", dont_inherit=True), vars(module))
