@@ -9,7 +9,17 @@ from inplacefix.findings import Verdict
 from tests.conftest import CORPUS
 from tests.repair.repairing import repair_by_running, repair_statically, runs_of, sources
 from tests.repair.running import run
-from tests.repair.training_loops import ACTOR_CRITIC, GAN, LOOPS, ONE_SAMPLE, assert_trains_alike, program
+from tests.repair.training_loops import (
+    ACTOR_CRITIC,
+    GAN,
+    LOOPS,
+    LOSS_SCALER,
+    ONE_SAMPLE,
+    RECURRENT,
+    Loop,
+    assert_trains_alike,
+    program,
+)
 
 ADVISED = [
     path.parent.name
@@ -227,10 +237,74 @@ def test_a_choice_is_not_offered_where_it_would_do_other_than_it_says(project, o
     assert choice not in offered(TWO_LOSSES.replace(old, new))
 
 
-def test_a_step_is_not_moved_below_the_clipping_of_its_weights(project):
-    clipping = "    opt_d.step()\n    for w in D.parameters():\n        w.data.clamp_(-0.1, 0.1)\n"
-    findings = repair_statically(project({"main.py": program(GAN).replace("    opt_d.step()\n", clipping)})).findings
-    assert {"forward-again"} == {"forward-again", "step-later"} & {each.name for each in findings[0].choices}
+def test_the_clipping_of_weights_stays_behind_a_step_that_is_moved(project):
+    clipping = "\n    for w in D.parameters():\n        w.data.clamp_(-0.1, 0.1)"
+    text = program(GAN, GAN.broken.replace("opt_d.step()", "opt_d.step()" + clipping))
+    repair_statically(folder := project({"main.py": text}), choose=["step-later"])
+    assert_trains_alike((folder / "main.py").read_text(), program(GAN, GAN.choices["step-later"] + clipping))
+
+
+def test_a_scaled_step_is_not_moved_across_an_update_of_the_scale(project):
+    text = program(LOSS_SCALER).replace("scaler.step(opt_d)\n", "scaler.step(opt_d)\n    scaler.update()\n")
+    [finding] = repair_statically(project({"main.py": text})).findings
+    assert not {"step-later", "merge-losses"} & {each.name for each in finding.choices}
+
+
+def test_a_forward_is_not_made_constant_if_the_loop_has_none_of_its_own(project):
+    body = """
+    actions = []
+    for agent in team:
+        actions.append(agent.actor(x))
+    for agent in team:
+        agent.opt.zero_grad()
+        agent.critic(sum(actions)).mean().backward(retain_graph=True)
+        agent.opt.step()"""
+    setup = """\
+class Agent:
+    def __init__(self):
+        self.actor, self.critic = net(3, 3), net(3, 1)
+        self.opt = torch.optim.SGD(self.actor.parameters(), lr=0.3)
+team = [Agent(), Agent()]"""
+    [finding] = repair_statically(project({"main.py": program(Loop(setup, body, {}))})).findings
+    assert [each.name for each in finding.choices] == ["old-weights"]
+
+
+def test_a_state_that_a_module_keeps_is_detached_after_each_step(project):
+    setup = """\
+class Memory(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.cell, self.state = nn.LSTMCell(3, 2), None
+    def forward(self, x):
+        self.input = 2 * x
+        self.state = self.cell(self.input, self.state)
+        return self.state[0]
+class Model(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.memory = Memory()
+    def forward(self, x):
+        return self.memory(x).square().mean()
+model, state = Model(), None
+opt = torch.optim.SGD(model.parameters(), lr=0.3)"""
+    loop = Loop(setup, "opt.zero_grad()\nmodel(x).backward(retain_graph=True)\nopt.step()", {})
+    reference = """
+    h, c = model.memory.cell(2 * x, state)
+    give(opt, slopes(h.square().mean(), model))
+    state = h.detach(), c.detach()"""
+    [finding] = repair_statically(folder := project({"main.py": program(loop)}), choose=["detach"]).findings
+    assert finding.repair.title == "Detach `model.memory.state` after each step"
+    assert_trains_alike((folder / "main.py").read_text(), program(loop, reference))
+
+
+def test_a_private_write_leaves_the_other_holders_their_old_values(project):
+    setup = RECURRENT.setup + "\ndef shifted(z):\n    z += 1\n    return z"
+    loop = Loop(
+        setup, "opt.zero_grad()\nz = model(x).tanh()\n(shifted(z).square() * z).mean().backward()\nopt.step()", {}
+    )
+    repair_statically(folder := project({"main.py": program(loop)}), choose=["private-write"])
+    reference = "z = model(x).tanh()\ngive(opt, slopes(((z + 1).square() * z).mean(), model))"
+    assert_trains_alike((folder / "main.py").read_text(), program(loop, reference))
 
 
 def test_a_run_rejects_a_later_step_whose_gradients_are_cleared_meanwhile(project):

@@ -148,6 +148,100 @@ ONE_HELPER = Loop(
         **dict.fromkeys(["swap-updates", "old-weights"], _THROUGH_THE_OLD_CRITIC),
     },
 )
+_PLAIN_CRITIC = dict.fromkeys(["step-later", "swap-updates", "old-weights"], _THROUGH_THE_OLD_CRITIC)
+_MERGED_CRITIC = """
+    policy = -D(G(x)).mean()
+    for_d, for_g = slopes(D(x).square().mean() + policy, D), slopes(policy, G)
+    give(opt_d, for_d), give(opt_g, for_g)"""
+_CRITIC_CHOICES = {"forward-again": _THROUGH_THE_NEW_CRITIC, **_PLAIN_CRITIC, "merge-losses": _MERGED_CRITIC}
+ENSEMBLE = Loop(
+    _TWO + "\ncritics = [opt_d]",
+    """
+    value = D(x).square().mean()
+    policy = -D(G(x)).mean()
+    for index in range(1):
+        critics[index].zero_grad()
+    value.backward()
+    for index in range(1):
+        critics[index].step()
+    opt_g.zero_grad()
+    policy.backward()
+    opt_g.step()""",
+    _CRITIC_CHOICES,
+)
+TARGET_NETWORK = Loop(
+    _TWO
+    + """
+T = copy.deepcopy(D)
+def follow():
+    for target, weight in zip(T.parameters(), D.parameters()):
+        target.data.lerp_(weight.data, 0.5)""",
+    """
+    value = (D(x) - T(2 * x).detach()).square().mean()
+    policy = -D(G(x)).mean()
+    opt_d.zero_grad()
+    value.backward()
+    opt_d.step()
+    follow()
+    opt_g.zero_grad()
+    policy.backward()
+    opt_g.step()""",
+    {
+        name: text.replace("D(x).square()", "(D(x) - T(2 * x)).square()") + "\n    follow()"
+        for name, text in _CRITIC_CHOICES.items()
+    },
+)
+LOSS_SCALER = Loop(
+    _TWO + '\nscaler = torch.amp.GradScaler("cpu", growth_interval=1)',
+    """
+    value = D(x).square().mean()
+    policy = -D(G(x)).mean()
+    opt_d.zero_grad()
+    scaler.scale(value).backward()
+    scaler.step(opt_d)
+    opt_g.zero_grad()
+    scaler.scale(policy).backward()
+    scaler.step(opt_g)
+    scaler.update()""",
+    _CRITIC_CHOICES,
+)
+CLEARED_BY_A_HELPER = Loop(
+    _TWO + "\ndef reset():\n    G.zero_grad()\n    D.zero_grad()",
+    """
+    value = D(x).square().mean()
+    policy = -D(G(x)).mean()
+    reset()
+    value.backward()
+    opt_d.step()
+    reset()
+    policy.backward()
+    opt_g.step()""",
+    CLEARED_AT_THE_TOP.choices,
+)
+SHARED_TRUNK = Loop(
+    """\
+both = nn.ModuleList([net(3, 3), net(3, 1)])
+trunk, head = both
+opt_a = torch.optim.SGD(trunk.parameters(), lr=0.3)
+opt_b = torch.optim.SGD([*trunk.parameters(), *head.parameters()], lr=0.3)""",
+    """
+    features = trunk(x)
+    first, second = features.square().mean(), head(features).mean()
+    opt_a.zero_grad()
+    first.backward(retain_graph=True)
+    opt_a.step()
+    opt_b.zero_grad(set_to_none=False)
+    second.backward()
+    opt_b.step()""",
+    {
+        "forward-again": """
+    give(opt_a, slopes(trunk(x).square().mean(), trunk))
+    give(opt_b, slopes(head(trunk(x)).mean(), both))""",
+        "old-weights": """
+    early = slopes(head(trunk(x)).mean(), both)
+    give(opt_a, slopes(trunk(x).square().mean(), trunk)), give(opt_b, early)""",
+    },
+)
 EXTRA_STEP = Loop(
     _ONE,
     """
@@ -251,6 +345,22 @@ RECURRENT = Loop(
     give(opt, slopes(model(x).square().mean(), model))
     loss = model(then(x)).square().mean()
     give(opt, [a + b for a, b in zip(slopes(loss, model), slopes(loss, then))])""",
+    },
+)
+SAVED_SCORES = Loop(
+    _ONE + "\nscores = []",
+    """
+    for row in x:
+        policy = torch.distributions.Categorical(logits=model(row))
+        scores.append(policy.entropy())
+    opt.zero_grad()
+    torch.stack(scores).sum().backward(retain_graph=True)
+    opt.step()""",
+    {
+        "detach": "give(opt, slopes(torch.distributions.Categorical(logits=model(x)).entropy().sum(), model))",
+        "old-weights": """
+    scores.append(slopes(torch.distributions.Categorical(logits=model(x)).entropy().sum(), model))
+    give(opt, [sum(each) for each in zip(*scores)])""",
     },
 )
 META = Loop(

@@ -4,14 +4,22 @@ from __future__ import annotations
 
 import ast
 from collections.abc import Iterator
+from itertools import dropwhile, pairwise
 
 from inplacefix_rules.repairs import gradient_cuts
-from inplacefix_rules.repairs.flow import Flow, stored_in
-from inplacefix_rules.repairs.schedule import Schedule, calls_in, feeds_one_optimizer, next_optimizer
+from inplacefix_rules.repairs.flow import Flow, read_first, stored_in
+from inplacefix_rules.repairs.schedule import (
+    Schedule,
+    calls_in,
+    feeds_one_optimizer,
+    next_optimizer,
+    share_weights,
+    stepped_by,
+)
 from inplacefix_rules.repairs.updates import torch_name
 from inplacefix_rules.site import Proposal, WriteSite
 from inplacefix_rules.syntax import edits, names
-from inplacefix_rules.syntax.place import Place, listed, quoted
+from inplacefix_rules.syntax.place import FUNCTIONS, Place, listed, quoted
 
 
 def within_a_pass(site: WriteSite, schedule: Schedule) -> Iterator[Proposal]:
@@ -25,27 +33,20 @@ def within_a_pass(site: WriteSite, schedule: Schedule) -> Iterator[Proposal]:
         )
         yield Proposal("detach", cut.title, effect, cut.edits)
     optimizer, cuts = next_optimizer(call), list(gradient_cuts.restrictions(call))
-    if optimizer and cuts and feeds_one_optimizer(call):
+    stepped = stepped_by(site.at)
+    if optimizer and cuts and feeds_one_optimizer(call) and not (stepped and share_weights(stepped, optimizer)):
         effect = (
             f"The later loss trains only the weights of {quoted(optimizer.text)}, at the values that the forward "
-            "used. It still fails if their gradients pass through a weight that was stepped."
+            "used, provided that their gradients pass through no weight that was stepped."
         )
         yield Proposal("own-weights", cuts[0].title, effect, cuts[0].edits)
 
 
 def carried_state(site: WriteSite, schedule: Schedule) -> Iterator[Proposal]:
     """What one pass of the loop hands to the next goes without its graph."""
-    step, backward = schedule.block[schedule.write], schedule.block[schedule.backward]
-    if not step.loops:
-        return
-    loop, flow = step.loops[0], Flow(site, backward)
-    inside = [line for line in flow.lines if loop.contains(line.place) and not line.is_header]
-    made = {name for line in inside if line in flow.makers or line in flow.stale for name in line.stores}
-    for later in schedule.block[schedule.backward + 1 :]:  # `previous = output`
-        if isinstance(later.node, ast.Assign) and names.dotted(later.node.value) in made:
-            made |= stored_in(later)
-    carried = sorted(made & flow.needs[inside[0].place])
-    if not carried or not any(line in flow.makers for line in inside):
+    step = schedule.block[schedule.write]
+    carried = sorted(_carried_by_the_loop(site, schedule) or set(_kept_by_modules(site, step.scope)))
+    if not carried:
         return
     last = [each for each in schedule.block if each == step or (stored_in(each) & set(carried) and not _resets(each))][
         -1
@@ -56,10 +57,38 @@ def carried_state(site: WriteSite, schedule: Schedule) -> Iterator[Proposal]:
     )
     is_pair = len(carried) == 1 and any("lstm" in save.op for save in site.saves)
     for as_several in (is_pair, not is_pair):  # a run settles which
-        code = [f"{name} = {_detached(last, name, as_several)}" for name in carried]
+        code = [_detaching(last, name, as_several) for name in carried]
         if (indent := edits.indentation(last)) is not None:
             change = edits.insert_after(last, (edits.newline(last) + indent).join(code))
             yield Proposal("detach", f"Detach {listed(carried)} after each step", effect, (change,))
+
+
+def _carried_by_the_loop(site: WriteSite, schedule: Schedule) -> set[str]:
+    loops, flow = schedule.block[schedule.write].loops, Flow(site, schedule.block[schedule.backward])
+    inside = [line for line in flow.lines if loops and loops[0].contains(line.place) and not line.is_header]
+    if not any(line in flow.makers for line in inside):
+        return set()
+    made = {name for line in inside if line in flow.makers or line in flow.stale for name in line.stores}
+    for later in schedule.block[schedule.backward + 1 :]:  # `previous = output`
+        if isinstance(later.node, ast.Assign) and names.dotted(later.node.value) in made:
+            made |= stored_in(later)
+    handed_on = read_first(inside[0].place.block)
+    return {name for name in made & flow.needs[inside[0].place] if name in handed_on or "." in name}
+
+
+def _kept_by_modules(site: WriteSite, scope: Place) -> Iterator[str]:
+    """`model.hidden`, where a method of `model` feeds `self.hidden` to the stale operation, and then replaces it."""
+    for save in site.saves:
+        owner = None
+        for call, inner in pairwise(dropwhile(lambda frame: frame.scope != scope, save.frames)):
+            method, called = inner.scope.node, names.dotted(getattr(call.node, "func", None))
+            if not called or not isinstance(method, FUNCTIONS) or (owner and not f"{called}.".startswith("self.")):
+                break
+            called = called.removesuffix(f".{method.name}")
+            owner = owner + called.removeprefix("self") if owner else called
+            kept = read_first([*map(inner.at, method.body)]) & names.names_in(method, ast.Store)
+            fed = kept & names.names_in(inner.node, ast.Load)
+            yield from (owner + name.removeprefix("self") for name in fed if name.startswith("self."))
 
 
 def _resets(statement: Place) -> bool:
@@ -68,16 +97,16 @@ def _resets(statement: Place) -> bool:
     return bool(values) and all(isinstance(value, ast.Constant) for value in values)
 
 
-def _detached(place: Place, name: str, as_several: bool) -> str:
+def _detaching(place: Place, name: str, as_several: bool) -> str:
     part = names.fresh_name(place, "part")
     each = f"{part}.detach() for {part} in {name}"
     values = (value.node for value in names.assigned_values(place.scope, name))
     if any(isinstance(value, (ast.Dict, ast.DictComp)) or names.callee(value) == "dict" for value in values):
         key = names.fresh_name(place, "key")
-        return f"{{{key}: {part}.detach() for {key}, {part} in {name}.items()}}"
-    if any(names.is_container(use) for use in names.bindings(place.scope, name)):
-        return f"[{each}]"
-    return f"tuple({each})" if as_several else f"{name}.detach()"
+        return f"{name} = {{{key}: {part}.detach() for {key}, {part} in {name}.items()}}"
+    if any(names.is_container(use) for use in place.scope.walk() if names.dotted(use.node) == name):
+        return f"{name}{'' if names.can_rebind(place, name) else '[:]'} = [{each}]"
+    return f"{name} = tuple({each})" if as_several else f"{name} = {name}.detach()"
 
 
 def fixed_targets(site: WriteSite, schedule: Schedule) -> Iterator[Proposal]:
@@ -89,7 +118,11 @@ def fixed_targets(site: WriteSite, schedule: Schedule) -> Iterator[Proposal]:
     if not step.loops or not all(parted) or any(map(step.loops[0].contains, forwards)):
         return
     own = {name for line in flow.makers for name in flow.networks_in(line)}
-    if not forwards or (own and not own & flow.other_networks()) or any("backward" in calls_in(f) for f in forwards):
+    if (
+        not forwards
+        or (flow.makers and not own & flow.other_networks())
+        or any("backward" in calls_in(f) for f in forwards)
+    ):
         return
     change: list[edits.Edit] = []
     for statement in forwards:

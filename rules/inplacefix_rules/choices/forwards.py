@@ -3,17 +3,18 @@
 from __future__ import annotations
 
 import ast
+import re
 from collections.abc import Iterator, Sequence
 
 from inplacefix_rules.repairs.flow import Flow, Line, stored_in
-from inplacefix_rules.repairs.schedule import Schedule, calls_in
+from inplacefix_rules.repairs.schedule import Schedule, calls_behind, calls_in, jumps
 from inplacefix_rules.repairs.updates import torch_name
 from inplacefix_rules.site import Proposal, WriteSite
 from inplacefix_rules.syntax import edits, names
 from inplacefix_rules.syntax.place import Place, listed, quoted
 
+_DRAWS = re.compile(r"rand|r?sample|normal_?$|uniform|multinomial|bernoulli|dropout|gumbel")
 _TAKE_THE_NEXT = names.words("next __next__ pop popleft")
-_JUMPS = (ast.Return, ast.Break, ast.Continue, ast.Yield, ast.YieldFrom)
 
 
 def forward_again(site: WriteSite, schedule: Schedule) -> Iterator[Proposal]:
@@ -31,9 +32,10 @@ def forward_again(site: WriteSite, schedule: Schedule) -> Iterator[Proposal]:
                 change += more[1]
     results = listed(sorted(stored_in(shown[-1]))) or quoted(shown[-1].text)
     when = "in every pass of the loop" if schedule.spans_iterations else f"after {step}"
+    draws = any(_DRAWS.match(name) for each in shown for name in calls_behind(each))
     effect = (
         f"{quoted(failing.text)} reaches the same weights, but its gradients are taken at their values after {step}, "
-        "and not at those that the first forward used."
+        f"and not at those that the first forward used{'; random numbers are drawn anew' * draws}."
     )
     yield Proposal("forward-again", f"Run the forward for {results} {when}", effect, change)
 
@@ -50,7 +52,7 @@ def _recomputed(flow: Flow, schedule: Schedule) -> tuple[list[Place], edits.Edit
     if schedule.spans_iterations and not (anchor.loops and again[0].place.start < write.loops[0].start):
         return None
     again = [line for line in earlier if line in again or _starts_a_total(line, again, flow)]
-    if any(line.is_header or line.updates or _jumps(line.place) for line in again):
+    if any(line.is_header or line.updates or jumps(line.place) for line in again):
         return None
     moved = _movable(again, earlier, anchor)
     takes_more = any(calls_in(line.place) & _TAKE_THE_NEXT for line in again if line not in moved)
@@ -80,7 +82,7 @@ def _movable(again: Sequence[Line], earlier: Sequence[Line], anchor: Place) -> l
     moved: list[Line] = []
     for line in reversed(again):
         staying = [each for each in earlier[earlier.index(line) + 1 :] if each not in moved]
-        is_used = any(line.stores & (each.loads | each.graphs) or _jumps(each.place) for each in staying)
+        is_used = any(line.stores & (each.loads | each.graphs) or jumps(each.place) for each in staying)
         is_shared = any("." in name for name in line.stores)  # any call in between may read an attribute
         if line.place in anchor.block and not is_used and not is_shared:
             moved.append(line)
@@ -106,10 +108,6 @@ def _sees_the_same_inputs(again: Sequence[Line], moved: Sequence[Line], earlier:
         if last not in again or any(name in stored_in(loop) for loop in anchor.loops if not loop.contains(last.place)):
             return False
     return True
-
-
-def _jumps(statement: Place) -> bool:
-    return any(isinstance(node, _JUMPS) for node in ast.walk(statement.node))
 
 
 def old_weights(site: WriteSite) -> Iterator[Proposal]:

@@ -8,42 +8,70 @@ from dataclasses import replace
 
 from inplacefix_rules.repairs import gradient_cuts, reordering
 from inplacefix_rules.repairs.flow import Flow
-from inplacefix_rules.repairs.schedule import Schedule, calls_in, feeds_one_optimizer, next_optimizer, stepped_by
+from inplacefix_rules.repairs.schedule import (
+    PREPARES_A_STEP,
+    Schedule,
+    calls_behind,
+    calls_in,
+    feeds_one_optimizer,
+    next_optimizer,
+    share_weights,
+    stepped_by,
+    writes_weights,
+)
 from inplacefix_rules.site import Proposal, WriteSite
 from inplacefix_rules.syntax import edits, names
 from inplacefix_rules.syntax.place import FUNCTIONS, Place, listed, quoted
-
-_PREPARES_A_STEP = names.words("clip_grad_norm_ clip_grad_value_ clip_grad_norm unscale_")
 
 
 def step_later(site: WriteSite, schedule: Schedule) -> Iterator[Proposal]:
     """For several optimizers. A later loss adds to the gradients that now wait for their step, unless restricted."""
     step, later = schedule.block[schedule.write], schedule.block[schedule.write + 1 :]
-    optimizer, delays = stepped_by(step), list(reordering.delay_write(site))
-    if not (optimizer and delays and _is_bare(step)):
+    optimizer, delays = stepped_by(step), list(reordering.delay_write(site, with_sequels=True))
+    if not (optimizer and delays and _only_steps(step)):
         return
     calls = [call for each in later for call in each.walk() if names.callee(call.node) in gradient_cuts.BACKWARDS]
     restrictions = [next(gradient_cuts.restrictions(call), None) for call in calls]
-    if not calls or not all(restrictions) or any(_text(next_optimizer(call)) == optimizer.text for call in calls):
+    own = list(filter(None, map(next_optimizer, calls)))
+    if (
+        not calls
+        or not all(restrictions)
+        or optimizer.text in map(_text, own)
+        or not all(map(feeds_one_optimizer, calls))
+    ):
         return
-    if not all(map(feeds_one_optimizer, calls)):
+    crossed = [each for each in later if each.start <= calls[-1].start and not _is_moved(each, delays[-1].edits)]
+    between = [call for each in crossed for call in each.walk() if isinstance(call.node, ast.Call)]
+    clears = [call for call in between if "zero_grad" in calls_behind(call) and call.start < calls[-1].start]
+    if any(map(writes_weights, crossed)) or not all(map(_is_zeroing, clears)):  # a helper may clear all gradients
         return
-    if _writes(each for each in later if each.start < calls[-1].start):
-        return
+    if not _is_bare(step) and any("update" in calls_in(each) for each in later if each.end < calls[-1].start):
+        return  # the loss scaler's factor would change between a backward and its step
+    shared = any(share_weights(optimizer, each) for each in own)
     change = (*delays[-1].edits, *(edit for each in restrictions if each for edit in each.edits))
     effect = (
         "All gradients are taken at the weights that the forward used, and each later loss trains only the weights "
-        "of the optimizer that steps after it. A `zero_grad` in between must not clear the gradients that wait."
+        "of the optimizer that steps after it, provided that no `zero_grad` in between clears those that wait."
     )
-    yield Proposal("step-later", delays[-1].title, effect, change)
+    if not shared:
+        yield Proposal("step-later", delays[-1].title, effect, change)
     effect = (
-        f"{quoted(optimizer.text)} steps on the sum of the losses' gradients, all taken at the weights that the "
-        "forward used: the later loss now trains these weights too, which an adversary's loss should not."
+        "The delayed step takes the sum of the losses' gradients, all at the weights that the forward used: the later "
+        "loss now trains these weights too, which an adversary's loss should not"
+        f"{'; a weight that both optimizers have would lose the earlier gradient' * bool(clears)}."
     )
-    clears = (call for each in later if each.start < calls[-1].start for call in each.walk() if _is_zeroing(call))
-    own = (_text(next_optimizer(call)) for call in calls)
-    if {_text(names.receiver(call)) for call in clears} <= set(own):
+    if {_text(names.receiver(call)) for call in clears} <= (set() if shared else set(map(_text, own))):
         yield Proposal("merge-losses", f"{delays[-1].title}, with no other change", effect, delays[-1].edits)
+
+
+def _is_moved(statement: Place, change: edits.Edits) -> bool:
+    return any(edit.start <= statement.start < edit.end for edit in change)
+
+
+def _only_steps(statement: Place) -> bool:
+    if isinstance(statement.node, (ast.For, ast.If)):
+        return all(_only_steps(statement.at(each)) for each in (*statement.node.body, *statement.node.orelse))
+    return isinstance(statement.node, ast.Expr) and calls_in(statement) == {"step"}
 
 
 def swap_updates(site: WriteSite, schedule: Schedule) -> Iterator[Proposal]:
@@ -54,9 +82,12 @@ def swap_updates(site: WriteSite, schedule: Schedule) -> Iterator[Proposal]:
     around = [site.at.scope] if is_helper else earlier
     calls = [each for part in around for each in part.walk() if isinstance(each.node, ast.Call)]
     own = [each for each in calls if names.callee(each.node) in gradient_cuts.BACKWARDS and each.start < site.at.start]
-    if not (crossed and own and site.op == "step" and gradient_cuts.may_cut(site)) or _writes(crossed):
+    if not (crossed and own and site.op == "step" and gradient_cuts.may_cut(site)):
         return
-    if not (is_helper or feeds_one_optimizer(call)):
+    ours, theirs = stepped_by(site.at), next_optimizer(call)
+    if not (is_helper or feeds_one_optimizer(call)) or (ours and theirs and share_weights(ours, theirs)):
+        return
+    if any(writes_weights(each) for each in crossed if each != schedule.block[schedule.backward]):
         return
     own.sort(key=lambda each: each.start)
     first, later = schedule.block[schedule.write] if is_helper else own[-1].statement, schedule.block[schedule.backward]
@@ -95,12 +126,6 @@ def _joined(change: Iterable[edits.Edit]) -> edits.Edits:
         other = by_place.get(key := (edit.path, edit.start, edit.end))
         by_place[key] = replace(edit, text=f"{other.text}, {edit.text.removeprefix(', ')}") if other else edit
     return tuple(by_place.values())
-
-
-def _writes(statements: Iterable[Place]) -> bool:
-    """Such as weight clipping, which is meant to follow the step."""
-    harmless = _PREPARES_A_STEP | {"requires_grad_"}
-    return any(name.endswith("_") for each in statements for name in calls_in(each) - harmless)
 
 
 def _is_zeroing(call: Place) -> bool:
@@ -171,7 +196,7 @@ def _update_around(step: Place) -> list[Place]:
     """The step, with the clipping before it."""
     block = step.block
     first = last = block.index(step)
-    while first and names.callee(getattr(block[first - 1].node, "value", step.node)) in _PREPARES_A_STEP:
+    while first and names.callee(getattr(block[first - 1].node, "value", step.node)) in PREPARES_A_STEP:
         first -= 1
     return block[first : last + 1]
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import ast
 import builtins
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import pairwise
 
@@ -97,7 +97,7 @@ class Flow:
         for call in () if line.is_header else line.place.walk():
             if isinstance(call.node, ast.Call) and call.node.args and _keeps_graph(call):
                 name, root = names.dotted(call.node.func) or "", names.root_name(call.node) or ""
-                is_loss = any(word in name.lower() for word in ("loss", "criteri", "backward"))
+                is_loss = any(word in name.lower() for word in ("loss", "criteri", "backward", "scaler"))
                 if name and not (
                     is_loss or root in call.source.imported | tensors | _LIBRARIES or hasattr(builtins, root)
                 ):
@@ -152,7 +152,28 @@ def stored_in(statement: Place) -> set[str]:
                 changed.append(value)
     filled = {name for name in map(names.dotted, changed) if name and name != "self"}
     is_library = (name for name in filled if name.partition(".")[0] in statement.source.imported)
-    return names.names_in(statement.node, ast.Store) | filled.difference(is_library)
+    local = [node.target for node in ast.walk(statement.node) if isinstance(node, ast.comprehension)]
+    assigned = names.names_in(statement.node, ast.Store).difference(*(names.names_in(v, ast.Store) for v in local))
+    return assigned | filled.difference(is_library)
+
+
+def read_first(statements: Sequence[Place]) -> set[str]:
+    """The names whose values from before these statements they may read."""
+    read: set[str] = set()
+    for each in reversed(statements):
+        match each.node:
+            case ast.If(test=test, body=body, orelse=orelse):
+                read = read.union(*(read_first([*map(each.at, part)]) for part in ([test], body, orelse)))
+            case ast.For(target=target, iter=values, body=body, orelse=[]):
+                inside = read_first([*map(each.at, body)]) - names.names_in(target, ast.Store)
+                read |= inside | names.names_in(values, ast.Load)
+            case ast.With(items=items, body=body):
+                read |= read_first([*map(each.at, (*items, *body))])
+            case ast.Assign():
+                read = (read - names.names_in(each.node, ast.Store)) | names.names_in(each.node, ast.Load)
+            case _:
+                read |= names.names_in(each.node, ast.Load) | stored_in(each)
+    return read
 
 
 def _keeps_graph(use: Place) -> bool:

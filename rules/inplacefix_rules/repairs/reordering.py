@@ -5,31 +5,32 @@ from __future__ import annotations
 import ast
 from collections.abc import Iterator, Sequence
 
-from inplacefix_rules.repairs.flow import stored_in
-from inplacefix_rules.repairs.schedule import Schedule, calls_in, stepped_by
+from inplacefix_rules.repairs.flow import read_first, stored_in
+from inplacefix_rules.repairs.schedule import Schedule, calls_behind, calls_in, jumps, stepped_by, writes_weights
 from inplacefix_rules.site import Candidate, Kind, WriteSite
 from inplacefix_rules.syntax import edits, names
 from inplacefix_rules.syntax.place import Place, quoted
 
-_JUMPS = (ast.Return, ast.Break, ast.Continue, ast.Yield, ast.YieldFrom)
 _BEFORE_BACKWARD = frozenset({"zero_grad"})
 _AFTER_BACKWARD = frozenset({"step", "update", "zero_grad", "unscale_", "clip_grad_norm_", "clip_grad_value_"})
 _LOGGING = names.words("print format item info debug log write append add_scalar len str round float mean time")
 
 
-def delay_write(site: WriteSite) -> Iterator[Candidate]:
+def delay_write(site: WriteSite, with_sequels: bool = False) -> Iterator[Candidate]:
     schedule = Schedule.of(site)
     if schedule is None or schedule.spans_iterations:
         return
     block, first = schedule.block, schedule.write
     end = first + 1
-    while end < schedule.backward and _belongs_to_step(block[end], block[first]):
+    while end < schedule.backward and (
+        _belongs_to_step(block[end], block[first]) or (with_sequels and is_sequel(block[end]))
+    ):
         end += 1
     later = [index for index in range(schedule.backward + 1, len(block)) if "backward" in calls_in(block[index])]
     for anchor in (schedule.backward, *later[-1:]):
         moved = block[first:end]
         if _can_cross(moved, block[end : anchor + 1]) and (change := edits.move(moved, block[anchor], after=True)):
-            title = f"Move {quoted(block[first].text)} below {quoted(_heading(block[anchor]))}"
+            title = f"Move {quoted(_heading(block[first]))} below {quoted(_heading(block[anchor]))}"
             yield Candidate(Kind.TRAINING, title, change, needs_run=True)
 
 
@@ -64,17 +65,23 @@ def updates_to_swap(schedule: Schedule) -> tuple[list[Place], list[Place]]:
     while first and _is_update(block[first - 1], write):
         first -= 1
     for index in range(schedule.write + 1, schedule.backward):
-        if not _is_update(block[index], write):
+        follows = last == index - 1 and is_sequel(block[index])
+        if not (follows or _is_update(block[index], write)):
             break
-        if _steps(block[index], write) or _belongs_to_step(block[index], block[index - 1]):
+        if follows or _steps(block[index], write) or _belongs_to_step(block[index], block[index - 1]):
             last = index
     steps = (index for index in range(schedule.backward, len(block)) if _steps(block[index], write))
     moved, crossed = block[first : last + 1], block[last + 1 : next(steps, last) + 1]
     rest = block[last + 1 + len(crossed) :]
     ours, theirs = _stored(moved), _stored(crossed)
-    clashes = _read(moved) & theirs or _read(crossed) & ours or ours & theirs & _read(rest)
-    jumps = any(isinstance(node, _JUMPS) for each in (*moved, *crossed) for node in ast.walk(each.node))
-    return ([], []) if clashes or jumps else (moved, crossed)
+    clashes = read_first(moved) & theirs or read_first(crossed) & ours or ours & theirs & read_first(rest)
+    return ([], []) if clashes or jumps(*moved, *crossed) else (moved, crossed)
+
+
+def is_sequel(statement: Place) -> bool:
+    """It only works on the weights that a step has left, and so goes wherever the step goes."""
+    is_training = calls_behind(statement) & {"backward", "step", "zero_grad"}
+    return writes_weights(statement) and not is_training and not isinstance(statement.node, ast.Assign)
 
 
 def _steps(statement: Place, write: Place) -> bool:
@@ -83,20 +90,6 @@ def _steps(statement: Place, write: Place) -> bool:
 
 def _stored(statements: Sequence[Place]) -> set[str]:
     return {name for each in statements for name in stored_in(each)}
-
-
-def _read(statements: Sequence[Place]) -> set[str]:
-    """The names whose values from before these statements they may read."""
-    read: set[str] = set()
-    for each in reversed(statements):
-        match each.node:
-            case ast.If(test=test, body=body, orelse=orelse):
-                read |= _read([each.at(test)]) | _read([*map(each.at, body)]) | _read([*map(each.at, orelse)])
-            case ast.Assign():
-                read = (read - names.names_in(each.node, ast.Store)) | names.names_in(each.node, ast.Load)
-            case _:
-                read |= names.names_in(each.node, ast.Load) | _stored([each])
-    return read
 
 
 def _helper_of(write: Place) -> frozenset[str]:
@@ -108,6 +101,9 @@ def _heading(statement: Place) -> str:
 
 
 def _only(statement: Place, calls: frozenset[str]) -> bool:
+    """One of these calls, or a loop that makes it for each of several optimizers."""
+    if isinstance(statement.node, ast.For):
+        return all(_only(statement.at(each), calls - {""}) for each in statement.node.body)
     return isinstance(statement.node, ast.Expr) and names.callee(statement.node.value) in calls
 
 
@@ -130,9 +126,8 @@ def _belongs_to_step(statement: Place, step: Place) -> bool:
 
 def _can_cross(moved: Sequence[Place], crossed: Sequence[Place]) -> bool:
     """A short run cannot vouch for jumps and branches that it may never take."""
-    for statement in (*moved, *crossed):
-        if any(isinstance(node, _JUMPS) for node in ast.walk(statement.node)):
-            return False
+    if jumps(*moved, *crossed):
+        return False
     for statement in crossed:
         calls = calls_in(statement)
         if isinstance(statement.node, ast.If) and not (calls <= _LOGGING or calls & {"backward", "step"}):

@@ -3,13 +3,18 @@
 from __future__ import annotations
 
 import ast
+import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import takewhile
 
 from inplacefix_rules.site import WriteSite
 from inplacefix_rules.syntax import names
-from inplacefix_rules.syntax.place import Place
+from inplacefix_rules.syntax.place import FUNCTIONS, Place
+
+PREPARES_A_STEP = names.words("clip_grad_norm_ clip_grad_value_ clip_grad_norm unscale_")
+_JUMPS = (ast.Return, ast.Break, ast.Continue, ast.Yield, ast.YieldFrom)
+_WEIGHT_COPY = re.compile(r"(soft|hard|moving)_?(update|average)|(update|sync)\w*_(targ|ema)|target\w*_update|polyak")
 
 
 @dataclass(frozen=True)
@@ -57,6 +62,30 @@ def calls_in(statement: Place) -> set[str]:
     return {names.callee(node) for node in ast.walk(statement.node) if isinstance(node, ast.Call)}
 
 
+def calls_behind(statement: Place) -> set[str]:
+    """Its calls, and those in the functions of its file that it leads to."""
+    functions = [node for node in statement.source.parents if isinstance(node, FUNCTIONS)]
+    found, pending = set[str](), [statement.node]
+    while pending:
+        calls = [node for node in ast.walk(pending.pop()) if isinstance(node, ast.Call)]
+        own = {
+            names.callee(call) for call in calls if names.dotted(getattr(call.func, "value", None)) in (None, "self")
+        }
+        pending += [function for function in functions if function.name in own - found]
+        found |= set(map(names.callee, calls))
+    return found
+
+
+def writes_weights(statement: Place) -> bool:
+    """A guess. Weight clipping and the update of a target network are meant to follow the step."""
+    calls = calls_behind(statement) - PREPARES_A_STEP - {"requires_grad_"}
+    return any(name.endswith("_") or name == "load_state_dict" or _WEIGHT_COPY.search(name) for name in calls)
+
+
+def jumps(*statements: Place) -> bool:
+    return any(isinstance(node, _JUMPS) for each in statements for node in ast.walk(each.node))
+
+
 def stepped_by(statement: Place) -> Place | None:
     """The optimizer in `optimizer.step()` or `scaler.step(optimizer)`."""
     for place in statement.walk():
@@ -64,6 +93,19 @@ def stepped_by(statement: Place) -> Place | None:
             scaled = place.node.args and "scale" in place.text.partition(".step")[0].lower()
             return place.at(place.node.args[0]) if scaled else names.receiver(place)
     return None
+
+
+def share_weights(one: Place, other: Place) -> bool:
+    """Whether the file builds two optimizers from the parameters of the same network, or of a part of it."""
+    ours, theirs = _networks_of(one), _networks_of(other)
+    return one.text != other.text and any(a.startswith(b) or b.startswith(a) for a in ours for b in theirs)
+
+
+def _networks_of(optimizer: Place) -> set[str]:
+    built = (node for node in optimizer.source.parents if isinstance(node, ast.Assign))
+    values = (node.value for node in built if names.dotted(node.targets[0]) == optimizer.text)
+    given = (name for value in values for name in names.names_in(value, ast.Load))
+    return {name.removesuffix("parameters") for name in given if name.endswith(".parameters")}
 
 
 def feeds_one_optimizer(backward: Place) -> bool:
