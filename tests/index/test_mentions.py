@@ -46,3 +46,23 @@ def test_a_file_that_cannot_be_parsed_may_do_all_that_it_spells(project):
     found = [*mentions.of("Block"), *mentions.replacing("act"), *(site.at for site in mentions.hooks)]
     assert list(map(str, found)) == ["other.py"] * 3
     assert not mentions.of("Blo")
+
+
+REPLACES_ACT = {
+    "model.act = spy": True,
+    "model.act=spy": True,
+    "model.act, model.norm = spy, other": True,
+    "model.act: Callable = spy": True,
+    "myself.act = spy": True,
+    "setattr(model, 'act', spy)": True,
+    'patch("net.Model.act")': True,
+    "self.act = spy": False,
+    "y = model.act(x, scale=1)": False,
+    "model.action = spy": False,
+    "setattr(model, 'react', spy)": False,
+}
+
+
+@pytest.mark.parametrize(("code", "replaces"), REPLACES_ACT.items())
+def test_every_way_to_replace_an_attribute_from_outside_is_found(project, code, replaces):
+    assert bool(mentions_in(project, code)[1].replacing("act")) == replaces

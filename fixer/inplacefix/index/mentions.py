@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import ast
 import contextlib
+import re
 from collections.abc import Callable, Iterator
 from enum import IntEnum
 from functools import cached_property
@@ -57,7 +58,7 @@ class Mentions:
         except UnreadableSource:
             return None
 
-    def _files(self, may_matter: Callable[[str], bool]) -> Iterator[tuple[Path, ScannedFile | None]]:
+    def _files(self, may_matter: Callable[[str], object]) -> Iterator[tuple[Path, ScannedFile | None]]:
         """Those whose text passes the test. One that cannot be parsed comes as None."""
         for path in (path for path, text in self._texts.items() if may_matter(text)):
             if path not in self._parsed:
@@ -79,15 +80,12 @@ class Mentions:
 
     def replacing(self, name: str) -> list[Mention]:
         """The lines that set this attribute on some object other than `self`, or hand on the object with its name."""
-
-        def may_set(text: str) -> bool:
-            is_quoted = f'{name}"' in text or f"{name}'" in text
-            return is_quoted or any(
-                text.count(target) > text.count(f"self{target}") for target in (f".{name} ", f".{name}=")
-            )
-
         if name not in self._replacing:
             found = self._replacing[name] = []
+            word = re.escape(name)  # it comes first, which makes the search many times quicker
+            quoted = rf"""(?<=["'.]{word})["']"""
+            assigned = rf"(?<=\.{word})(?<!\bself\.{word})(?![\w(.\[])([^=\n]*=(?!=)| in )"
+            may_set = re.compile(f"{word}({quoted}|{assigned})").search
             for path, file in self._files(may_set):
                 mentions = file.names.get(name, ()) if file else [Mention(path, 0, Use.REPLACE)]
                 found += (mention for mention in mentions if mention.use is Use.REPLACE)

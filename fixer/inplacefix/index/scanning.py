@@ -3,13 +3,15 @@
 from __future__ import annotations
 
 import ast
+from collections import defaultdict
 from collections.abc import Iterator
 from enum import Enum, auto
+from functools import cache
 from itertools import pairwise
 from pathlib import Path
 from typing import NamedTuple
 
-from inplacefix.index.syntax import constant, last_name, root_name
+from inplacefix.index.syntax import Nodes, constant, last_name, root_name
 from inplacefix.sources.roots import is_package
 
 _FINDS_DEFINITIONS = frozenset({
@@ -98,7 +100,7 @@ class _Reader:
     def __init__(self, path: Path, tree: ast.Module, own_modules: frozenset[str]) -> None:
         self._path = path
         self.parents = {child: node for node in ast.walk(tree) for child in ast.iter_child_nodes(node)}
-        self._bound: dict[ast.AST, set[str]] = {}
+        self._loads, self._names_bound_in = cache(_loads), cache(_names_bound_in)
         self._is_own_import = {
             alias.asname or alias.name.partition(".")[0]: bool(getattr(node, "level", 0))
             or (getattr(node, "module", None) or alias.name).partition(".")[0] in own_modules
@@ -174,8 +176,8 @@ class _Reader:
     def _is_used_as(self, source: ast.AST, methods: frozenset[str]) -> bool:
         """Whether the value, or a variable that it flows into, is called or has one of these methods called."""
         scope = next(node for node in self._around(source) if isinstance(node, _SCOPES))
-        nodes = list(ast.walk(self._class_of(source) or scope))
-        flowing, names = {source}, set[str]()
+        loads = self._loads(self._class_of(source) or scope)
+        flowing, names = {source}, set[tuple[str, str]]()
         for _ in range(3):
             for start in list(flowing):
                 holder, top = self._receiver(start)
@@ -184,8 +186,9 @@ class _Reader:
                     return True
                 if any(getattr(part, "attr", "") in methods for part in ast.walk(top)):
                     return True
-                names |= {ast.unparse(part) for part in ast.walk(holder) if _is_stored(part)} if holder else set()
-            flowing = {node for node in nodes if _is_loaded(node) and ast.unparse(node) in names}
+                stored = filter(_is_stored, ast.walk(holder) if holder else ())
+                names |= {(last_name(part), ast.unparse(part)) for part in stored}
+            flowing = {node for last, whole in names for node in loads.get(last, ()) if ast.unparse(node) == whole}
         return False
 
     def _receiver(self, node: ast.AST) -> tuple[ast.AST | None, ast.AST]:
@@ -258,15 +261,21 @@ class _Reader:
         scopes = (each for each in self._around(node) if isinstance(each, _SCOPES[:-1]))
         return any(name in self._names_bound_in(scope) for scope in scopes)
 
-    def _names_bound_in(self, scope: ast.AST) -> set[str]:
-        """Attributes and methods begin with a dot."""
-        if scope not in self._bound:
-            self._bound[scope] = {
-                node.arg if isinstance(node, ast.arg) else "." * (type(node) is not ast.Name) + last_name(node)
-                for node in ast.walk(scope)
-                if isinstance(node, (ast.arg, ast.FunctionDef)) or _is_stored(node)
-            }
-        return self._bound[scope]
+
+def _names_bound_in(scope: ast.AST) -> set[str]:
+    """Attributes and methods begin with a dot."""
+    nodes = Nodes(scope)
+    members = (*filter(_is_stored, nodes.of(ast.Attribute)), *nodes.of(ast.FunctionDef))
+    variables = {each.id for each in nodes.of(ast.Name) if _is_stored(each)}
+    return variables | {each.arg for each in nodes.of(ast.arg)} | {f".{last_name(each)}" for each in members}
+
+
+def _loads(scope: ast.AST) -> dict[str, list[ast.AST]]:
+    """The variables and attributes that it reads, by their last name."""
+    nodes, found = Nodes(scope), defaultdict[str, list[ast.AST]](list)
+    for node in filter(_is_loaded, (*nodes.of(ast.Name), *nodes.of(ast.Attribute))):
+        found[last_name(node)].append(node)
+    return found
 
 
 def _defined_by(statement: ast.stmt, path: Path) -> tuple[str | Path, ...]:
