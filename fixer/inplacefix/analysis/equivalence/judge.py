@@ -64,10 +64,10 @@ class Judge:
         self._refuters: dict[Route, int] = {}  # the later one has refused an edit, the sooner it is asked again
         self._hooks: dict[Mention, Hooks] = {}
 
-    def harmless_writes(self, paths: Collection[Path], progress: Advance | None) -> tuple[Write, ...]:
+    def harmless_writes(self, paths: Set[Path], progress: Advance | None) -> tuple[Write, ...]:
         harmful = {write_key(conflict.write) for conflict in self._conflicts}
         found: dict[WriteKey, Write] = {}
-        for write in self._routes.writes(progress):
+        for write in self._routes.writes(paths, progress):
             key = write_key(write)
             is_wanted = key not in harmful and (write.flag_at or write.at).path in paths
             if is_wanted:

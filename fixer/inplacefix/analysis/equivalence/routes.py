@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 from collections import Counter
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence, Set
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 from pathlib import Path
@@ -109,12 +109,13 @@ class Routes:
         self._started: dict[Entry, _FileRoutes] = {}
         self._dependants: dict[Path, list[FileResult]] = {}
 
-    def writes(self, progress: Advance | None) -> Iterator[Write]:
-        """All that any route makes."""
-        paths = [result.path for result in self._results if result.path not in self._surveyed]
+    def writes(self, wanted: Set[Path], progress: Advance | None) -> Iterator[Write]:
+        """All that are made by the routes which read these files."""
+        readers = [result.path for result in self._results if not wanted.isdisjoint(result.dependencies)]
+        paths = [path for path in readers if path not in self._surveyed]
         self._surveyed.update(zip(paths, survey_all(self._project, self._survey, paths, progress), strict=True))
-        for result in self._results:
-            yield from self._surveyed[result.path].writes.values()
+        for path in readers:
+            yield from self._surveyed[path].writes.values()
 
     def reaching(self, path: Path, change: Change) -> list[Route]:
         """The routes to replay. One with a new violation always counts, others within a budget.
