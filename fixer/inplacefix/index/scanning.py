@@ -52,6 +52,7 @@ class Mention(NamedTuple):
     is_attribute: bool | None = None
     own_class: str | None = None  # it is an attribute of `self` that this class sets itself
     within: tuple[str | Path, ...] = ()  # the names that its top-level statement defines, and its file if that runs it
+    is_of_local: bool = False  # what it replaces belongs to a function's own variable
 
     def __str__(self) -> str:
         return f"{self.path.name}:{self.line}" if self.line else self.path.name
@@ -79,21 +80,20 @@ class ScannedFile:
                 if type(node) in _NAMING and (named := reader.mention(node)):
                     self.names.setdefault(named[0], []).append(named[1]._replace(within=within))
                 if type(node) is ast.Call:
-                    for name in _patched_by(node):
-                        patching = Mention(path, node.lineno, Use.REPLACE, is_attribute=True)
-                        self.names.setdefault(name, []).append(patching._replace(within=within))
+                    for owner, name in _patched_by(node):
+                        self.names.setdefault(name, []).append(reader.replacement(node, owner)._replace(within=within))
                 if type(node) in (ast.Call, ast.Attribute) and last_name(node) in _MAY_MATTER:
                     self.ways += ((way, at._replace(within=within)) for way, at in reader.ways(node))
                     self.hooks += (site._replace(at=site.at._replace(within=within)) for site in reader.hook(node))
 
 
-def _patched_by(call: ast.Call) -> Iterator[str]:
+def _patched_by(call: ast.Call) -> Iterator[tuple[ast.expr | None, str]]:
     """The attributes that it may replace by name, as `setattr(F, "relu", spy)` or `patch("torch.relu")` does."""
     for owner, name in pairwise([None, *call.args] if last_name(call) not in ("getattr", "hasattr") else ()):
         if isinstance(text := constant(name), str):
             is_dotted = owner is None and last_name(call) == "patch"
             if is_dotted or (isinstance(owner, (ast.Name, ast.Attribute)) and getattr(owner, "id", "") != "self"):
-                yield text.rpartition(".")[2]
+                yield owner, text.rpartition(".")[2]
 
 
 class _Reader:
@@ -121,7 +121,7 @@ class _Reader:
                 is_plain = isinstance(value, ast.Constant) or (
                     is_plain and "Identity" not in ast.dump(self.parents[node])
                 )
-                return None if is_plain else (name, Mention(self._path, node.lineno, Use.REPLACE, is_attribute=True))
+                return None if is_plain else (name, self.replacement(node, owner))
             case ast.Name(id=name, ctx=ast.Load()) if not self._is_local(node, name):
                 own_class, is_attribute = None, False
             case ast.Attribute(value=owner, attr=name, ctx=ast.Load()):
@@ -132,6 +132,10 @@ class _Reader:
                 return None
         use = self._use(node)
         return (name, Mention(self._path, node.lineno, use, is_attribute, own_class)) if use else None
+
+    def replacement(self, node: ast.expr, owner: ast.expr | None) -> Mention:
+        is_of_local = owner is not None and self._is_local(node, root_name(owner))
+        return Mention(self._path, node.lineno, Use.REPLACE, is_attribute=True, is_of_local=is_of_local)
 
     def _use(self, node: ast.AST) -> Use | None:
         match parent := self.parents[node]:

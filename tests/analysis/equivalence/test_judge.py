@@ -59,3 +59,25 @@ def test_an_argument_stays_written_for_callers_that_are_not_known(project):
 def test_a_write_after_an_early_return_can_be_edited(project):
     forward = SAVED + "if not self.training:\n    return y\ny += 1\nreturn y"
     assert judged(project, forward, OUT_OF_PLACE).keeps_values
+
+
+@pytest.mark.parametrize(
+    ("other_arm", "is_apart"),
+    [
+        ("y, z = self.fc(x), self.fc(x)", True),
+        ("y, z = self.fc(x).chunk(2)", True),
+        ("y = z = self.fc(x)", False),
+        ("y = self.fc(x)\n    z = y[0]", False),
+        ("z = self.fc(x)\n    y, _ = z.chunk(2)", False),
+        ("y, z = x.chunk(2)", False),
+    ],
+)
+def test_the_tensors_that_another_arm_makes_are_told_apart(project, other_arm, is_apart):
+    forward = f"if x.is_sparse:\n    {other_arm}\nelse:\n    y, z = self.fc(x).tanh(), self.fc(x)\ny += 1\nreturn y * z"
+    assert judged(project, forward, OUT_OF_PLACE).keeps_values == is_apart
+
+
+@pytest.mark.parametrize(("use", "needs_a_tensor"), [("torch.norm(y)", True), ("x * y", False)])
+def test_what_may_be_a_number_is_copied_only_where_a_tensor_is_needed(project, use, needs_a_tensor):
+    forward = f"y = self.fc(x)\nif x.is_sparse:\n    y = 2.0\nreturn {use}"
+    assert judged(project, forward, (use, use.replace("y", "y.clone()"))).keeps_values == needs_a_tensor

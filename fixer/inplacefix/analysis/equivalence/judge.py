@@ -270,7 +270,10 @@ class Judge:
         """What is put in a layer's or a method's place from outside can do all that a hook can."""
         called = {name for change in changes.values() for name in change.attributes}
         replaced = frozenset(
-            name for name in called for mention in self._mentions.replacing(name) if not callers.was_followed(mention)
+            name
+            for name in called
+            for mention in self._mentions.replacing(name)
+            if not callers.was_followed(mention) and (not mention.is_of_local or callers.can_get_the_model(mention))
         )
         found = [Hooks(replaced, replaced, replaced)]
         for site in (site for site in self._mentions.hooks if site.is_in_loop or not callers.was_followed(site.at)):

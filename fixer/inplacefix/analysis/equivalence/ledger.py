@@ -144,6 +144,8 @@ class Ledger(Digests):
 
     def computed(self, frame: Frame, result: Tensor, op: Operation, slots: Slots, operands: list[Tensor]) -> None:
         super().computed(frame, result, op, slots, operands)
+        if operands and slots.get(0) is operands[0] and 0 in op.required_slots and not op.is_operator:
+            self.used_as_tensor(operands[0])  # so a copy in its place asks no more of it
         if op.name in self._replaced:
             self.escaped((operands, result))
 

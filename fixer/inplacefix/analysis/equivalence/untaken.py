@@ -240,6 +240,8 @@ class Walk(CallEffects):
                 return self.inherited(scope.receiver, function_of(scope.frame), name, args, kwargs)
             case ast.Attribute(value=owner, attr=name):
                 owners = self._owner(owner, scope)
+                if name == "chunk" and (pieces := self._chunks(owners, args, scope)):
+                    return [pieces]
                 if name.endswith("_hook"):
                     self.ledger.trail.blind.add((scope.frame.namespace.path, node.lineno, ""))
                     self.kept += tensors_among(owners)
@@ -251,6 +253,15 @@ class Walk(CallEffects):
                     else self.method(owners, private_name(name, scope.frame.class_name), args, kwargs)
                 )
         return self.call(self.evaluate(node.func, scope), args, kwargs)
+
+    def _chunks(self, owners: Options, args: list[Options], scope: WalkScope) -> tuple[Value, ...]:
+        """Those of a new tensor that nothing else holds are as good as tensors of their own."""
+        held = tensors_among([*self.kept, *scope.variables.values()])
+        is_private = all(isinstance(each, Tensor) and self.made.get(each) and each not in held for each in owners)
+        match args:
+            case [[int(count)], *_] if owners and is_private:
+                return tuple(Either.of(self.new("add", owners)) for _ in range(count))
+        return ()
 
 
 def _is_tensor(value: Value) -> bool:

@@ -43,7 +43,7 @@ _MAKE = words(
 _CONVERT = words("to type type_as float double half bfloat16 long int short byte char bool")
 _ALIAS = words("detach cpu cuda pin_memory unfold items values keys get pop copy")
 _MEASURE = words("item tolist nelement is_floating_point backward")
-_MOST_DEPTH, _MOST_CALLS, _MOST_DTYPES = 6, 30, 8
+_MOST_DEPTH, _MOST_CALLS, _MOST_DTYPES, _MOST_APART = 6, 30, 8, 24
 _ANY_CALLEE = Object()
 _CALLABLE = (Unbuilt, Function, Native)
 
@@ -87,16 +87,17 @@ class CallEffects(ABC):
         return [tensor for tensor, dtype in self.made.items() if dtype is None]
 
     def new(self, op: str, operands: Options, dtype: DTypeName | None = None) -> Options:
-        """Nothing else holds it, so one stands for all of its dtype."""
+        """Nothing else holds it. Past a limit, one stands for all of its dtype."""
         tensors = tensors_among(operands)
         if not tensors and not dtype:
             return []
         if op in dtypes.LOW_PRECISION:  # it has the dtype of its weights; and not being run, it tells nothing more
             tensors = [Tensor.make(0, Root(), Storage())]
         dtype = dtype or ("bool" if op == "eq" else self.ledger.result_dtype(op, tensors, False)) or "int64"
-        if len(self.made) > _MOST_DTYPES and dtype not in self.made.values():
+        if len(set(self.made.values())) > _MOST_DTYPES and dtype not in self.made.values():
             dtype = self.ledger.unknown_dtype("any")
-        return [tensor for tensor, known in self.made.items() if known == dtype] or [self._made(dtype, dtype)]
+        alike: Options = [tensor for tensor, known in self.made.items() if known == dtype]
+        return alike[-1:] if alike and len(self.made) > _MOST_APART else [self._made(dtype, dtype)]
 
     def _made(self, kind: DTypeName | None, dtype: DTypeName) -> Tensor:
         tensor = Tensor.make(

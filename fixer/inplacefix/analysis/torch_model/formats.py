@@ -15,7 +15,9 @@ _PLAIN_POINTWISE = words(
     bitwise_and bitwise_or bitwise_xor bitwise_not logical_and logical_or logical_xor logical_not maximum minimum"""
 )
 KEEP_STRIDES = _PLAIN_POINTWISE | words("addcmul addcdiv exp expm1 log log2 log10 log1p pow reciprocal rsqrt square")
-KEEP_DTYPE_UNDER_AUTOCAST = _PLAIN_POINTWISE | words("batch_norm masked_fill where cat mean max_pool2d avg_pool2d")
+KEEP_DTYPE_UNDER_AUTOCAST = _PLAIN_POINTWISE | words(
+    "clone batch_norm masked_fill where cat mean max_pool2d avg_pool2d"
+)
 GIVE_CONTIGUOUS = words("linear bmm softmax log_softmax embedding masked_fill tril triu cumsum")
 WIDEN_INTEGERS = words("cumsum cumprod")
 # Their result has the dtype of their first operand, where others promote.
