@@ -8,7 +8,7 @@ import copy
 import functools
 import math
 from collections import OrderedDict
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 
 import numpy as np
 import torch
@@ -325,6 +325,21 @@ def train_step(netG, netD, optimizer_G, optimizer_D, z):
 nets = nn.Linear(4, 4), nn.Linear(4, 1)
 train_step(*nets, *(torch.optim.SGD(net.parameters(), 0.1) for net in nets), torch.randn(4, 4))
 """,
+    "an output that is a dataclass and a dict": """
+@dataclass
+class Output(OrderedDict):
+    loss: object = None
+    scores: object = None
+
+    def __post_init__(self):
+        for field in fields(self):
+            if getattr(self, field.name) is not None:
+                self[field.name] = getattr(self, field.name)
+
+    def to_tuple(self):
+        return tuple(self[key] for key in self.keys())
+"""
+    + module("y = Output(scores=self.fc(x).sigmoid()).to_tuple()[0]\ny += 1  # write\nreturn y"),
     "optimizers passed in": """
 def train(encoder, decoder, opt_encoder, opt_decoder, x):
     code = encoder(x)

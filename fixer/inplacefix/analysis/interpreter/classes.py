@@ -183,6 +183,8 @@ class Instance(Object):
             return
         frame.observer.stored(frame, self, name, value)
         self.attributes[name] = value
+        if self.cls.is_record and isinstance(self.payload, dict) and self.cls.owner_of("__post_init__"):
+            self.payload[name] = value
 
     def has(self, frame: Frame, name: str) -> Value:
         found = name in self.attributes or self.cls.owner_of(name) is not None
@@ -333,6 +335,8 @@ def _initialise(frame: Frame, args: Args, kwargs: Kwargs) -> None:
             instance.payload = tuple(instance.attributes.values())
         if cls.container is not dict:
             instance.special(frame, "__post_init__")
+        elif cls.owner_of("__post_init__"):  # a model's output, whose items are the fields that are set
+            instance.payload = {name: value for name, value in instance.attributes.items() if value is not None}
     elif isinstance(instance.payload, dict):
         access.update(frame, instance.payload, *given[:1], **kwargs)
     elif cls.container and given:
