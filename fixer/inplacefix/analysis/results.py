@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 from enum import IntEnum
 from pathlib import Path
 
-from inplacefix.findings import Conflict, Evidence, Span, Write
+from inplacefix.findings import Conflict, Evidence, Form, Save, Span, Write
 
 WriteKey = tuple[Span, Span | None]
 STRENGTH = {evidence: rank for rank, evidence in enumerate(Evidence)}
@@ -94,24 +94,26 @@ def _merged(group: list[Conflict]) -> Conflict:
     )
     best = group[0]
     alike = [each for each in group if each.evidence is best.evidence and each.harm is best.harm]
-    saves = {
-        (save.at, save.operand, save.is_output, save.callers[-1:]): save
-        for each in reversed(alike)
-        for save in reversed(each.saves)
-    }
-    order = dict.fromkeys(
-        (save.at, save.operand, save.is_output, save.callers[-1:]) for each in alike for save in each.saves
-    )
+    # One step overwrites several networks, which may be of one class. Their calls beside the step tell them apart.
+    depth = len(best.write.callers) + 1 if best.write.form is Form.STEP else 0
+    saves: dict[object, Save] = {}
+    for save in (save for each in alike for save in each.saves):
+        saves.setdefault((save.at, save.operand, save.is_output, save.callers[:depth], save.callers[-1:]), save)
     subjects = []
     for subject in (subject for each in alike for subject in each.subjects):
         if subject not in subjects:
             subjects.append(subject)
     return replace(
         best,
-        saves=tuple(saves[key] for key in order)[:_MAX_SAVES],
+        saves=tuple(saves.values())[:_MAX_SAVES],
         subjects=tuple(subjects[:_MAX_SUBJECTS]),
         keys=tuple(dict.fromkeys(key for each in alike for key in each.keys)),
     )
+
+
+def way_to(write: Write) -> tuple[Span, ...]:
+    """What a script must have run to vouch for a write. A step in a helper is early or not for each of its callers."""
+    return (write.at, *write.callers[-1:]) if write.form is Form.STEP else (write.at,)
 
 
 def cleared_writes(results: Collection[FileResult]) -> frozenset[Span]:
@@ -173,7 +175,8 @@ def triage(results: Collection[FileResult], cleared: Collection[Span], avoided: 
         return replace(conflict, evidence=Evidence.ASSUMED) if is_weakened else conflict
 
     witnessed = [conflict for result in results for conflict in result.witnessed]
-    supposed = [weighed(each) for result in results for each in result.supposed if each.write.at not in cleared]
+    invented = (each for result in results for each in result.supposed)
+    supposed = [weighed(each) for each in invented if not all(span in cleared for span in way_to(each.write))]
     return sorted(
         merged((*witnessed, *supposed)), key=lambda each: (each.write.at, each.write.flag_at or each.write.at)
     )

@@ -8,7 +8,13 @@ from dataclasses import dataclass, field
 from enum import Enum, auto
 from pathlib import Path
 
-from inplacefix.analysis.detection.reach import calls_writer, leading_to_writes, writes_tensor
+from inplacefix.analysis.detection.reach import (
+    calls_writer,
+    hands_on_a_loss,
+    leading_to_writes,
+    runs_backward,
+    writes_tensor,
+)
 from inplacefix.analysis.interpreter.classes import Class
 from inplacefix.analysis.interpreter.core import Frame
 from inplacefix.analysis.interpreter.functions import Function, decorator_names
@@ -97,7 +103,7 @@ class _File:
                 continue
             is_call = isinstance(node, ast.Expr) and isinstance(node.value, ast.Call)
             does_work = is_call or isinstance(node, (ast.For, ast.While, ast.With, ast.AugAssign))
-            if is_main_guard(node) or self._runs_backward(node) or (does_work and not in_package):
+            if is_main_guard(node) or runs_backward(namespace, node) or (does_work and not in_package):
                 return True
         return namespace.path.suffix == ".ipynb"
 
@@ -106,7 +112,7 @@ class _File:
         takes_arguments = bool(node.args.args or node.args.posonlyargs or node.args.vararg or node.args.kwonlyargs)
         if not decorator_names(node).isdisjoint(_NEVER_CALLED_DIRECTLY):
             return
-        if self._runs_backward(node):
+        if self._trains(node, None):
             yield Entry(self._namespace.path, node.name, standing=Standing.TRAINS)
         elif takes_arguments and not is_helper and writes_tensor(self._namespace, node):
             standing = Standing.CALLED if self._is_used(node.name) else Standing.UNCALLED
@@ -127,7 +133,7 @@ class _File:
             if name == "__init__" or (name == "forward" and is_module):
                 continue
             is_called = name != "__call__" and self._is_used(name, "self.")
-            if name == "training_step" or (self._runs_backward(method.node) and name != "backward"):
+            if name == "training_step" or (self._trains(method.node, cls) and name != "backward"):
                 yield Entry(path, node.name, name, Standing.TRAINS)
             elif is_called or (name.endswith("__") and name != "__call__"):
                 continue
@@ -147,8 +153,14 @@ class _File:
         has_result = any(each.value for each in Nodes(function.node).of(ast.Return))
         return bool(required) and has_result and calls_writer(self._frame, function, cls)
 
-    def _runs_backward(self, node: ast.stmt | ast.expr) -> bool:
-        return any(node.lineno <= line <= (node.end_lineno or 0) for line in self._namespace.summary.backward_lines)
+    def _trains(self, node: ast.FunctionDef | ast.Lambda, cls: Class | None) -> bool:
+        if runs_backward(self._namespace, node):
+            return True
+        name = getattr(node, "name", "")
+        if "loss" not in " ".join(Nodes(node).names()).lower():
+            return False
+        function = cls.members.get(name) if cls else self._namespace.get(self._frame, name)
+        return isinstance(function, Function) and hands_on_a_loss(self._frame, function, cls)
 
     def _is_used(self, name: str, prefix: str = "") -> bool:
         """Code that this file calls is judged with the arguments that it gets there."""

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ast
+from collections.abc import Iterable, Iterator
 
 from inplacefix.analysis.interpreter.classes import Class
 from inplacefix.analysis.interpreter.core import Frame
@@ -23,17 +24,40 @@ def writes_tensor(namespace: SourceModule, node: ast.FunctionDef | ast.Lambda) -
 
 def calls_writer(frame: Frame, function: Function, cls: Class | None = None, depth: int = 3) -> bool:
     """Whether it calls one of the user's functions that writes, or such a method of `self`, directly or not."""
-    callees = (call.func for call in Nodes(function.node).of(ast.Call) if call.args or call.keywords)
-    for name, is_own in dict.fromkeys(
-        (last_name(each), type(each) is not ast.Name) for each in callees if _is_named(each)
-    ):
+    calls = (call for call in Nodes(function.node).of(ast.Call) if call.args or call.keywords)
+    return any(
+        writes_tensor(home, callee.node) or (depth and calls_writer(frame, callee, owner, depth - 1))
+        for callee, home, owner in _callees(frame, function, cls, calls)
+    )
+
+
+def hands_on_a_loss(frame: Frame, function: Function, cls: Class | None, depth: int = 2) -> bool:
+    """Whether it gives what it calls a loss to one of the user's functions that runs the backward, directly or not."""
+    calls = (call for call in Nodes(function.node).of(ast.Call) if any(map(_is_loss, (*call.args, *call.keywords))))
+    return any(
+        runs_backward(home, callee.node) or (depth and hands_on_a_loss(frame, callee, owner, depth - 1))
+        for callee, home, owner in _callees(frame, function, cls, calls)
+    )
+
+
+def runs_backward(namespace: SourceModule, node: ast.stmt | ast.expr) -> bool:
+    return any(node.lineno <= line <= (node.end_lineno or 0) for line in namespace.summary.backward_lines)
+
+
+def _is_loss(argument: ast.AST) -> bool:
+    return "loss" in last_name(argument.value if isinstance(argument, ast.keyword) else argument).lower()
+
+
+def _callees(
+    frame: Frame, function: Function, cls: Class | None, calls: Iterable[ast.Call]
+) -> Iterator[tuple[Function, SourceModule, Class | None]]:
+    """The user's functions among them, each with its file, and with `cls` if it is a method of `self`."""
+    named = ((last_name(call), type(call.func) is not ast.Name) for call in calls if _is_named(call.func))
+    for name, is_own in dict.fromkeys(named):
         owner = cls.owner_of(name) if cls and is_own else None
         callee = owner.members.get(name) if owner else None if is_own else function.namespace.get(frame, name)
-        if not (isinstance(callee, Function) and isinstance(home := callee.namespace, SourceModule) and home.is_users):
-            continue
-        if writes_tensor(home, callee.node) or (depth and calls_writer(frame, callee, owner and cls, depth - 1)):
-            return True
-    return False
+        if isinstance(callee, Function) and isinstance(home := callee.namespace, SourceModule) and home.is_users:
+            yield callee, home, owner and cls
 
 
 def _is_named(callee: ast.expr) -> bool:

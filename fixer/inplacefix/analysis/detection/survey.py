@@ -19,7 +19,7 @@ from inplacefix.analysis.interpreter.core import Namespace
 from inplacefix.analysis.interpreter.functions import Function
 from inplacefix.analysis.interpreter.makers import is_main_guard
 from inplacefix.analysis.interpreter.project import Project
-from inplacefix.analysis.results import AsRun, FileResult, internal_error, merged
+from inplacefix.analysis.results import AsRun, FileResult, internal_error, merged, way_to
 from inplacefix.analysis.torch_model.tape import Tape
 from inplacefix.analysis.torch_model.tensor import Mutation, node_at
 from inplacefix.findings import Conflict, Harm, Span
@@ -197,7 +197,7 @@ def _gets_gradient(mutation: Mutation) -> bool:
 
 
 def _writes(tape: Tape) -> set[Span]:
-    return {write.at for each in tape.mutations if (write := locating.write_of(each))}
+    return {span for each in tape.mutations if (write := locating.write_of(each)) for span in way_to(write)}
 
 
 def _calls(tape: Tape) -> set[Span]:
