@@ -186,6 +186,33 @@ def test_a_loop_that_lacks_a_package_has_its_choices_run_on_stand_ins(project, c
     assert {(each["verdict"], "absent" in each["reason"]) for each in finding["choices"]} == {("verified", True)}
 
 
+def test_gradients_on_stand_ins_pass_through_a_starred_unpacking(project, cli):
+    text = """\
+import torch
+class Agent:
+    def __init__(self, actor, critic, twin):
+        self.actor, self.critic, self.twin = actor, critic, twin
+        self.opt_a, self.opt_c, self.opt_t = (torch.optim.SGD(each.parameters()) for each in (actor, critic, twin))
+    def update(self, x, has_twin=True):
+        action, mean, spread, entropy, *_ = self.actor(x)
+        policy = (self.critic(action) + self.twin(action)).mean()
+        self.opt_c.zero_grad()
+        self.critic(x).square().mean().backward()
+        self.opt_c.step()
+        if has_twin:
+            self.opt_t.zero_grad()
+            self.twin(x).square().mean().backward()
+            self.opt_t.step()
+        self.opt_a.zero_grad()
+        policy.backward()
+        self.opt_a.step()
+"""
+    first, _ = cli("apply", ".", "--format", "json", cwd=project({"agent.py": text})).json["findings"]
+    choices = {each["name"]: each for each in first["choices"]}
+    assert (choices["step-later"]["verdict"], choices["forward-again"]["verdict"]) == ("unverified", "verified")
+    assert "another write keeps the program failing" in choices["step-later"]["reason"]
+
+
 def test_json_lists_the_choices_of_a_smoke_test(project, cli):
     folder = project({"main.py": program(ONE_SAMPLE)})
     result = cli("apply", ".", "--format", "json", cwd=folder)
@@ -242,6 +269,112 @@ def test_the_clipping_of_weights_stays_behind_a_step_that_is_moved(project):
     text = program(GAN, GAN.broken.replace("opt_d.step()", "opt_d.step()" + clipping))
     repair_statically(folder := project({"main.py": text}), choose=["step-later"])
     assert_trains_alike((folder / "main.py").read_text(), program(GAN, GAN.choices["step-later"] + clipping))
+
+
+TWINS = """\
+class Critic(nn.Sequential):
+    def __init__(self):
+        super().__init__(*net(3, 1))
+    def score(self, x):
+        return self[2](self[1](self[0](x)))
+    def forward(self, x):
+        return self.score(x)
+G, D, E = net(3, 3), Critic(), Critic()
+opt_g = torch.optim.SGD(G.parameters(), lr=0.3)
+opt_d = torch.optim.SGD([*D.parameters(), *E.parameters()], lr=0.3)"""
+
+
+@pytest.mark.parametrize("choice", ["swap-updates", "old-weights"])
+def test_twin_critics_of_one_class_are_both_seen_to_be_stepped(project, choice):
+    body = """
+    value = (D(x) + E(x)).square().mean()
+    policy = (D(G(x)) * E(G(x))).mean()
+    opt_d.zero_grad()
+    value.backward()
+    opt_d.step()
+    opt_g.zero_grad()
+    policy.backward()
+    opt_g.step()"""
+    reference = """
+    for_g = slopes((D(G(x)) * E(G(x))).mean(), G)
+    give(opt_d, slopes((D(x) + E(x)).square().mean(), nn.ModuleList([D, E]))), give(opt_g, for_g)"""
+    repair_statically(folder := project({"main.py": program(loop := Loop(TWINS, body, {}))}), choose=[choice])
+    assert_trains_alike((folder / "main.py").read_text(), program(loop, reference))
+
+
+def test_updates_are_swapped_with_their_clipping_and_their_branches(project):
+    body = """
+    action = G(x)
+    first = D(action).square().mean()
+    second = E(action).square().mean()
+    policy = (D(action) * E(action)).mean()
+    opt_d.zero_grad()
+    first.backward(retain_graph=True)
+    norm = nn.utils.clip_grad_norm_(D.parameters(), 99.0)
+    opt_d.step()
+    if epoch >= 0:
+        opt_e.zero_grad()
+        second.backward(retain_graph=True)
+        opt_e.step()
+    opt_g.zero_grad()
+    policy.backward()
+    opt_g.step()"""
+    reference = """
+    for_g = slopes((D(G(x)) * E(G(x))).mean(), G)
+    give(opt_d, slopes(D(G(x)).square().mean(), D)), give(opt_e, slopes(E(G(x)).square().mean(), E))
+    give(opt_g, for_g)"""
+    loop = Loop(GAN.setup + "\nE = net(3, 1)\nopt_e = torch.optim.SGD(E.parameters(), lr=0.3)", body, {})
+    repair_statically(folder := project({"main.py": program(loop)}), choose=["swap-updates"])
+    assert_trains_alike((folder / "main.py").read_text(), program(loop, reference))
+
+
+def test_updates_are_not_swapped_if_the_earlier_loss_needs_the_later_weights(project):
+    body = """
+    score = D(G(x))
+    opt_g.zero_grad()
+    score.mean().backward(retain_graph=True)
+    opt_g.step()
+    opt_d.zero_grad()
+    score.square().mean().backward()
+    opt_d.step()"""
+    [finding] = repair_statically(project({"main.py": program(GAN, body)})).findings
+    assert "swap-updates" not in [each.name for each in finding.choices]
+
+
+AGENTS = {
+    "base.py": """\
+class Agent:
+    def optimize(self, optimizer, loss):
+        optimizer.zero_grad()
+        loss.backward()
+        optimizer.step()
+""",
+    "agents.py": """\
+import torch
+from torch import nn
+from base import Agent
+class Regression(Agent):
+    def __init__(self):
+        self.actor, self.critic = nn.Linear(3, 3), nn.Linear(3, 1)
+        self.opt_a, self.opt_c = torch.optim.SGD(self.actor.parameters()), torch.optim.SGD(self.critic.parameters())
+    def learn(self, x):
+        loss = self.critic(x).square().mean()
+        self.optimize(self.opt_c, loss)
+class ActorCritic(Regression):
+    def learn(self, x):
+        value_loss, policy_loss = self.critic(x).square().mean(), self.critic(self.actor(x)).mean()
+        self.optimize(self.opt_c, value_loss)
+        self.optimize(self.opt_a, policy_loss)
+""",
+    "main.py": "import torch\nfrom agents import Regression\nRegression().learn(torch.ones(2, 3))\n",
+}
+
+
+def test_an_inherited_helpers_step_is_judged_for_each_of_its_callers(project):
+    [finding] = repair_statically(folder := project(AGENTS), choose=["forward-again"]).findings
+    assert (finding.write.at.path.name, finding.write.callers[-1].line) == ("base.py", 14)
+    (folder / "main.py").write_text(AGENTS["main.py"].replace("Regression", "ActorCritic"))
+    assert run(folder).status == 0
 
 
 def test_a_scaled_step_is_not_moved_across_an_update_of_the_scale(project):

@@ -79,8 +79,7 @@ GAN = Loop(
         "forward-again": """
     give(opt_d, slopes(D(G(x)).mean() - D(x).mean(), D))
     give(opt_g, slopes(-D(G(x)).exp().mean(), G))""",
-        "step-later": _AT_OLD_WEIGHTS,
-        "old-weights": _AT_OLD_WEIGHTS,
+        **dict.fromkeys(["step-later", "swap-updates", "old-weights"], _AT_OLD_WEIGHTS),
         "merge-losses": """
     score = D(G(x))
     for_d, for_g = slopes(score.mean() - D(x).mean() - score.exp().mean(), D), slopes(-score.exp().mean(), G)

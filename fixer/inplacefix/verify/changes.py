@@ -35,6 +35,12 @@ def moves_a_statement(file: SourceFile) -> bool:
     return any(text in removed for _, added in differences for _, text in added)
 
 
+def was_only_passed(file: SourceFile, line: int) -> bool:
+    """Of two blocks that change places, the comparison may take the one that stayed for the one that moved."""
+    stayed = file.line_text(line) == file.original.line_text(file.original_line(line))
+    return stayed and not file.is_configuration and moves_a_statement(file)
+
+
 def deciding_branches(file: SourceFile) -> dict[int, int]:
     """The statements under an `if` that decide whether an edit leaves the training as it is, each with its `if`.
 

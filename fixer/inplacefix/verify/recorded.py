@@ -20,6 +20,7 @@ from inplacefix.verify.changes import (
     edited_statements,
     moves_a_statement,
     statement_at,
+    was_only_passed,
 )
 from inplacefix.verify.choices import changes_first_step, measured_effect, untrained
 from inplacefix.verify.comparison import Comparison, compare
@@ -257,7 +258,11 @@ class RecordedTrial(ABC):
         """The numbers agree as far as both runs go."""
         edited = {(path, line) for path, file in patched.changed.items() for line in edited_statements(file)}
         missed = {(path, line) for path, line in edited if (path.resolve(), line) not in run.ran}
-        unrun = frozenset((path, patched.changed[path].original_line(line)) for path, line in missed)
+        unrun = frozenset(
+            (path, file.original_line(line))
+            for path, line in missed
+            if not was_only_passed(file := patched.changed[path], line)
+        )
         training = Training(self.subject, run.device, run.losses)
         if reference.tests:
             before, after = self._record(self.workspace, Mode.AS_IS), self._record(patched, Mode.PLAIN)

@@ -81,7 +81,8 @@ def swap_updates(site: WriteSite, schedule: Schedule) -> Iterator[Proposal]:
     is_helper = site.at.scope != schedule.block[schedule.write].scope
     around = [site.at.scope] if is_helper else earlier
     calls = [each for part in around for each in part.walk() if isinstance(each.node, ast.Call)]
-    own = [each for each in calls if names.callee(each.node) in gradient_cuts.BACKWARDS and each.start < site.at.start]
+    backwards = [each for each in calls if names.callee(each.node) in gradient_cuts.BACKWARDS]
+    own = [each for each in backwards if each.start < site.at.start]
     if not (crossed and own and site.op == "step" and gradient_cuts.may_cut(site)):
         return
     ours, theirs = stepped_by(site.at), next_optimizer(call)
@@ -92,11 +93,17 @@ def swap_updates(site: WriteSite, schedule: Schedule) -> Iterator[Proposal]:
     own.sort(key=lambda each: each.start)
     first, later = schedule.block[schedule.write] if is_helper else own[-1].statement, schedule.block[schedule.backward]
     spoilt = {names.dotted(getattr(frame.node, "func", None)) for save in site.saves for frame in save.frames}
-    shared = Flow(site, first).networks() & Flow(site, later if is_helper else call.statement).networks() - spoilt
+    flow = Flow(site, later if is_helper else call.statement)
+    shared = Flow(site, first).networks() & flow.networks() - spoilt
     keeps_graph = any(each.text == "True" for backward in own for each in names.keyword(backward, "retain_graph"))
-    if any(keeps_graph or _has_weights(name, call) for name in shared):
-        return  # the later step would spoil the earlier backward in its turn
-    change = list(edits.move(earlier, crossed[-1], after=True) or [None])
+    # The later step would spoil the earlier backward in its turn, unless that can stop short of these networks.
+    at_risk = {name for name in shared if keeps_graph or _has_weights(name, call)}
+    stops = [next(gradient_cuts.restrictions(each), None) for each in backwards if at_risk]
+    can_stop = not is_helper and all(stops) and all(map(feeds_one_optimizer, backwards))
+    if at_risk and not (can_stop and at_risk <= flow.upstream_networks()):
+        return
+    within = [edit for each in stops if each for edit in each.edits]
+    change = list(edits.move(earlier, crossed[-1], after=True, within=within) or [None])
     cleared = {_text(names.receiver(each)) for each in calls if _is_zeroing(each) and each.start < site.at.start}
     steps = (stepped_by(each) for each in calls if names.callee(each.node) == "step" and "sched" not in each.text)
     if not set(map(_text, steps)) <= cleared:

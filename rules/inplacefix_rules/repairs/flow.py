@@ -79,7 +79,11 @@ class Flow:
     def may_be_cut(self) -> bool:
         """A guess. A cut behind a critic would take its signal from the actor or generator that feeds it."""
         others = self.other_networks()
-        return bool(others) and others.isdisjoint(self._networks_behind(self.makers))
+        return bool(others) and others.isdisjoint(self.upstream_networks())
+
+    def upstream_networks(self) -> set[str]:
+        """A guess at the models whose results go into the stale forward."""
+        return self._networks_behind(self.makers)
 
     def _networks_behind(self, ends: list[Line]) -> set[str]:
         needed: set[str] = set()

@@ -6,13 +6,21 @@ import ast
 from collections.abc import Iterator, Sequence
 
 from inplacefix_rules.repairs.flow import read_first, stored_in
-from inplacefix_rules.repairs.schedule import Schedule, calls_behind, calls_in, jumps, stepped_by, writes_weights
+from inplacefix_rules.repairs.schedule import (
+    PREPARES_A_STEP,
+    Schedule,
+    calls_behind,
+    calls_in,
+    jumps,
+    stepped_by,
+    writes_weights,
+)
 from inplacefix_rules.site import Candidate, Kind, WriteSite
 from inplacefix_rules.syntax import edits, names
 from inplacefix_rules.syntax.place import Place, quoted
 
 _BEFORE_BACKWARD = frozenset({"zero_grad"})
-_AFTER_BACKWARD = frozenset({"step", "update", "zero_grad", "unscale_", "clip_grad_norm_", "clip_grad_value_"})
+_AFTER_BACKWARD = PREPARES_A_STEP | {"step", "update", "zero_grad"}
 _LOGGING = names.words("print format item info debug log write append add_scalar len str round float mean time")
 
 
@@ -101,9 +109,12 @@ def _heading(statement: Place) -> str:
 
 
 def _only(statement: Place, calls: frozenset[str]) -> bool:
-    """One of these calls, or a loop that makes it for each of several optimizers."""
-    if isinstance(statement.node, ast.For):
-        return all(_only(statement.at(each), calls - {""}) for each in statement.node.body)
+    """One of these calls, or a loop or a branch of them. Clipping may keep the norm that it returns."""
+    match statement.node:
+        case ast.For(body=body, orelse=orelse) | ast.If(body=body, orelse=orelse):
+            return all(_only(statement.at(each), calls - {""}) for each in (*body, *orelse))
+        case ast.Assign(value=value):
+            return names.callee(value) in calls & PREPARES_A_STEP
     return isinstance(statement.node, ast.Expr) and names.callee(statement.node.value) in calls
 
 

@@ -164,21 +164,24 @@ def _nest_one_line_body(statements: Sequence[Place], header: str) -> Edits | Non
     return (splice(first, colon, first.start, eol + outer + step + header + eol + outer + step + step),)
 
 
-def move(statements: Sequence[Place], anchor: Place, *, after: bool) -> Edits | None:
-    """Move consecutive statements, with their comments, next to a sibling."""
+def move(statements: Sequence[Place], anchor: Place, *, after: bool, within: Sequence[Edit] = ()) -> Edits | None:
+    """Move consecutive statements, with their comments, next to a sibling. They take the edits `within` along."""
     first, last = statements[0], statements[-1]
     end, anchor_end = line_end(last), line_end(anchor)
     if end is None or anchor_end is None or indentation(first) is None or indentation(anchor) is None:
         return None
     text, eol = first.source.text, newline(first)
     start = _start_with_comments(first)
+    moved = text[start:end]
+    for edit in sorted(within, key=lambda each: -each.start):
+        moved = moved[: edit.start - start] + edit.text + moved[edit.end - start :]
     if after:
         line_break = NEWLINE.match(text, end)
         removal = splice(first, start, line_break.end() if line_break else end, "")
-        return removal, splice(first, anchor_end, anchor_end, eol + text[start:end])
+        return removal, splice(first, anchor_end, anchor_end, eol + moved)
     target = _start_with_comments(anchor)
     previous_end = start - (2 if text[start - 2 : start] == "\r\n" else 1)
-    return splice(first, target, target, text[start:end] + eol), splice(first, previous_end, end, "")
+    return splice(first, target, target, moved + eol), splice(first, previous_end, end, "")
 
 
 def remove(statement: Place) -> Edit | None:

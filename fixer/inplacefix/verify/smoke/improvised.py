@@ -78,6 +78,8 @@ class ImprovisedTrial(RecordedTrial):
         new = [each.mistake for each in after if each.mistake and each not in before]
         if new and outcome.verdict is not Verdict.REJECTED:
             outcome = Outcome(Verdict.REJECTED, f"with the edit it stops with {new[0]}")
+        if left and outcome.verdict is Verdict.VERIFIED:  # a made-up value may have cut the way to that weight
+            outcome = Outcome(Verdict.UNVERIFIED, "it removes this fault, but leaves another write as it is")
         if self._wired and outcome.verdict is Verdict.REJECTED:  # the guess may be at fault
             outcome = Outcome(Verdict.UNVERIFIED, outcome.reason)
         return replace(outcome, reason="; ".join(filter(None, (outcome.reason, _stand_ins(after, self._wired)))))

@@ -92,12 +92,14 @@ class Improviser:
         return otherwise
 
     def unpack(self, value: Any, pattern: Any) -> Any:
-        """`pattern` has the nesting of the targets, with None for each name."""
-        if pattern is None:
+        """`pattern` has the nesting of the targets, with None for each name and "*" for a starred one."""
+        if pattern in (None, "*"):
             return value
         parts: list[Any] = []
         with contextlib.suppress(Exception):
-            parts = list(itertools.islice(value, len(pattern) + 1))
+            parts = list(itertools.islice(value, _MOST_ITEMS if "*" in pattern else len(pattern) + 1))
+        if "*" in pattern and len(parts) + 1 >= len(pattern):
+            return parts
         if len(parts) != len(pattern):
             parts = [self._instead("", [value]) for _ in pattern]
         return [self.unpack(*pair) for pair in zip(parts, pattern)]

@@ -211,7 +211,7 @@ def _bound_by(statement: ast.stmt) -> list[str]:
 
 def _pattern(target: ast.AST) -> Any:
     parts = getattr(target, "elts", None)
-    return None if parts is None or any(isinstance(each, ast.Starred) for each in parts) else [*map(_pattern, parts)]
+    return "*" if isinstance(target, ast.Starred) else None if parts is None else [*map(_pattern, parts)]
 
 
 def _index(node: ast.Subscript) -> ast.expr:
