@@ -99,6 +99,25 @@ PROGRAMS = {
         "class Objective:\n    def compute(self, model, batch):\n        return halve(model(**batch).exp()).mean()\n",
         "Objective().compute(nn.Linear(4, 4), {'input': torch.rand(3, 4)}).backward()",
     ),
+    "a similarity for each pair": (
+        "def cosine(x):\n    x = x * 1\n    x /= x.norm(dim=1, keepdim=True)  # write\n    return x @ x.T\n",
+        "cosine(torch.rand(3, 4, requires_grad=True)).sum().backward()",
+    ),
+    "a loss for each sample": (
+        "def entropy(z):\n    p = z.softmax(1)\n    p += 1e-8  # write\n    return -(p * p.log()).sum(dim=1)\n",
+        "entropy(torch.rand(3, 4, requires_grad=True)).sum().backward()",
+    ),
+    "prepared data with its statistic": (
+        "def scaled(x):\n    size = x.norm(dim=0)\n    x /= size\n    return x, size\n",
+        "scaled(torch.rand(3, 4))",
+    ),
+    "a layer with a backward of the project's own": (
+        "class Spike(torch.autograd.Function):\n    @staticmethod\n    def forward(ctx, v):\n        return v.round()\n"
+        "    @staticmethod\n    def backward(ctx, grad):\n        return grad\n\n"
+        "class Fire(nn.Module):\n    def forward(self, v):\n        z = Spike.apply(v).exp()\n"
+        "        z += 1  # write\n        return z\n",
+        "Fire()(torch.rand(3, 4, requires_grad=True)).sum().backward()",
+    ),
     "hooks on a deep tree": (
         "def attach(layer):\n    for child in layer.children():\n        attach(child)\n"
         "    if not list(layer.children()):\n        layer.register_full_backward_hook(print)\n\n"

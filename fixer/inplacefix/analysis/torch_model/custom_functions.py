@@ -14,7 +14,7 @@ from inplacefix.analysis.torch_model import views
 from inplacefix.analysis.torch_model.observer import observer_of
 from inplacefix.analysis.torch_model.opaque import tensor_of
 from inplacefix.analysis.torch_model.tape import Switch, tape_of
-from inplacefix.analysis.torch_model.tensor import Root, Tensor, fresh
+from inplacefix.analysis.torch_model.tensor import Grad, Root, Tensor, fresh
 from inplacefix.analysis.torch_model.writes import connect
 from inplacefix.findings import Harm
 
@@ -50,6 +50,8 @@ class _Apply(Object):
         assert isinstance(cls, Class)
         inputs = [tensor for value in given if (tensor := tensor_of(value, is_sure=False))]
         root, context = connect(frame, inputs), _Context(frame)
+        if root.grad is Grad.EXPECTED and cls.owner_of("backward"):  # which no one writes for plain data
+            root.grad = Grad.CERTAIN
         if cls.owner_of("setup_context"):
             result = _run(frame, cls, "forward", given, kwargs)
             _run(frame, cls, "setup_context", (context, tuple(given), result), {})
