@@ -150,6 +150,20 @@ def test_the_finder_agrees_with_torch(project, name):
     assert {each.write.at.line for each in conflicts(project({"model.py": text}))} == marked
 
 
+def test_a_script_that_only_prints_a_loss_does_not_clear_it(project):
+    script = "\nif __name__ == '__main__':\n    print(Net()(torch.rand(3, 4)))\n"
+    loss = net("p = x.sigmoid()\np *= 0.5\nreturn p.mean()").replace("nn.Linear(4, 4)", "None")
+    assert len(conflicts(project({"loss.py": HEAD + loss + script}))) == 1
+
+
+@pytest.mark.parametrize("call", ["self.graph(x)", "self.rnn(x)[0]"])
+def test_a_layer_makes_a_tensor_of_a_librarys_batch(project, call):
+    model = net(f"y = {call}.relu()\ny *= 0.5\nreturn y", "self.graph, self.rnn = graphs.Conv(4), nn.LSTM(4, 4)")
+    script = "\nNet()(graphs.Data('cora').x).sum().backward()\n"
+    [conflict] = conflicts(project({"train.py": "import graphs\n" + HEAD + model + script}))
+    assert conflict.backward_at
+
+
 def test_a_second_call_is_no_fault_where_the_project_makes_one(project):
     options = "import argparse\nargparse.ArgumentParser().parse_args()\n"
     folder = project({"train.py": HEAD + PROGRAMS["refilled buffer"][0] + options + ONCE})

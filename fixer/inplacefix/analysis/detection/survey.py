@@ -161,7 +161,8 @@ class Survey:
             return  # a package's self-test
         is_followed = tape.backwards and not (tape.unfollowed or done.raised or done.state.exhausted)
         with_gradient = AsRun.HARMLESS if is_followed else AsRun.UNSURE
-        states = {(node_at(each.place), _gets_gradient(each)): each for each in tape.mutations}
+        checks_shapes = not (tape.backwards or tape.infers)  # on plain data, which says nothing about training
+        states = {(node_at(each.place), checks_shapes or _gets_gradient(each)): each for each in tape.mutations}
         found = [
             (write.at, with_gradient if gets_gradient else AsRun.NO_GRADIENT)
             for (_, gets_gradient), mutation in states.items()

@@ -130,7 +130,7 @@ def _states(frame: Frame, args: Args, kwargs: Kwargs, is_pair: bool) -> list[Ten
 
 def _recurrent(frame: Frame, module: Module, args: Args, kwargs: Kwargs) -> Value:
     given = argument(args, kwargs, 0, "input")
-    sequence = tensor_of(given, is_sure=False)
+    sequence = given.as_tensor(is_sure=False) if type(given) is Opaque else tensor_of(given, is_sure=False)
     if sequence is None:
         return Opaque(module.key).pass_through(frame, args, kwargs)
     op = next(cls.name for cls in module.cls.mro if cls.name in ("RNN", "GRU", "LSTM")).lower()

@@ -272,6 +272,8 @@ class Opaque(Unknown, Carrier):
         inputs = list(tensors_in((args, kwargs), 3))
         if self.parent and self.is_data:
             inputs.append(self.parent.as_tensor(is_sure=False))
+        elif not inputs and tape_of(frame).module and isinstance(self.holder, ModuleBase):  # a library's batch
+            inputs = [each.as_tensor(is_sure=False) for each in args[:1] if type(each) is Opaque and each.origin]
         if not self.origin.startswith("torch."):
             given = (*args, *kwargs.values())
             tape_of(frame).lends_module |= any(isinstance(each, ModuleBase) for each in given)
