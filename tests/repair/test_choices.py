@@ -305,8 +305,7 @@ def test_twin_critics_of_one_class_are_both_seen_to_be_stepped(project, choice):
 def test_updates_are_swapped_with_their_clipping_and_their_branches(project):
     body = """
     action = G(x)
-    first = D(action).square().mean()
-    second = E(action).square().mean()
+    first, second = D(action).square().mean(), E(action).square().mean()
     policy = (D(action) * E(action)).mean()
     opt_d.zero_grad()
     first.backward(retain_graph=True)
@@ -326,6 +325,15 @@ def test_updates_are_swapped_with_their_clipping_and_their_branches(project):
     loop = Loop(GAN.setup + "\nE = net(3, 1)\nopt_e = torch.optim.SGD(E.parameters(), lr=0.3)", body, {})
     repair_statically(folder := project({"main.py": program(loop)}), choose=["swap-updates"])
     assert_trains_alike((folder / "main.py").read_text(), program(loop, reference))
+
+
+def test_a_swap_says_that_a_later_forward_no_longer_sees_the_step(project):
+    body = ACTOR_CRITIC.broken.replace("    opt_g.zero", "    bonus = D(2 * x).detach()\n    opt_g.zero")
+    text = program(ACTOR_CRITIC, body.replace("G(x) * advantage", "G(x) * (advantage + bonus)"))
+    [finding] = repair_statically(folder := project({"main.py": text}), choose=["swap-updates"]).findings
+    reference = ACTOR_CRITIC.choices["swap-updates"].replace("G(x) * advantage", "G(x) * (advantage + D(2 * x))")
+    assert "sees its old weights too" in finding.chosen.effect
+    assert_trains_alike((folder / "main.py").read_text(), program(ACTOR_CRITIC, reference))
 
 
 def test_updates_are_not_swapped_if_the_earlier_loss_needs_the_later_weights(project):

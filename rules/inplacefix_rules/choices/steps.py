@@ -14,6 +14,7 @@ from inplacefix_rules.repairs.schedule import (
     calls_behind,
     calls_in,
     feeds_one_optimizer,
+    networks_of,
     next_optimizer,
     share_weights,
     stepped_by,
@@ -93,6 +94,8 @@ def swap_updates(site: WriteSite, schedule: Schedule) -> Iterator[Proposal]:
     own.sort(key=lambda each: each.start)
     first, later = schedule.block[schedule.write] if is_helper else own[-1].statement, schedule.block[schedule.backward]
     spoilt = {names.dotted(getattr(frame.node, "func", None)) for save in site.saves for frame in save.frames}
+    steps = [stepped_by(each) for each in calls if names.callee(each.node) == "step" and "sched" not in each.text]
+    spoilt |= {name[:-1] for each in steps if each for name in networks_of(each)}
     flow = Flow(site, later if is_helper else call.statement)
     shared = Flow(site, first).networks() & flow.networks() - spoilt
     keeps_graph = any(each.text == "True" for backward in own for each in names.keyword(backward, "retain_graph"))
@@ -105,15 +108,19 @@ def swap_updates(site: WriteSite, schedule: Schedule) -> Iterator[Proposal]:
     within = [edit for each in stops if each for edit in each.edits]
     change = list(edits.move(earlier, crossed[-1], after=True, within=within) or [None])
     cleared = {_text(names.receiver(each)) for each in calls if _is_zeroing(each) and each.start < site.at.start}
-    steps = (stepped_by(each) for each in calls if names.callee(each.node) == "step" and "sched" not in each.text)
     if not set(map(_text, steps)) <= cleared:
         restriction = not is_helper and next(gradient_cuts.restrictions(call), None)
         change += restriction.edits if restriction else [None]
     if keeps_graph and not names.keyword(call, "retain_graph"):
         change.append(None if is_helper else edits.add_argument(call, "retain_graph=True"))
+    passes_more = any(
+        calls_in(each) - {"zero_grad", "step", *gradient_cuts.BACKWARDS} for each in crossed if each != later
+    )
+    passes_more |= writes_weights(later)
     effect = (
         "Each loss trains only the weights of its own optimizer, and the later one now goes first, so that both take "
-        "their gradients at the weights that the forward used."
+        "their gradients at the weights that the forward used"
+        f"{'; any forward or target update that the moved step passes sees its old weights too' * passes_more}."
     )
     if all(change):
         title = f"Move the update with {quoted(site.at.text)} below the one with {quoted(call.text)}"

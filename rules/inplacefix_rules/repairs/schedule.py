@@ -97,11 +97,12 @@ def stepped_by(statement: Place) -> Place | None:
 
 def share_weights(one: Place, other: Place) -> bool:
     """Whether the file builds two optimizers from the parameters of the same network, or of a part of it."""
-    ours, theirs = _networks_of(one), _networks_of(other)
+    ours, theirs = networks_of(one), networks_of(other)
     return one.text != other.text and any(a.startswith(b) or b.startswith(a) for a in ours for b in theirs)
 
 
-def _networks_of(optimizer: Place) -> set[str]:
+def networks_of(optimizer: Place) -> set[str]:
+    """Those that its file builds it from, each with a dot at the end."""
     built = (node for node in optimizer.source.parents if isinstance(node, ast.Assign))
     values = (node.value for node in built if names.dotted(node.targets[0]) == optimizer.text)
     given = (name for value in values for name in names.names_in(value, ast.Load))

@@ -6,7 +6,9 @@ from inplacefix.findings import TextEdit, Verdict
 from inplacefix.pipeline.check import analyse
 from inplacefix.pipeline.options import Options
 from inplacefix.sources.workspace import Workspace
+from inplacefix.verify.smoke.improvised import ImprovisedTrial
 from inplacefix.verify.smoke.session import SmokeSession
+from inplacefix.verify.smoke.wiring import wiring
 from inplacefix.verify.trial import RunOptions
 from tests.runner.forked import PYTHON
 
@@ -94,6 +96,36 @@ def test_networks_that_are_built_elsewhere_get_stand_ins_and_the_guess_is_told(p
     [finding] = result.json["findings"]
     assert (finding["verdict"], finding["applied"]) == ("verified", True)
     assert "stand-in networks" in finding["reason"] and "`critic_optimizer` steps `critic`" in finding["reason"]
+
+
+LEARNER = """\
+import torch
+class Learner:
+    def __init__(self, build):
+        self.actor, self.critic = build("actor"), build("critic")
+        self.actor_optim = torch.optim.Adam(self.actor.parameters())
+        self.critic_optim = torch.optim.Adam(self.critic.parameters())
+    def update(self, state):
+        loss = self.actor(state).mean() + self.critic(state).square().mean()
+        self.critic_optim.zero_grad()
+        loss.backward(retain_graph=True)
+        self.critic_optim.step()
+        self.actor_optim.zero_grad()
+        loss.backward()
+        self.actor_optim.step()
+"""
+
+
+def test_a_constructors_optimizers_do_not_take_the_stand_in_networks(project):
+    workspace = Workspace.discover([project({"learner.py": LEARNER})])
+    conflicts = analyse(workspace, Options(cache=False)).conflicts
+    restricted = LEARNER.replace("loss.backward()", "loss.backward(inputs=list(self.actor.parameters()))")
+    edited = workspace.with_edits([TextEdit(workspace.root / "learner.py", 0, len(LEARNER), restricted)])
+    with SmokeSession(workspace, RunOptions(python=PYTHON, device="cpu")) as session:
+        step = conflicts[0].write.at
+        trial = ImprovisedTrial(session._bench, [step], conflicts, wiring(workspace, step, conflicts))
+        outcome = trial.attempt_choice(edited, 0, False)
+    assert (outcome.verdict, outcome.differs) == (Verdict.VERIFIED, False)
 
 
 @pytest.fixture(scope="module")

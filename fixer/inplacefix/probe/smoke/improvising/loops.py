@@ -102,6 +102,8 @@ class LoopRun(Improviser):
                 [] if is_made_up else ways, [owner, *args[:1]] if is_made_up else operands[:1], kwargs
             )
         if _builds_optimizer(callee, operands):
+            if self.parts:  # their weights have an optimizer, and a second one would seem never to step them
+                return torch.optim.SGD([new_weight()], lr=0.1)
             ways = [
                 *([] if is_made_up or holds_made_up(operands[1:]) else ways),
                 lambda: self._optimizer(operands[is_made_up:]),
