@@ -26,8 +26,8 @@ _OPERATORS = {"mul": ast.Mult, "div": ast.Div, "matmul": ast.MatMult, "pow": ast
 _OPERATIONS = (ast.Call, ast.BinOp, ast.Subscript, ast.AugAssign)
 _ASSIGNMENTS = (ast.Assign, ast.AugAssign, ast.AnnAssign)
 
-Key = tuple[Place | Span, tuple[Path, int] | None]
-"""The same for one write, whichever finder reports it: its node, and the line that makes its layer in-place."""
+Key = tuple[Place | Span, Place | None]
+"""The same for one write, whichever finder reports it: its node, and the one that makes its layer in-place."""
 
 
 class Resolver:
@@ -43,11 +43,8 @@ class Resolver:
     def key(self, write: Write) -> Key:
         key = self._keys.get(write)
         if key is None:
-            flag = self._place(write.flag_at) if write.flag_at else None
-            key = self._keys[write] = (
-                self._write(write) or write.at,
-                (flag.source.path, flag.statement.line) if flag else None,
-            )
+            flag = self._flag(write.flag_at, write.op) if write.flag_at else None
+            key = self._keys[write] = (self._write(write) or write.at, flag)
         return key
 
     def save_key(self, save: Save) -> tuple[Place | Span, Place | None]:

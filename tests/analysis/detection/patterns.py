@@ -325,6 +325,11 @@ def train_step(netG, netD, optimizer_G, optimizer_D, z):
 nets = nn.Linear(4, 4), nn.Linear(4, 1)
 train_step(*nets, *(torch.optim.SGD(net.parameters(), 0.1) for net in nets), torch.randn(4, 4))
 """,
+    "two flags in one stack": module(
+        "return self.head(x)  # write",
+        "self.head = nn.Sequential(\n"
+        "    self.fc, nn.ReLU(True), nn.Dropout(inplace=True), self.fc2, nn.ReLU(True), nn.Dropout(inplace=True)\n)",
+    ),
     "an output that is a dataclass and a dict": """
 @dataclass
 class Output(OrderedDict):
