@@ -448,6 +448,22 @@ def test_a_private_write_leaves_the_other_holders_their_old_values(project):
     assert_trains_alike((folder / "main.py").read_text(), program(loop, reference))
 
 
+def test_a_flag_whose_write_others_see_can_be_switched_off_by_choice(project):
+    setup = RECURRENT.setup + "\nact = nn.ReLU(inplace=True)"
+    loop = Loop(setup, "opt.zero_grad()\nz = model(x).tanh()\n(act(z).square() + z).mean().backward()\nopt.step()", {})
+    repair_statically(folder := project({"main.py": program(loop)}), choose=["private-write"])
+    reference = "z = model(x).tanh()\ngive(opt, slopes((z.relu().square() + z).mean(), model))"
+    assert_trains_alike((folder / "main.py").read_text(), program(loop, reference))
+
+
+def test_a_repair_at_the_write_needs_no_private_write_beside_it(project):
+    text = (
+        "import torch\n\ndef loss(logits, shift):\n    y = logits.exp()\n    y += shift.half()\n    return y.mean()\n"
+    )
+    [finding] = repair_statically(project({"main.py": text})).findings
+    assert finding.accepted and ".to(y.dtype)" in finding.repair.title and not finding.choices
+
+
 def test_a_run_rejects_a_later_step_whose_gradients_are_cleared_meanwhile(project):
     text = program(GAN).replace("    opt_g.zero_grad()\n", "    opt_g.zero_grad()\n    D[0].zero_grad()\n")
     [finding] = repair_by_running(folder := project({"main.py": text}), choose=["step-later"]).findings

@@ -32,7 +32,7 @@ def with_choices(
             return finding
         found = choices.proposed(workspace, prover.resolver, finding.conflict)
         case = cases.get(key(finding.write))
-        return replace(finding, choices=(*found, *(choices.refused_copy(case) if case and not found else ())))
+        return replace(finding, choices=tuple(choices.refused_copy(prover, case) if case and not found else found))
 
     result = list(map(offered, findings))
     for trial in trials if any(finding.choices for finding in result) else ():

@@ -8,6 +8,7 @@ from dataclasses import replace
 from inplacefix.findings import Choice, Conflict, Finding, Harm, Repair, TextEdit, Verdict
 from inplacefix.repair.cases import Case
 from inplacefix.repair.merging import Patch, as_repair, merged
+from inplacefix.repair.proving import Prover
 from inplacefix.repair.resolve import Resolver
 from inplacefix.sources.workspace import Workspace
 from inplacefix.verify.trial import Outcome, Trial
@@ -31,14 +32,15 @@ def proposed(workspace: Workspace, resolver: Resolver, conflict: Conflict) -> li
     return found
 
 
-def refused_copy(case: Case) -> Iterator[Choice]:
-    """Other code sees the write today. Only its author knows whether it is meant to."""
-    is_plain = case.conflict.harm is Harm.SAVED and not case.conflict.write.flag_at
-    if is_plain and case.objection and case.objection.candidate.kind < Kind.COPY_AT_SAVE:
+def refused_copy(prover: Prover, case: Case) -> Iterator[Choice]:
+    """Other code may see the write today. Only its author knows whether it is meant to."""
+    refused, repair = case.objection and case.objection.candidate, case.verified or case.proved
+    is_needed = case.conflict.harm is Harm.SAVED and not (repair and repair.kind is Kind.OUT_OF_PLACE)
+    if is_needed and refused and refused.kind < Kind.COPY_AT_SAVE and not prover.misses_pickle(case.conflict, refused):
         effect = (
             "Other holders of the tensor keep its old values, so results and gradients change wherever they read it."
         )
-        yield Choice("private-write", effect, as_repair(case.objection.candidate))
+        yield Choice("private-write", effect, as_repair(refused))
 
 
 def distinct(choices: Iterable[Choice]) -> tuple[Choice, ...]:
