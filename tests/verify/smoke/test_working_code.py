@@ -1,5 +1,7 @@
 """A smoke test differentiates every output for every weight, which the project may never do."""
 
+import json
+
 import pytest
 
 from tests.runner.forked import PYTHON
@@ -34,3 +36,23 @@ def test_a_write_that_the_script_never_differentiates_gets_no_edit(project, cli,
     before = (folder / "main.py").read_text()
     cli("apply", ".", "--python", PYTHON, cwd=folder)
     assert (folder / "main.py").read_text() == before
+
+
+TAKES_A_PAIR = """
+from torch import nn
+
+class Cell(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.fc = nn.Linear(4, 4)
+
+    def forward(self, x):
+        current, previous = x
+        current += self.fc(previous.tanh())
+        return current, previous
+"""
+
+
+def test_a_tensor_that_is_guessed_in_place_of_a_pair_shows_no_fault(project, cli):
+    folder = project({"cell.py": TAKES_A_PAIR})
+    assert json.loads(cli("apply", ".", "--python", PYTHON, "--format", "json", cwd=folder).stdout)["findings"] == []

@@ -7,9 +7,11 @@ from dataclasses import replace
 from ... import errors
 from ...observing import can_trace
 from ...wire.events import CodePosition, TracedConflict
-from ...wire.orders import LineRange, SearchGoal, SoughtConflict
+from ...wire.orders import FORWARD, LineRange, SearchGoal, SoughtConflict
+from ..shapes import shapes_in
 from .attempts import Attempt, Rehearsal
 from .corrections import without_input_gradients
+from .failures import Failure
 
 _SHARE_OF_SAVES = 0.3
 _WITH_STRANGERS = 0.95
@@ -17,7 +19,18 @@ _WITH_STRANGERS = 0.95
 
 def rate(attempt: Attempt, goal: SearchGoal, rehearsal: Rehearsal) -> tuple[Attempt, float]:
     """The attempt comes back traced where that was needed to rate it."""
-    return _reproduce(attempt, goal, rehearsal) if goal.targets else (_discover(attempt, rehearsal), 1)
+    attempt, merit = _reproduce(attempt, goal, rehearsal) if goal.targets else (_discover(attempt, rehearsal), 1)
+    if _unpacks_an_input(attempt) and all(each.harm != errors.SPLIT_VIEW for each in goal.targets):
+        failure = Failure(TypeError("it wants a tuple to unpack"), None, rehearsal.scope.project)
+        return replace(attempt, stage=FORWARD, failure=failure, conflicts=[]), 0
+    return attempt, merit
+
+
+def _unpacks_an_input(attempt: Attempt) -> bool:
+    """A tensor passes for a tuple, until torch refuses a write to one of its rows."""
+    rows = {shape.sizes[1:] for text in attempt.plan.inputs.values() for shape in shapes_in(text)}
+    split = (each for each in attempt.conflicts if each.harm == errors.SPLIT_VIEW)
+    return any(each.save and each.save.op == "unbind" and tuple(each.shape) in rows for each in split)
 
 
 def _reproduce(attempt: Attempt, goal: SearchGoal, rehearsal: Rehearsal) -> tuple[Attempt, float]:
