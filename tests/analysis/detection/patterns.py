@@ -368,6 +368,19 @@ main()
 }
 
 HEALTHY = {
+    "validation losses are returned": """
+def fit(net, batches):
+    optimizer, history = torch.optim.SGD(net.parameters(), 0.1), []
+    for x in batches:
+        optimizer.zero_grad()
+        net(x).square().mean().backward()
+        optimizer.step()
+        history.append(net(x.flip(0)).square().mean())
+    return history
+# driver
+net = nn.Linear(4, 4)
+loss = fit(net, torch.randn(3, 2, 4))[-1]
+""",
     "add before relu": module(
         "y = self.norm(self.fc(x))\ny += x\nreturn F.relu(y, inplace=True)", "self.norm = nn.BatchNorm1d(4)"
     ),

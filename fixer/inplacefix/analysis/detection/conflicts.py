@@ -69,10 +69,10 @@ def _evidence(done: Pass, violation: Violation, least: Grad | None) -> Evidence:
     is_late = mutation.is_postponed and violation.harm is Harm.SAVED and violation.backward
     # An update under `no_grad` is meant, and most who write one call the module once for each backward.
     is_update = done.needs_repeat.get(violation) == CALLED_TWICE and not mutation.grad_enabled
-    is_certain = (
-        least is not None and violation.grad >= least and not (mutation.tensor.storage.is_cache or is_late or is_update)
-    )
-    return Evidence.CERTAIN if is_certain else Evidence.ASSUMED
+    # What a function returns after it has trained is a record, such as its validation losses.
+    is_record = mutation.form is Form.STEP and violation.backward is None and done.tape.backwards > 0
+    is_doubtful = mutation.tensor.storage.is_cache or is_late or is_update or is_record
+    return Evidence.CERTAIN if least is not None and violation.grad >= least and not is_doubtful else Evidence.ASSUMED
 
 
 def _certain_from(done: Pass) -> Grad | None:
