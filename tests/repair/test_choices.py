@@ -327,10 +327,11 @@ def test_updates_are_swapped_with_their_clipping_and_their_branches(project):
     assert_trains_alike((folder / "main.py").read_text(), program(loop, reference))
 
 
-def test_a_swap_says_that_a_later_forward_no_longer_sees_the_step(project):
+@pytest.mark.parametrize("choice", ["swap-updates", "step-later"])
+def test_a_moved_step_says_that_a_later_forward_no_longer_sees_it(project, choice):
     body = ACTOR_CRITIC.broken.replace("    opt_g.zero", "    bonus = D(2 * x).detach()\n    opt_g.zero")
     text = program(ACTOR_CRITIC, body.replace("G(x) * advantage", "G(x) * (advantage + bonus)"))
-    [finding] = repair_statically(folder := project({"main.py": text}), choose=["swap-updates"]).findings
+    [finding] = repair_statically(folder := project({"main.py": text}), choose=[choice]).findings
     reference = ACTOR_CRITIC.choices["swap-updates"].replace("G(x) * advantage", "G(x) * (advantage + D(2 * x))")
     assert "sees its old weights too" in finding.chosen.effect
     assert_trains_alike((folder / "main.py").read_text(), program(ACTOR_CRITIC, reference))

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import ast
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 
 from inplacefix_rules.repairs import gradient_cuts, reordering
@@ -52,17 +52,25 @@ def step_later(site: WriteSite, schedule: Schedule) -> Iterator[Proposal]:
     change = (*delays[-1].edits, *(edit for each in restrictions if each for edit in each.edits))
     effect = (
         "All gradients are taken at the weights that the forward used, and each later loss trains only the weights "
-        "of the optimizer that steps after it, provided that no `zero_grad` in between clears those that wait."
+        "of the optimizer that steps after it, provided that no `zero_grad` in between clears those that wait"
+        f"{(passing := _on_passing(crossed, schedule.block[schedule.backward]))}."
     )
     if not shared:
         yield Proposal("step-later", delays[-1].title, effect, change)
     effect = (
         "The delayed step takes the sum of the losses' gradients, all at the weights that the forward used: the later "
         "loss now trains these weights too, which an adversary's loss should not"
-        f"{'; a weight that both optimizers have would lose the earlier gradient' * bool(clears)}."
+        f"{'; a weight that both optimizers have would lose the earlier gradient' * bool(clears)}{passing}."
     )
     if {_text(names.receiver(call)) for call in clears} <= (set() if shared else set(map(_text, own))):
         yield Proposal("merge-losses", f"{delays[-1].title}, with no other change", effect, delays[-1].edits)
+
+
+def _on_passing(crossed: Sequence[Place], backward: Place) -> str:
+    """More than updates may lie in the way of a step."""
+    of_updates = {"zero_grad", "step", *gradient_cuts.BACKWARDS, *PREPARES_A_STEP}
+    calls = {name for each in crossed if each != backward or hasattr(each.node, "body") for name in calls_in(each)}
+    return "; any forward or target update that the step passes sees its old weights too" * bool(calls - of_updates)
 
 
 def _is_moved(statement: Place, change: edits.Edits) -> bool:
@@ -113,14 +121,9 @@ def swap_updates(site: WriteSite, schedule: Schedule) -> Iterator[Proposal]:
         change += restriction.edits if restriction else [None]
     if keeps_graph and not names.keyword(call, "retain_graph"):
         change.append(None if is_helper else edits.add_argument(call, "retain_graph=True"))
-    passes_more = any(
-        calls_in(each) - {"zero_grad", "step", *gradient_cuts.BACKWARDS} for each in crossed if each != later
-    )
-    passes_more |= writes_weights(later)
     effect = (
         "Each loss trains only the weights of its own optimizer, and the later one now goes first, so that both take "
-        "their gradients at the weights that the forward used"
-        f"{'; any forward or target update that the moved step passes sees its old weights too' * passes_more}."
+        f"their gradients at the weights that the forward used{_on_passing(crossed, later)}."
     )
     if all(change):
         title = f"Move the update with {quoted(site.at.text)} below the one with {quoted(call.text)}"

@@ -80,6 +80,8 @@ class ImprovisedTrial(RecordedTrial):
             outcome = Outcome(Verdict.REJECTED, f"with the edit it stops with {new[0]}")
         if left and outcome.verdict is Verdict.VERIFIED:  # a made-up value may have cut the way to that weight
             outcome = Outcome(Verdict.UNVERIFIED, "it removes this fault, but leaves another write as it is")
+        if outcome.verdict is Verdict.VERIFIED:  # a made-up value may hide a difference
+            outcome = replace(outcome, reason=f"on the stand-ins, {outcome.reason}")
         if self._wired and outcome.verdict is Verdict.REJECTED:  # the guess may be at fault
             outcome = Outcome(Verdict.UNVERIFIED, outcome.reason)
         return replace(outcome, reason="; ".join(filter(None, (outcome.reason, _stand_ins(after, self._wired)))))
