@@ -81,3 +81,8 @@ def test_the_tensors_that_another_arm_makes_are_told_apart(project, other_arm, i
 def test_what_may_be_a_number_is_copied_only_where_a_tensor_is_needed(project, use, needs_a_tensor):
     forward = f"y = self.fc(x)\nif x.is_sparse:\n    y = 2.0\nreturn {use}"
     assert judged(project, forward, (use, use.replace("y", "y.clone()"))).keeps_values == needs_a_tensor
+
+
+def test_an_argument_is_a_tensor_if_its_conversion_is_used_as_one(project):
+    forward = "power = x.to(torch.float32).square()\nreturn x * power"
+    assert judged(project, forward, ("x * power", "x.clone() * power")).keeps_values

@@ -65,6 +65,7 @@ class Opaque(Unknown, Carrier):
     is_cache = False
     root: Root | None = None
     tensor: Tensor | None = None
+    unconverted: Opaque | None = None  # it is this one in another dtype, so both are tensors or neither is
     weight: Tensor | None = None  # stands for all parameters, if this is a module
     elements: dict[int, tuple[Value, Value]] | None = None
 
@@ -80,6 +81,8 @@ class Opaque(Unknown, Carrier):
                 self.tensor.dtype = NUMPY
             self.tensor.is_foreign, self.tensor.storage.is_cache = True, self.is_cache
         self.tensor.storage.is_sure |= is_sure
+        if is_sure and self.unconverted:
+            self.unconverted.as_tensor(is_sure)
         return self.tensor
 
     def carried(self) -> Iterator[Tensor]:
@@ -251,7 +254,7 @@ class Opaque(Unknown, Carrier):
         self.attributes, self.elements = self.attributes or {}, self.elements or {}
         result = protocol.call(frame, self.as_tensor(is_sure=False).get(frame, name), args, kwargs)
         twin = copy.copy(self)
-        twin.tensor = result if isinstance(result, Tensor) else self.tensor
+        twin.tensor, twin.unconverted = result if isinstance(result, Tensor) else self.tensor, self
         twin.attributes = {key: part for key, part in self.attributes.items() if key not in _CONVERSIONS}
         return twin
 
