@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import os
 import sys
 from collections.abc import Collection, Iterable, Sequence
@@ -27,7 +28,17 @@ def site_folders(python: Path | None, root: Path) -> tuple[Path, ...]:
     extra = [Path(entry).absolute() for entry in os.environ.get("PYTHONPATH", "").split(os.pathsep) if entry]
     patterns = ("lib/python3*/site-packages", "Lib/site-packages")
     found = [folder for prefix in prefixes for pattern in patterns for folder in sorted(prefix.glob(pattern))]
-    return tuple(dict.fromkeys(Path(os.path.realpath(folder)) for folder in (*extra, *found)))
+    borrowed = [other for folder in found for other in _borrowed_by(folder)]
+    return tuple(dict.fromkeys(Path(os.path.realpath(folder)) for folder in (*extra, *found, *borrowed)))
+
+
+def _borrowed_by(folder: Path) -> list[Path]:
+    """The packages of other environments that its `.pth` files add."""
+    lines: list[str] = []
+    for file in sorted(folder.glob("*.pth")):
+        with contextlib.suppress(OSError, ValueError):
+            lines += file.read_text(encoding="utf-8").splitlines()
+    return [path for line in lines if (path := folder / line.rstrip()).name == "site-packages" and line.strip()]
 
 
 class Layout:
