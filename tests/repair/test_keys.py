@@ -51,7 +51,6 @@ def changed(folder, paths=(".",)):
         ("drop:\n  inplace: !!bool FLAG", "yes", "false"),
         ("drop:\n  inplace: &unused FLAG\n", "on", "false"),
         ("fast: &fast true\ndrop:\n  inplace: FLAG\n", "*fast", "false"),
-        ("base: &base\n  inplace: FLAG\ndrop:\n  <<: *base\n", "true", "false"),
         ('\ufeff{\r\n\t"a": [true, "true"],\r\n\t"drop": {"inplace" :FLAG}\r\n}', "true", "false"),
     ],
 )
@@ -80,6 +79,12 @@ OTHER_READERS = {
         "main.py": MAIN.replace("net = Net", "kept = cfg['drop']\n    if len(input()): nn.ReLU(**kept)\n    net = Net")
     },
     "another script": {"serve.py": "import sys, yaml\nprint(yaml.safe_load(open(sys.argv[1]))['drop']['inplace'])\n"},
+    "a script that loads any file": {
+        "show.py": "import sys, yaml\nprint(*yaml.safe_load(open(sys.argv[1])).values())\n"
+    },
+    "an alias that no Python reads": {"conf/net.yaml": "drop:\n  inplace: &on true\nloader:\n  shuffle: *on\n"},
+    "a base that is merged": {"conf/net.yaml": "base: &base\n  inplace: true\ndrop:\n  <<: *base\n"},
+    "an alias as a key": {"conf/net.yaml": "drop:\n  inplace: &on TRUE\n*on : 3\n"},
     "another file": {"conf/more.yaml": "fused: ${drop.inplace}\n"},
     "a library": {"main.py": MAIN.replace("net = Net", "import zoo\n    zoo.build(cfg)\n    net = Net")},
 }
@@ -158,3 +163,58 @@ def test_a_smoke_test_takes_the_flag_from_the_edited_file(project):
     folder = project({"main.py": MAIN, "conf/net.yaml": ON})
     [finding] = repair(Workspace.discover([folder]), Options(cache=False)).findings
     assert (finding.verdict, finding.repair.edits[0].path.name) == (Verdict.VERIFIED, "net.yaml")
+
+
+SHARED_LAYER = """import argparse, torch, yaml
+from torch import nn
+
+class Gated(nn.Module):
+    def __init__(self, act):
+        super().__init__()
+        self.fc, self.act = nn.Linear(4, 4), act
+
+    def forward(self, x):
+        return self.act(self.fc(x).tanh())
+
+class PreAct(nn.Module):
+    def __init__(self, act):
+        super().__init__()
+        self.fc, self.act = nn.Linear(4, 4), act
+
+    def forward(self, x):
+        x = x - 2
+        return self.fc(self.act(x)) + x
+
+parser = argparse.ArgumentParser()
+parser.add_argument("--arch", default="Gated")
+args = parser.parse_args()
+torch.manual_seed(0)
+act = nn.ReLU(inplace=yaml.safe_load(open("net.yaml"))["inplace"])
+BUILD
+out = net(torch.randn(4))
+out.sum().backward()
+print(out)
+"""
+
+
+@pytest.mark.parametrize(
+    "build",
+    [
+        'if args.arch == "Gated":\n    net = Gated(act)\nelse:\n    net = PreAct(act)',
+        'net = Gated(act) if args.arch == "Gated" else PreAct(act)',
+        'net = (Gated if args.arch == "Gated" else PreAct)(act)',
+        'net = {"Gated": Gated, "PreAct": PreAct}[args.arch](act)',
+        "net = globals()[args.arch](act)",
+    ],
+)
+def test_a_layer_that_another_model_may_be_given_still_writes_there(project, build):
+    text = SHARED_LAYER.replace("BUILD", build)
+    folder = project({"main.py": text, "net.yaml": "inplace: true\n"})
+    other = folder / "main.py"
+    other.write_text(text.replace('default="Gated"', 'default="PreAct"'))
+    before = run(folder).output
+    other.write_text(text)
+    changed(folder)
+    assert run(folder).status == 0
+    other.write_text(other.read_text().replace('default="Gated"', 'default="PreAct"'))
+    assert run(folder).output == before

@@ -95,9 +95,9 @@ def test_a_hook_that_comes_late_and_under_another_name(project):
     [
         "def count(model):\n    model.act.register_forward_hook(lambda m, i, out: print(out.shape, out.mean()))\n",
         "def tap(other, kept):\n    other.stem.register_forward_hook(lambda m, i, out: kept.append(out))\n",
-        "def build(settings, model):\n    model.act = settings['act']\n    return resolve(settings, 'act')\n",
+        "def build(settings):\n    return resolve(settings, 'act')\n",
     ],
-    ids=["that only reads", "on another layer", "a layer of that name in another model"],
+    ids=["that only reads", "on another layer", "a mere string of that name"],
 )
 def test_a_hook_that_cannot_hold_the_tensor_leaves_the_edit_plain(project, hook):
     _, added, _ = repaired(project, {"main.py": net() + TRAIN.format(""), "tools.py": hook})
@@ -117,10 +117,11 @@ def test_the_edit_converts_back_only_where_dtypes_may_differ(project, other, edi
     assert added == [edit]
 
 
-def test_a_layer_that_a_helper_may_replace_can_hold_the_tensor(project):
-    tools = "import spies\ndef watch(model):\n    model.act = spies.Keep(model.act)\n"
-    script = "import sys, main, tools\nif len(sys.argv) > 9:\n    tools.watch(main.Net())\n"
-    assert repaired(project, {"main.py": net() + TRAIN.format(""), "tools.py": tools, "look.py": script})[1] == []
+@pytest.mark.parametrize("body", ["model.act = spies.Keep(model.act)", "wrap(model, 'act')"])
+def test_a_layer_that_a_helper_with_no_caller_in_sight_may_replace_can_hold_the_tensor(project, body):
+    wrap = "def wrap(model, name):\n    setattr(model, name, spies.Keep(getattr(model, name)))\n"
+    tools = f"import spies\n{wrap}def watch(model):\n    {body}\n"
+    assert repaired(project, {"main.py": net() + TRAIN.format(""), "tools.py": tools})[1] == []
 
 
 def test_a_copy_in_a_branch_keeps_its_dtype_under_autocast(project):

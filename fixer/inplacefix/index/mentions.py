@@ -19,6 +19,9 @@ from inplacefix.sources.source_file import UnreadableSource
 from inplacefix.sources.workspace import Workspace
 
 _MOST_USERS = 300
+_SETS_BY_NAME = re.compile(
+    r"setattr(__)?\((?!self,)|patch[(.]|\.(?<!\bself\.)(_modules\[|__dict__|(add|register)_module\(|set_submodule\()"
+)
 
 
 class Precision(IntEnum):
@@ -90,6 +93,11 @@ class Mentions:
                 mentions = file.names.get(name, ()) if file else [Mention(path, 0, Use.REPLACE)]
                 found += (mention for mention in mentions if mention.use is Use.REPLACE)
         return self._replacing[name]
+
+    @cached_property
+    def sets_by_name(self) -> bool:
+        """Whether any line can set another object's attribute, given its name as a string."""
+        return any(map(_SETS_BY_NAME.search, self._texts.values()))
 
     @cached_property
     def ways(self) -> list[tuple[Way, Mention]]:

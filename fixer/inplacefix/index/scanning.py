@@ -41,6 +41,7 @@ class Way(Enum):
     """How a line can get hold of code that it does not name."""
 
     DEFINITION = auto()  # by a computed name
+    TARGET = auto()  # by a name in a configuration, which also holds its arguments
     LAYER = auto()  # among a model's attributes, and then calls it
     PICKLE = auto()  # it loads a whole model
 
@@ -52,7 +53,7 @@ class Mention(NamedTuple):
     is_attribute: bool | None = None
     own_class: str | None = None  # it is an attribute of `self` that this class sets itself
     within: tuple[str | Path, ...] = ()  # the names that its top-level statement defines, and its file if that runs it
-    is_of_local: bool = False  # what it replaces belongs to a function's own variable
+    is_quoted: bool = False  # it only hands on an object with this name, as a string
 
     def __str__(self) -> str:
         return f"{self.path.name}:{self.line}" if self.line else self.path.name
@@ -80,20 +81,21 @@ class ScannedFile:
                 if type(node) in _NAMING and (named := reader.mention(node)):
                     self.names.setdefault(named[0], []).append(named[1]._replace(within=within))
                 if type(node) is ast.Call:
-                    for owner, name in _patched_by(node):
-                        self.names.setdefault(name, []).append(reader.replacement(node, owner)._replace(within=within))
+                    for name in _patched_by(node):
+                        patching = Mention(path, node.lineno, Use.REPLACE, True, within=within, is_quoted=True)
+                        self.names.setdefault(name, []).append(patching)
                 if type(node) in (ast.Call, ast.Attribute) and last_name(node) in _MAY_MATTER:
                     self.ways += ((way, at._replace(within=within)) for way, at in reader.ways(node))
                     self.hooks += (site._replace(at=site.at._replace(within=within)) for site in reader.hook(node))
 
 
-def _patched_by(call: ast.Call) -> Iterator[tuple[ast.expr | None, str]]:
+def _patched_by(call: ast.Call) -> Iterator[str]:
     """The attributes that it may replace by name, as `setattr(F, "relu", spy)` or `patch("torch.relu")` does."""
     for owner, name in pairwise([None, *call.args] if last_name(call) not in ("getattr", "hasattr") else ()):
         if isinstance(text := constant(name), str):
             is_dotted = owner is None and last_name(call) == "patch"
             if is_dotted or (isinstance(owner, (ast.Name, ast.Attribute)) and getattr(owner, "id", "") != "self"):
-                yield owner, text.rpartition(".")[2]
+                yield text.rpartition(".")[2]
 
 
 class _Reader:
@@ -121,7 +123,7 @@ class _Reader:
                 is_plain = isinstance(value, ast.Constant) or (
                     is_plain and "Identity" not in ast.dump(self.parents[node])
                 )
-                return None if is_plain else (name, self.replacement(node, owner))
+                return None if is_plain else (name, Mention(self._path, node.lineno, Use.REPLACE, is_attribute=True))
             case ast.Name(id=name, ctx=ast.Load()) if not self._is_local(node, name):
                 own_class, is_attribute = None, False
             case ast.Attribute(value=owner, attr=name, ctx=ast.Load()):
@@ -132,10 +134,6 @@ class _Reader:
                 return None
         use = self._use(node)
         return (name, Mention(self._path, node.lineno, use, is_attribute, own_class)) if use else None
-
-    def replacement(self, node: ast.expr, owner: ast.expr | None) -> Mention:
-        is_of_local = owner is not None and self._is_local(node, root_name(owner))
-        return Mention(self._path, node.lineno, Use.REPLACE, is_attribute=True, is_of_local=is_of_local)
 
     def _use(self, node: ast.AST) -> Use | None:
         match parent := self.parents[node]:
@@ -164,7 +162,7 @@ class _Reader:
                     yield Way.LAYER, Mention(self._path, node.lineno, own_class=self._own_class(owner))
             case ast.Call(func=function) if name in _FINDS_DEFINITIONS:
                 if name != "eval" or isinstance(function, ast.Name):
-                    yield Way.DEFINITION, Mention(self._path, node.lineno)
+                    yield Way.TARGET if name == "instantiate" else Way.DEFINITION, Mention(self._path, node.lineno)
             case ast.Call(func=ast.Attribute(value=owner)) if name in ("load", "loads"):
                 if last_name(owner) not in ("json", "yaml", "hub") and self._is_used_as(node, _USES_AS_MODEL):
                     yield Way.PICKLE, Mention(self._path, node.lineno)

@@ -99,13 +99,9 @@ PROGRAMS = {
         "class Objective:\n    def compute(self, model, batch):\n        return halve(model(**batch).exp()).mean()\n",
         "Objective().compute(nn.Linear(4, 4), {'input': torch.rand(3, 4)}).backward()",
     ),
-    "a similarity for each pair": (
-        "def cosine(x):\n    x = x * 1\n    x /= x.norm(dim=1, keepdim=True)  # write\n    return x @ x.T\n",
-        "cosine(torch.rand(3, 4, requires_grad=True)).sum().backward()",
-    ),
-    "a loss for each sample": (
-        "def entropy(z):\n    p = z.softmax(1)\n    p += 1e-8  # write\n    return -(p * p.log()).sum(dim=1)\n",
-        "entropy(torch.rand(3, 4, requires_grad=True)).sum().backward()",
+    "a similarity of plain data": (
+        "def cosine(x):\n    x /= x.norm(dim=1, keepdim=True)\n    return x @ x.T\n",
+        "cosine(torch.rand(3, 4))",
     ),
     "prepared data with its statistic": (
         "def scaled(x):\n    size = x.norm(dim=0)\n    x /= size\n    return x, size\n",

@@ -16,7 +16,7 @@ from inplacefix.analysis.results import CALLED_TWICE, WriteKey, merged, write_ke
 from inplacefix.analysis.torch_model.dtypes import SPELLINGS
 from inplacefix.analysis.torch_model.modules import Module
 from inplacefix.analysis.torch_model.tape import Violation, is_reduced
-from inplacefix.analysis.torch_model.tensor import Grad, Reduction, Root, node_at, tensors_in
+from inplacefix.analysis.torch_model.tensor import Grad, node_at, tensors_in
 from inplacefix.analysis.torch_model.training import LIGHTNING_MODULE
 from inplacefix.findings import Conflict, Evidence, Form, Harm, Role, TensorFacts, Write
 
@@ -81,7 +81,8 @@ def _certain_from(done: Pass) -> Grad | None:
     is_outermost = isinstance(receiver, Module) and LIGHTNING_MODULE in receiver.cls.mro
     if is_outermost and entry.method in ("forward", "training_step"):
         return Grad.CERTAIN  # a loader's batch needs no gradient
-    if entry.standing is not Standing.CALLED and _is_loss([each.root for each in tensors_in(done.results)]):
+    is_loss = any(is_reduced(each.root) for each in tensors_in(done.results) if each.root.grad)
+    if is_loss and entry.standing is not Standing.CALLED:
         return Grad.EXPECTED
     if entry.standing is Standing.TRAINS:
         return Grad.CERTAIN
@@ -89,13 +90,6 @@ def _certain_from(done: Pass) -> Grad | None:
         return None
     is_layer = entry.method == "forward" and ("inplace" in receiver.attributes or receiver.tensors(Role.PARAMETER))
     return Grad.EXPECTED if is_layer else Grad.CERTAIN
-
-
-def _is_loss(results: list[Root]) -> bool:
-    """Code that prepares data may return a statistic of it too, so a partial reduction has to be all that there is."""
-    roots = [root for root in results if root.grad]
-    is_metric = bool(roots) and all(is_reduced(root, Reduction.PARTIAL) for root in roots)
-    return is_metric or any(is_reduced(root, Reduction.WHOLE) for root in roots)
 
 
 def _conflict(done: Pass, violation: Violation, write: Write, evidence: Evidence, with_subjects: bool) -> Conflict:

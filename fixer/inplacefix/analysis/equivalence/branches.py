@@ -54,6 +54,8 @@ class BranchingLedger(Ledger):
 
     def built(self, frame: Frame, instance: Object) -> None:
         super().built(frame, instance)
+        if isinstance(instance, Instance) and instance.cls in self._optional:  # another class may get its layers
+            self.trail.hand_over(instance.built_with)
         if isinstance(instance, Module):
             self._note_built(frame, instance)
 

@@ -87,7 +87,7 @@ class Callers:
         if callee.is_shared:
             yield "a decorator, a base class or a global variable can hand it to anyone"
         is_bare = any(not holder.attribute for holder in callee.holders) and "Sequential" in self._handed_over
-        is_own = callee.path is not None or not callee.holders
+        is_own = callee.path is not None or callee.is_given or not callee.holders
         if is_bare or (is_own and callee.owner in self._handed_over) or callee.name in self._handed_over:
             yield "it reaches code that was not followed"
         if callee.path:
@@ -103,7 +103,9 @@ class Callers:
         for way, at in self._mentions.ways:
             if way is Way.LAYER and callee.owner and at.own_class in (None, *classes) and not self.was_followed(at):
                 yield from [f"{at} calls layers that it finds by itself"] if self.can_get_the_model(at) else []
-            elif way is Way.DEFINITION and callee.path and not callee.is_nested:
+            elif (way in (Way.DEFINITION, Way.TARGET) and callee.path and not callee.is_nested) or (
+                way is Way.DEFINITION and callee.is_given
+            ):
                 yield f"{at} looks code up by a computed name"
             elif way is Way.PICKLE and callee.path and callee.owner:
                 yield f"{at} loads a whole model"

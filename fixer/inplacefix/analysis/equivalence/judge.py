@@ -273,7 +273,8 @@ class Judge:
             name
             for name in called
             for mention in self._mentions.replacing(name)
-            if not callers.was_followed(mention) and (not mention.is_of_local or callers.can_get_the_model(mention))
+            if not callers.was_followed(mention)
+            and (not mention.is_quoted or self._mentions.sets_by_name or callers.can_get_the_model(mention))
         )
         found = [Hooks(replaced, replaced, replaced)]
         for site in (site for site in self._mentions.hooks if site.is_in_loop or not callers.was_followed(site.at)):

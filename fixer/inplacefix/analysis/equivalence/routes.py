@@ -86,7 +86,7 @@ class _FileRoutes:
             for save in each.saves or [None]
         )
         self.routes.append(Route(done.entry, state.decisions.forced, functions, files, state.work, spoilt))
-        if (conflicts or not state.decisions.forced) and any(path.suffix in CONFIGURATION_SUFFIXES for path in files):
+        if any(path.suffix in CONFIGURATION_SUFFIXES for path in files):
             self.routes.append(replace(self.routes[-1], as_configured=True))
         places = {
             (node_at(each.place), node_at(each.flag_place), each.grad_enabled): each

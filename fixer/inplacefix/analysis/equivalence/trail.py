@@ -40,6 +40,7 @@ class Callee:
     holders: frozenset[LayerHolder] = frozenset()  # of a layer
     is_nested: bool = False
     is_shared: bool = False  # a decorator or an unread base class has it too, or it is a global layer
+    is_given: bool = False  # a layer that its holder's constructor did not build
 
     @property
     def is_layer(self) -> bool:
@@ -149,6 +150,10 @@ class Trail:
                 outer = list(self.holders(owner, depth - 1)) or [LayerHolder("", frozenset(), True)]
                 yield from (holder._replace(is_container=True) for holder in outer)
 
+    def _is_given(self, layer: Module) -> bool:
+        builders = [frame.receiver for frame in layer.built_at[0].stack()]
+        return any(owner.cls.node and not any(owner is each for each in builders) for owner, _ in self.owners[layer])
+
     def _callee(self, function: Function | None, receiver: Value) -> Callee:
         instance = receiver if isinstance(receiver, Instance) else None
         home = function.namespace if function else instance and instance.cls.namespace
@@ -163,6 +168,7 @@ class Trail:
             frozenset(self.holders(instance)) if instance and is_layer else frozenset(),
             is_nested=bool(cls.closure if cls else function and function.closure),
             is_shared=is_global or bool(function and is_registered(function)) or bool(cls and cls.is_registered),
+            is_given=isinstance(instance, Module) and is_layer and self._is_given(instance),
         )
 
 

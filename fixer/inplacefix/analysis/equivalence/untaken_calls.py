@@ -240,6 +240,7 @@ class CallEffects(ABC):
             return self._function(callee, args, kwargs)
         if isinstance(callee, Class) and not callee.is_record:
             made = Unbuilt(callee)
+            self.ledger.trail.hand_over(_flat(args, kwargs))  # it may call the layers that it is given
             initialiser = callee.find(self.frame, "__init__")
             if isinstance(initialiser, Function):
                 self._function(initialiser, [[made], *args], kwargs)

@@ -13,7 +13,7 @@ from inplacefix.analysis.torch_model.formats import KEEP_STRIDES
 from inplacefix.analysis.torch_model.observer import Result, Slots, observer_of
 from inplacefix.analysis.torch_model.table import SPECIAL, SPECIAL_METHODS, Behaviour, Operation
 from inplacefix.analysis.torch_model.tape import tape_of
-from inplacefix.analysis.torch_model.tensor import Grad, Node, Reduction, Root, Storage, Tensor, node_at, tensors_in
+from inplacefix.analysis.torch_model.tensor import Grad, Node, Root, Storage, Tensor, node_at, tensors_in
 from inplacefix.analysis.torch_model.writes import connect
 from inplacefix.findings import Form
 
@@ -23,7 +23,6 @@ _FIRST_NAMED_SLOT = 100
 DROPOUTS = frozenset({"dropout", "dropout1d", "dropout2d", "dropout3d", "alpha_dropout", "feature_alpha_dropout"})
 _READING_METHODS = frozenset({"item", "tolist", "equal", "allclose", "is_nonzero"})
 _REDUCTIONS = frozenset({"mean", "sum", "nanmean", "nansum", "norm", "linalg.norm", "trace"})
-_PRODUCTS = frozenset({"matmul", "mm", "bmm", "dot", "einsum", "cdist", "cosine_similarity", "pairwise_distance"})
 _NUMPY_KEYWORDS = {"axis": "dim", "keepdims": "keepdim"}  # torch takes these too
 _LABEL_LOSSES = frozenset({"cross_entropy", "nll_loss"})
 
@@ -182,10 +181,7 @@ def _apply(
     root = connect(frame, flowing) if dtype not in dtypes.INTEGRAL or len(behaviour.outputs) > 1 else Root()
     if root.node:
         _save_inputs(frame, op, behaviour, operands, root.node)
-        if op.is_loss or (op.name in _REDUCTIONS and len(slots) == 1):
-            root.node.reduction = Reduction.WHOLE
-        elif op.name in _REDUCTIONS or (op.name in _PRODUCTS and len(root.node.inputs) > 1):
-            root.node.reduction = Reduction.PARTIAL
+        root.node.is_reduction = op.is_loss or (op.name in _REDUCTIONS and len(slots) == 1)
     result = _new(op, operands, first, root, dtype, slots)
     observer_of(frame).computed(frame, result, op, slots, flowing or [first] if first else [])
     if form is not None and first:

@@ -10,17 +10,7 @@ from enum import StrEnum
 from pathlib import Path
 
 from inplacefix.analysis.interpreter.core import Frame, Namespace, PathState, Point
-from inplacefix.analysis.torch_model.tensor import (
-    Grad,
-    ModuleChain,
-    Mutation,
-    Node,
-    Reduction,
-    Root,
-    Saved,
-    Tensor,
-    node_at,
-)
+from inplacefix.analysis.torch_model.tensor import Grad, ModuleChain, Mutation, Node, Root, Saved, Tensor, node_at
 from inplacefix.findings import Harm
 
 
@@ -146,13 +136,13 @@ def tape_of(frame: Frame) -> Tape:
     return frame.state.tape
 
 
-def is_reduced(root: Root, least: Reduction) -> bool:
+def is_reduced(root: Root) -> bool:
     """Whether every way from the graph's inputs to this tensor leads through a reduction, as it does to a loss."""
     pending, seen = [root.node or root], set[Node | Root]()
     for edge in pending:
         if isinstance(edge, Root) or not edge.inputs:
             return False
-        if edge.reduction < least:
+        if not edge.is_reduction:
             pending += set(edge.inputs) - seen
             seen.update(edge.inputs)
     return True

@@ -25,12 +25,6 @@ class Grad(IntEnum):
     CERTAIN = 3
 
 
-class Reduction(IntEnum):
-    NONE = 0
-    PARTIAL = 1  # along a dimension, as in a loss for each sample, or a similarity for each pair
-    WHOLE = 2  # to one number, or one of torch's losses
-
-
 def node_at(place: Point | None) -> ast.AST | None:
     return place[1][0] if place and place[1] else None
 
@@ -50,12 +44,12 @@ class Storage:
 class Node:
     """An operation in the graph."""
 
-    __slots__ = ("custom_backward", "inputs", "made_by", "reduction", "saves")
+    __slots__ = ("custom_backward", "inputs", "is_reduction", "made_by", "saves")
 
     def __init__(self, inputs: list[Node | Root], made_by: Hashable = None) -> None:
         self.inputs = inputs
         self.made_by = made_by  # tells the operations of a program apart, alike in every pass
-        self.reduction = Reduction.NONE
+        self.is_reduction = False  # to one number, or one of torch's losses
         self.saves: list[Saved] = []
         self.custom_backward: Callable[[Frame], None] | None = None
 
