@@ -56,11 +56,13 @@ def carried_state(site: WriteSite, schedule: Schedule) -> Iterator[Proposal]:
         "(truncated backpropagation)."
     )
     is_pair = len(carried) == 1 and any("lstm" in save.op for save in site.saves)
+    torch, imports = torch_name(last)
     for as_several in (is_pair, not is_pair):  # a run settles which
-        code = [_detaching(last, name, as_several) for name in carried]
+        code = [_detaching(last, name, as_several, torch, len(carried) == 1) for name in carried]
         if (indent := edits.indentation(last)) is not None:
             change = edits.insert_after(last, (edits.newline(last) + indent).join(code))
-            yield Proposal("detach", f"Detach {listed(carried)} after each step", effect, (change,))
+            needed = imports if any(".is_tensor(" in line for line in code) else ()
+            yield Proposal("detach", f"Detach {listed(carried)} after each step", effect, (change, *needed))
 
 
 def _carried_by_the_loop(site: WriteSite, schedule: Schedule) -> set[str]:
@@ -97,16 +99,27 @@ def _resets(statement: Place) -> bool:
     return bool(values) and all(isinstance(value, ast.Constant) for value in values)
 
 
-def _detaching(place: Place, name: str, as_several: bool) -> str:
-    part = names.fresh_name(place, "part")
-    each = f"{part}.detach() for {part} in {name}"
+def _detaching(place: Place, name: str, as_several: bool, torch: str, is_alone: bool) -> str:
+    """A state may hold counters beside its tensors, and may have been reset to None."""
+    part, is_set = names.fresh_name(place, "part"), _is_set(place, name)
+    detached = f"{part}.detach() if {torch}.is_tensor({part}) else {part}"
+    each, start = f"{detached} for {part} in {name}", f"{name} = " + f"None if {name} is None else " * (not is_set)
     values = (value.node for value in names.assigned_values(place.scope, name))
     if any(isinstance(value, (ast.Dict, ast.DictComp)) or names.callee(value) == "dict" for value in values):
         key = names.fresh_name(place, "key")
-        return f"{name} = {{{key}: {part}.detach() for {key}, {part} in {name}.items()}}"
+        return f"{start}{{{key}: {detached} for {key}, {part} in {name}.items()}}"
     if any(names.is_container(use) for use in place.scope.walk() if names.dotted(use.node) == name):
-        return f"{name}{'' if names.can_rebind(place, name) else '[:]'} = [{each}]"
-    return f"{name} = tuple({each})" if as_several else f"{name} = {name}.detach()"
+        return f"{start}[{each}]" if names.can_rebind(place, name) else f"{name}[:] = [{each}]"
+    if as_several:
+        return f"{start}tuple({each})"
+    return f"{name} = {name}.detach()" + f" if {torch}.is_tensor({name}) else {name}" * (not (is_set and is_alone))
+
+
+def _is_set(place: Place, name: str) -> bool:
+    """Every pass has computed it by the end of this statement. Any call may reset an attribute."""
+    stores = [each.node for each in place.block[: place.block.index(place) + 1] if name in stored_in(each)]
+    is_plain = bool(stores) and isinstance(stores[-1], (ast.Assign, ast.Expr)) and "." not in name
+    return is_plain and not any(isinstance(node, ast.Constant) and node.value is None for node in ast.walk(stores[-1]))
 
 
 def fixed_targets(site: WriteSite, schedule: Schedule) -> Iterator[Proposal]:

@@ -34,8 +34,8 @@ def forward_again(site: WriteSite, schedule: Schedule) -> Iterator[Proposal]:
     when = "in every pass of the loop" if schedule.spans_iterations else f"after {step}"
     draws = any(_DRAWS.match(name) for each in shown for name in calls_behind(each))
     effect = (
-        f"{quoted(failing.text)} reaches the same weights, but its gradients are taken at their values after {step}, "
-        f"and not at those that the first forward used{'; random numbers are drawn anew' * draws}."
+        f"{quoted(failing.text)} reaches the same weights, but the lines that run again use their values after {step}. "
+        f"Results that are not computed again stay as they were before it{'; random numbers are drawn anew' * draws}."
     )
     yield Proposal("forward-again", f"Run the forward for {results} {when}", effect, change)
 

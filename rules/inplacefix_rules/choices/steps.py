@@ -14,8 +14,11 @@ from inplacefix_rules.repairs.schedule import (
     calls_behind,
     calls_in,
     feeds_one_optimizer,
+    freezes_weights,
     networks_of,
     next_optimizer,
+    outwards,
+    prepares_gradients,
     share_weights,
     stepped_by,
     writes_weights,
@@ -57,6 +60,9 @@ def step_later(site: WriteSite, schedule: Schedule) -> Iterator[Proposal]:
     )
     if not shared:
         yield Proposal("step-later", delays[-1].title, effect, change)
+    ahead = [each for each in schedule.block if each.start <= calls[-1].start]
+    if any(map(prepares_gradients, _since_the_backward(step))) or any(map(freezes_weights, ahead)):
+        return
     effect = (
         "The delayed step takes the sum of the losses' gradients, all at the weights that the forward used: the later "
         "loss now trains these weights too, which an adversary's loss should not"
@@ -64,6 +70,15 @@ def step_later(site: WriteSite, schedule: Schedule) -> Iterator[Proposal]:
     )
     if {_text(names.receiver(call)) for call in clears} <= (set() if shared else set(map(_text, own))):
         yield Proposal("merge-losses", f"{delays[-1].title}, with no other change", effect, delays[-1].edits)
+
+
+def _since_the_backward(step: Place) -> Iterator[Place]:
+    """The statements above a step, back to the one that gives it its gradients."""
+    for outer in outwards(step):
+        for statement in reversed(outer.block[: outer.block.index(outer)]):
+            yield statement
+            if "backward" in calls_behind(statement):
+                return
 
 
 def _on_passing(crossed: Sequence[Place], backward: Place) -> str:
@@ -99,6 +114,8 @@ def swap_updates(site: WriteSite, schedule: Schedule) -> Iterator[Proposal]:
         return
     if any(writes_weights(each) for each in crossed if each != schedule.block[schedule.backward]):
         return
+    if any(map(freezes_weights, crossed)) or (not is_helper and any("update" in calls_in(each) for each in earlier)):
+        return  # the moved backward would meet frozen weights, or the loss scaler be updated twice in a row
     own.sort(key=lambda each: each.start)
     first, later = schedule.block[schedule.write] if is_helper else own[-1].statement, schedule.block[schedule.backward]
     spoilt = {names.dotted(getattr(frame.node, "func", None)) for save in site.saves for frame in save.frames}
@@ -160,6 +177,9 @@ def step_once(site: WriteSite, schedule: Schedule) -> Iterator[Proposal]:
     ):
         backward, schedule = nearer, replace(schedule, backward=schedule.block.index(nearer))
     if optimizer is None or not _is_bare(step) or optimizer.text != _text(next_optimizer(backward)):
+        return
+    staying = {*_since_the_backward(step), *schedule.block[schedule.write + 1 : schedule.backward]}
+    if any(map(prepares_gradients, staying.difference(_update_around(step)))):
         return
     if schedule.spans_iterations:
         title, change = f"Move {quoted(step.text)} below the loop", _after_the_loop(step)

@@ -14,6 +14,8 @@ from inplacefix_rules.syntax.place import FUNCTIONS, Place
 
 PREPARES_A_STEP = names.words("clip_grad_norm_ clip_grad_value_ clip_grad_norm unscale_")
 _JUMPS = (ast.Return, ast.Break, ast.Continue, ast.Yield, ast.YieldFrom)
+_PREPARES = re.compile(r"unscale|(clip|clamp).*grad|grad.*(clip|clamp)")
+_FREEZES = re.compile(r"requires_grad|freeze|toggle")
 _WEIGHT_COPY = re.compile(r"(soft|hard|moving)_?(update|average)|(update|sync)\w*_(targ|ema)|target\w*_update|polyak")
 
 
@@ -63,17 +65,54 @@ def calls_in(statement: Place) -> set[str]:
 
 
 def calls_behind(statement: Place) -> set[str]:
-    """Its calls, and those in the functions of its file that it leads to."""
+    return {names.callee(node) for node in _code_behind(statement) if isinstance(node, ast.Call)}
+
+
+def _code_behind(statement: Place) -> Iterator[ast.AST]:
+    """Its nodes, and those in the functions of its file that it leads to."""
     functions = [node for node in statement.source.parents if isinstance(node, FUNCTIONS)]
     found, pending = set[str](), [statement.node]
     while pending:
-        calls = [node for node in ast.walk(pending.pop()) if isinstance(node, ast.Call)]
+        yield from (nodes := list(ast.walk(pending.pop())))
+        calls = [node for node in nodes if isinstance(node, ast.Call)]
         own = {
             names.callee(call) for call in calls if names.dotted(getattr(call.func, "value", None)) in (None, "self")
         }
         pending += [function for function in functions if function.name in own - found]
-        found |= set(map(names.callee, calls))
-    return found
+        found |= own
+
+
+def prepares_gradients(statement: Place) -> bool:
+    """A guess. It unscales or clips them, after which none may be added before their step."""
+    for node in _code_behind(statement):
+        match node:
+            case ast.Call() if _PREPARES.search(names.callee(node)):
+                return True
+            case ast.Call(func=ast.Attribute(value=written, attr=attr)) if attr.endswith("_") and attr != "zero_":
+                pass
+            case ast.AugAssign(target=written) | ast.Assign(targets=[written], value=ast.Call() | ast.BinOp()):
+                pass
+            case _:
+                continue
+        if "grad" in (names.dotted(written) or "").split(".")[1:]:
+            return True
+    return False
+
+
+def freezes_weights(statement: Place) -> bool:
+    """A guess. A frozen weight gets no gradient, even from a forward that ran before."""
+    for node in _code_behind(statement):
+        match node:
+            case ast.Assign(targets=[ast.Attribute(attr="requires_grad")], value=value):
+                flags = [value]
+            case ast.Call(args=args) if _FREEZES.search(name := names.callee(node)):
+                flags = args[-1:] if args or name == "requires_grad_" else [node]
+                flags = [each.value for each in node.keywords] or flags
+            case _:
+                continue
+        if any(getattr(flag, "value", None) is not True for flag in flags):
+            return True
+    return False
 
 
 def writes_weights(statement: Place) -> bool:

@@ -64,7 +64,8 @@ def test_verifies_with_no_flags(project, cli, name):
     assert sources(folder) == {
         folder.joinpath("net.py").relative_to(folder): AWKWARD[name].replace("y += 1", "y = y + 1").encode()
     }
-    assert any("stood in for a_package" in note for note in result.json["notes"]) == (name == "a missing import")
+    note = "The smoke test stood in for a_package_of_loggers: not installed."
+    assert (note in result.json["notes"]) == (name == "a missing import")
 
 
 def test_verifies_a_flag_that_reaches_a_sequential_through_keywords(project, cli):

@@ -67,7 +67,7 @@ class SmokeSession:
     def notes(self) -> tuple[str, ...]:
         notes, benches = [], list(filter(None, (self._bench, self._bench.gpu)))
         if missing := sorted({name for bench in benches for name in bench.stood_in_for}):
-            notes.append(f"The smoke test stood in for {', '.join(missing)}: not installed, and not used on its path.")
+            notes.append(f"The smoke test stood in for {', '.join(missing)}: not installed.")
         if any(bench.skipped_weights for bench in benches):
             notes.append("The smoke test used random weights in place of pretrained ones.")
         return tuple(notes)
