@@ -10,7 +10,7 @@ from inplacefix.analysis.detection import locating, recipes
 from inplacefix.analysis.detection.entries import Standing
 from inplacefix.analysis.detection.passes import Pass
 from inplacefix.analysis.interpreter.conditions import always_fails
-from inplacefix.analysis.interpreter.configuration import Switch
+from inplacefix.analysis.interpreter.configuration import FileFlag
 from inplacefix.analysis.interpreter.functions import function_of
 from inplacefix.analysis.results import CALLED_TWICE, WriteKey, merged, write_key
 from inplacefix.analysis.torch_model.dtypes import SPELLINGS
@@ -121,10 +121,10 @@ def _conflict(done: Pass, violation: Violation, write: Write, evidence: Evidence
     )
 
 
-def _configured_flag(violation: Violation) -> Switch | None:
+def _configured_flag(violation: Violation) -> FileFlag | None:
     layer = violation.mutation.module
     flag = layer and violation.mutation.form is Form.FLAG and layer[0].attributes.get("inplace")
-    return flag if isinstance(flag, Switch) and flag.value else None
+    return flag if isinstance(flag, FileFlag) and flag.value else None
 
 
 def _is_missing_key(condition: str) -> bool:

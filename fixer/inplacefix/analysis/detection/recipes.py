@@ -6,7 +6,7 @@ import ast
 from collections.abc import Iterator
 
 from inplacefix.analysis.interpreter.classes import Class, Instance
-from inplacefix.analysis.interpreter.configuration import Switch
+from inplacefix.analysis.interpreter.configuration import FileFlag
 from inplacefix.analysis.interpreter.core import Args, Frame, Kwargs, Value, attributes_of, known
 from inplacefix.analysis.interpreter.functions import Function, function_of
 from inplacefix.analysis.interpreter.library import External
@@ -92,7 +92,7 @@ def _named(frame: Frame, values: Kwargs, depth: int = _MAX_DEPTH) -> dict[str, R
 
 
 def _recipe(frame: Frame, value: Value, depth: int) -> Recipe:
-    if isinstance(value, Switch) and value.value and "inplace" in str(value.label):  # a repair may edit its file
+    if isinstance(value, FileFlag) and value.value and "inplace" in str(value.label):  # a repair may edit its file
         place = f"{value.file_name}:{value.span.line}:{value.span.column + 1}"
         return {"new": {"ref": "configured"}, "args": [place], "kwargs": {}}
     value = known(frame, value)

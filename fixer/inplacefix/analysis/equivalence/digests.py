@@ -11,7 +11,7 @@ from collections.abc import Iterable, Sequence
 
 from inplacefix.analysis.equivalence.memory import Content, DTypeName, Memory, ViewStep
 from inplacefix.analysis.interpreter.classes import Instance
-from inplacefix.analysis.interpreter.configuration import Switch
+from inplacefix.analysis.interpreter.configuration import FileFlag
 from inplacefix.analysis.interpreter.constants import SCALARS
 from inplacefix.analysis.interpreter.core import Args, Frame, Object, Value, key_of
 from inplacefix.analysis.torch_model import dtypes, formats
@@ -210,7 +210,7 @@ class Digests(TensorObserver):
         if type(value) is Opaque and (value.tensor or value.is_data):
             own, parts = self.digest(value.as_tensor(is_sure=False)), tuple(value.tensors_within())
             return hash((own, self.digest(parts, seen))) if parts and not value.is_sure else own
-        if type(value) is Switch:
+        if type(value) is FileFlag:
             return hash((value.key, value.value))
         if isinstance(value, Tensor):
             return hash((self.value(value), self.dtype(value), bool(value.root.grad)))
@@ -227,11 +227,11 @@ class Digests(TensorObserver):
             return hash(frozenset([self.digest(item, seen) for item in value]))
         if isinstance(value, dict):
             # A file's own flag counts, unless its table describes a layer: unread code may do anything with it.
-            counts = type(value.get("inplace")) is Switch and "_target_" not in value
+            counts = type(value.get("inplace")) is FileFlag and "_target_" not in value
             return self.digest(tuple([item for item in value.items() if counts or item[0] != "inplace"]), seen)
         if isinstance(value, Instance) and value.cls.node is None:  # the settings of torch's layers stay as they are
             held = [
-                part for part in value.attributes.values() if type(part) not in SCALARS and type(part) is not Switch
+                part for part in value.attributes.values() if type(part) not in SCALARS and type(part) is not FileFlag
             ]
             return self.digest((*held, value.payload), seen)
         if isinstance(value, Instance):

@@ -22,7 +22,7 @@ _REFERENCE = re.compile(r"\$\{([\w.]+)\}")
 _MAX_DEPTH = 12
 
 
-class Switch(Setting):
+class FileFlag(Setting):
     """A key that is true or false."""
 
     def __init__(self, label: str, value: bool, scalar: Scalar, source: SourceFile, name: str) -> None:
@@ -170,6 +170,6 @@ class Files:
             return given
         name, source = next(each for each in self.sources.items() if each[1].path == written.file)
         shown = posixpath.basename(name) if posixpath.isabs(name) else posixpath.normpath(name)
-        switch = Switch(label, bool(known(frame, given)), written, source, shown)
+        switch = FileFlag(label, bool(known(frame, given)), written, source, shown)
         switch.is_varied = isinstance(given, Setting) and not value  # what a file turns on stays on
         return switch
