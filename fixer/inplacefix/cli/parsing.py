@@ -2,14 +2,16 @@
 
 from typing import Any
 
+import typer
 from typer.core import TyperGroup
+
+# This rests on typer's internals. Any other release calls the same parsers itself, and is only slower.
+IS_KNOWN_TYPER = typer.__version__.startswith(("0.30.", "0.31."))
 
 
 class QuickGroup(TyperGroup):
-    """Should typer stop asking for `get_runtime_param`, it calls the same parsers itself, and is only slower."""
-
     def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
-        for command in (self, *self.commands.values()):
+        for command in (self, *self.commands.values()) if IS_KNOWN_TYPER else ():
             for parameter in command.get_params(ctx):
                 parameter.get_runtime_param = _DirectCoercion  # type: ignore[attr-defined]
         return super().parse_args(ctx, args)
@@ -23,4 +25,4 @@ class _DirectCoercion:
             return None
         if (parse := param.type_descriptor.parameter_info.parser) is None:
             return type(param).get_runtime_param(param).coerce(value, param=param, ctx=ctx)
-        return list(map(parse, value)) if param.type_descriptor.is_list else parse(value)
+        return list(map(parse, value)) if param.multiple or param.nargs != 1 else parse(value)
