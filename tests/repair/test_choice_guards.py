@@ -124,3 +124,22 @@ def test_only_the_tensors_of_a_state_are_detached(project, name):
     cut = "\nfrom torch.utils._pytree import tree_map_only"
     cut += "\ncell.register_forward_pre_hook(lambda _, given: tree_map_only(torch.Tensor, torch.detach, given))"
     assert_trains_alike(patched(project, program(loop), "detach"), program(loop._replace(setup=loop.setup + cut)))
+
+
+def test_a_forward_that_takes_the_step_itself_is_neither_repeated_nor_run_on_copies(project):
+    setup = """\
+class Criterion(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.critic = net(3, 1)
+        self.opt = torch.optim.SGD(self.critic.parameters(), lr=0.3)
+    def forward(self, fake):
+        score = self.critic(fake).mean()
+        self.opt.zero_grad()
+        score.backward(retain_graph=True)
+        self.opt.step()
+        return -score
+G, criterion = net(3, 3), Criterion()
+opt_g = torch.optim.SGD(G.parameters(), lr=0.3)"""
+    loop = Loop(setup, "loss = criterion(G(x))\nopt_g.zero_grad()\nloss.backward()\nopt_g.step()", {})
+    assert not offered(project, program(loop)) & {"forward-again", "old-weights"}

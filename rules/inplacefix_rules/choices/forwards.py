@@ -21,7 +21,7 @@ def forward_again(site: WriteSite, schedule: Schedule) -> Iterator[Proposal]:
     """Each backward that the step spoils gets the stale part of its loss computed anew."""
     block, step = schedule.block, quoted(site.at.text)
     failing = next(frame for frame in reversed(site.backward) if block[schedule.backward].contains(frame)).statement
-    if (first := _recomputed(Flow(site, failing), schedule)) is None:
+    if (first := _recomputed(Flow(site, failing), schedule)) is None or any(_steps(site, each) for each in first[0]):
         return
     shown, change = first
     for statement in () if schedule.spans_iterations else block[schedule.write + 1 :]:
@@ -38,6 +38,11 @@ def forward_again(site: WriteSite, schedule: Schedule) -> Iterator[Proposal]:
         f"Results that are not computed again stay as they were before it{'; random numbers are drawn anew' * draws}."
     )
     yield Proposal("forward-again", f"Run the forward for {results} {when}", effect, change)
+
+
+def _steps(site: WriteSite, forward: Place) -> bool:
+    """Whether the forward takes the step itself, as a loss that trains its own critic does."""
+    return any(map(forward.contains, site.frames))
 
 
 def _recomputed(flow: Flow, schedule: Schedule) -> tuple[list[Place], edits.Edits] | None:
@@ -115,7 +120,7 @@ def old_weights(site: WriteSite) -> Iterator[Proposal]:
     calls = [_module_call(save.frames, save.op) for save in site.saves]
     change: list[edits.Edit] = []
     for call in dict.fromkeys(calls):
-        if call is None or not isinstance(call.node, ast.Call):
+        if call is None or not isinstance(call.node, ast.Call) or _steps(site, call):
             return
         torch, imports = torch_name(call)
         model, name, weight = call.at(call.node.func), names.fresh_name(call, "n", "key"), names.fresh_name(call, "w")
