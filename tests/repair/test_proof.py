@@ -328,3 +328,9 @@ def test_a_product_by_einsum_in_another_arm_is_no_view(project):
     forward += "else:\n    out = self.fc(x)\nspy.note(hot)\nhot[0] = 0\nreturn out"
     _, added, _ = repaired(project, {"net.py": "import spy\n" + net(forward=forward)})
     assert added == ["out = torch.einsum('ab,cb->ac', hot.clone(), self.fc.weight)"]
+
+
+def test_a_function_that_is_imported_from_the_module_of_its_name_is_known(project):
+    init = "self.head = nn.Sequential(spectral_norm(self.fc), nn.ReLU(), nn.Dropout(inplace=True))"
+    text = "from torch.nn.utils.spectral_norm import spectral_norm\n" + net(init, "return self.head(x)")
+    assert repaired(project, {"pkg/__init__.py": "", "pkg/model.py": text})[1] == [init.replace("True", "False")]

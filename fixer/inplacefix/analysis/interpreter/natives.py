@@ -24,7 +24,10 @@ class Native(Object):
         return self.body(frame, args, kwargs)
 
     def get(self, frame: Frame, name: str) -> Value:
-        return self.name.rpartition(".")[2] if name == "__name__" else super().get(frame, name)
+        own = self.name.rpartition(".")[2]
+        if name == own:  # `from torch.nn.utils.weight_norm import weight_norm`, whose module has its function's name
+            return self
+        return own if name == "__name__" else super().get(frame, name)
 
 
 class Decorator(Native):
