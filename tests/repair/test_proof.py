@@ -331,6 +331,7 @@ def test_a_product_by_einsum_in_another_arm_is_no_view(project):
 
 
 def test_a_function_that_is_imported_from_the_module_of_its_name_is_known(project):
-    init = "self.head = nn.Sequential(spectral_norm(self.fc), nn.ReLU(), nn.Dropout(inplace=True))"
-    text = "from torch.nn.utils.spectral_norm import spectral_norm\n" + net(init, "return self.head(x)")
-    assert repaired(project, {"pkg/__init__.py": "", "pkg/model.py": text})[1] == [init.replace("True", "False")]
+    text = "from torch.nn.utils.spectral_norm import spectral_norm\n"
+    text += net("self.act = spectral_norm(self.fc)", "out = self.act(x)\nx += 1\nreturn out")
+    report = repair_statically(project({"model.py": text}))
+    assert (report.coverage.unfollowed_calls, len(report.findings)) == (0, 1)
