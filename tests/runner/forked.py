@@ -23,7 +23,7 @@ IS_OLD = sys.executable != PYTHON
 @functools.cache
 def _worker():
     variables = {"PYTORCH_JIT": "0", "TORCHDYNAMO_DISABLE": "1", "OMP_NUM_THREADS": "1"}
-    variables["PYTEST_CURRENT_TEST"] = ""  # once a script has imported pytest, all would pass for this test
+    variables |= {"PYTEST_CURRENT_TEST": "", "PYTEST_XDIST_WORKER": ""}  # or each script passes for one of our tests
     worker = Worker("script_entry", python=Path(PYTHON), root=Path(tempfile.gettempdir()), variables=variables)
     *start, program = worker._job.command
     here = str(Path(__file__).parent)
